@@ -1,0 +1,5 @@
+"""``python -m crispflow``."""
+
+from crispflow.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Encoders that edge networks share, and their pretrained weights."""

@@ -1,0 +1,41 @@
+"""The command line. Commands import the library inside their bodies, so that ``--help`` stays quick."""
+
+import sys
+import warnings
+
+import typer
+
+from crispflow.cli import train
+
+app = typer.Typer(
+    help="Learned edges put to work: optical flow, object proposals, segmentation and their benchmarks.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(train.train)
+
+
+@app.callback()
+def _root() -> None:
+    pass
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command. Bad input, or a file that cannot be written, gives one line on stderr and exit 2."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+            app(arguments, prog_name="crispflow")
+    except (ValueError, OSError) as error:
+        from crispflow.types import InputError
+
+        if not isinstance(error, InputError | OSError):
+            raise
+        _say("error", error)
+        sys.exit(2)
+
+
+def _say(kind: str, message: object) -> None:
+    print(f"{kind}: {' '.join(str(message).splitlines())}", file=sys.stderr)

@@ -1,0 +1,1 @@
+"""Edge detectors: the registry, the classical ones and the wrapper round learned networks."""

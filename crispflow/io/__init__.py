@@ -1,0 +1,1 @@
+"""Readers and writers. Readers raise `InputError` naming the file; writes are atomic."""

@@ -1,0 +1,1 @@
+"""Small array operations that detectors, pipelines and metrics share."""

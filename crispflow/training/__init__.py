@@ -1,0 +1,1 @@
+"""Training from TOML recipes: augmentation, losses, checkpoints and the loop."""

@@ -1,0 +1,22 @@
+"""The arrays and small records that stages hand to each other, and the checks at the door."""
+
+from crispflow.types.arrays import as_array, as_flow, as_image, require_same_size, size_text
+from crispflow.types.edge_map import EdgeDetector, EdgeMap, EdgesLike, as_edges
+from crispflow.types.errors import InputError, choose, naming
+from crispflow.types.matches import Matches
+
+__all__ = [
+    "EdgeDetector",
+    "EdgeMap",
+    "EdgesLike",
+    "InputError",
+    "Matches",
+    "as_array",
+    "as_edges",
+    "as_flow",
+    "as_image",
+    "choose",
+    "naming",
+    "require_same_size",
+    "size_text",
+]

@@ -1,0 +1,68 @@
+"""Edge maps and the detectors that make them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from crispflow.types.arrays import as_array, require_same_size, require_unit_range
+from crispflow.types.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class EdgeMap:
+    """Soft edges at the size of their image, not thinned.
+
+    As in BSDS, the value at ``(x, y)`` speaks of the corner at ``(x + 0.5, y + 0.5)``.
+
+    Attributes:
+        strength: ``(H, W)`` float32 in [0, 1]. uint8 and uint16 input is scaled by its type's range.
+        classes: optional ``(K, H, W)`` float32 in [0, 1], with no background class.
+        class_names: one name for each of the K classes.
+    """
+
+    strength: np.ndarray
+    classes: np.ndarray | None = None
+    class_names: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "strength", _unit_array(self.strength, "an edge map", "(H, W)"))
+        object.__setattr__(self, "class_names", tuple(self.class_names))
+        if self.classes is None:
+            return
+        classes = _unit_array(self.classes, "class edges", "(K, H, W)")
+        require_same_size("the edge map", self.shape, "each class map", classes.shape[1:])
+        if self.class_names and len(self.class_names) != len(classes):
+            raise InputError(f"got {len(self.class_names)} class names for {len(classes)} class maps")
+        object.__setattr__(self, "classes", classes)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """``(H, W)``."""
+        return self.strength.shape[0], self.strength.shape[1]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.strength, dtype) if copy else np.asarray(self.strength, dtype)
+
+
+EdgesLike = EdgeMap | np.ndarray
+EdgeDetector = Callable[[np.ndarray], EdgesLike]
+
+
+def as_edges(edges: Any, image_shape: tuple[int, ...] | None = None) -> EdgeMap:
+    """An `EdgeMap` from one or from an ``(H, W)`` array, checked against its image's shape if given."""
+    edge_map = edges if isinstance(edges, EdgeMap) else EdgeMap(edges)
+    if image_shape is not None:
+        require_same_size("the edge map", edge_map.shape, "the image", image_shape)
+    return edge_map
+
+
+def _unit_array(values: Any, what: str, layout: str) -> np.ndarray:
+    array = as_array(values, what)
+    if array.ndim != layout.count(",") + 1 or array.size == 0:
+        raise InputError(f"expected {what} of shape {layout}, got {array.shape}")
+    if array.dtype.kind == "u" and array.itemsize <= 2:
+        array = array / np.float32(np.iinfo(array.dtype).max)
+    require_unit_range(array, what)
+    return np.ascontiguousarray(array.clip(0, 1), np.float32)

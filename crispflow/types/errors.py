@@ -1,0 +1,32 @@
+"""The one error that bad input raises."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from difflib import get_close_matches
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class InputError(ValueError):
+    """Bad input. The message is one line that says what was expected and what came."""
+
+
+@contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Put the name of a file or an item before any `InputError` raised inside the block."""
+    try:
+        yield
+    except InputError as error:
+        if str(error).startswith(f"{source}: "):
+            raise
+        raise InputError(f"{source}: {error}") from error
+
+
+def choose(options: Mapping[str, T], name: str, what: str) -> T:
+    """Return ``options[name]``, or raise an error that lists the choices and suggests the nearest."""
+    if name in options:
+        return options[name]
+    nearest = get_close_matches(str(name), options, n=1)
+    hint = f" (did you mean {nearest[0]!r}?)" if nearest else ""
+    raise InputError(f"unknown {what} {name!r}{hint}; choose from {', '.join(options)}")

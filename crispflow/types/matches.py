@@ -1,0 +1,61 @@
+"""Sparse correspondences between two frames."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from crispflow.types.arrays import as_array
+from crispflow.types.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Matches:
+    """Points of the first frame and where they went in the second.
+
+    Attributes:
+        source: ``(N, 2)`` float32 ``(x, y)`` in pixels, pixel centres at integers.
+        target: the same, in the second frame.
+    """
+
+    source: np.ndarray
+    target: np.ndarray
+
+    def __post_init__(self) -> None:
+        for name in ("source", "target"):
+            object.__setattr__(self, name, _points(getattr(self, name), name))
+        if len(self.source) != len(self.target):
+            raise InputError(f"got {len(self.source)} source points but {len(self.target)} targets")
+
+    @classmethod
+    def from_rows(cls, rows: Any) -> "Matches":
+        """From ``(N, 4)`` rows of ``x1 y1 x2 y2``; further columns are ignored."""
+        table = as_array(rows, "matches")
+        if table.ndim != 2 or table.shape[1] < 4:
+            raise InputError(f"expected matches as rows of x1 y1 x2 y2, got shape {table.shape}")
+        return cls(table[:, :2], table[:, 2:4])
+
+    @property
+    def displacement(self) -> np.ndarray:
+        """``(N, 2)`` float32 ``(dx, dy)`` in pixels."""
+        return self.target - self.source
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def __getitem__(self, selection: slice | np.ndarray) -> "Matches":
+        return Matches(self.source[selection], self.target[selection])
+
+
+def _points(values: Any, name: str) -> np.ndarray:
+    array = as_array(values, f"{name} points")
+    if array.size == 0:
+        return np.empty((0, 2), np.float32)
+    if array.ndim != 2 or array.shape[1] != 2:
+        raise InputError(f"expected {name} points of shape (N, 2), got {array.shape}")
+    # Past 2**24 float32 no longer tells pixels apart. NaN fails the comparison too.
+    usable = (np.abs(array) < 2**24).all(axis=1)
+    if not usable.all():
+        row = int(np.argmin(usable))
+        raise InputError(f"match {row + 1} has a NaN, infinite or huge {name} point: {array[row].tolist()}")
+    return np.array(array, np.float32, order="C")
