@@ -1,1 +1,22 @@
-"""Benchmark data sets in their official layouts."""
+"""Benchmark data sets in their official layouts.
+
+Each function takes the archive's root or a folder inside it, accepts a subset, and returns a list of items
+whose pixels are read on demand.
+"""
+
+from crispflow.datasets.bsds500 import BsdsItem, bsds
+from crispflow.datasets.flow_pairs import FlowItem, kitti, middlebury, sintel
+from crispflow.datasets.objects import ObjectsItem, cityscapes, sbd, voc
+
+__all__ = [
+    "BsdsItem",
+    "FlowItem",
+    "ObjectsItem",
+    "bsds",
+    "cityscapes",
+    "kitti",
+    "middlebury",
+    "sbd",
+    "sintel",
+    "voc",
+]

@@ -1,15 +1,48 @@
 """From label images to boundaries."""
 
+import cv2
 import numpy as np
+from scipy.ndimage import distance_transform_edt
 
 from crispflow.ops.thinning import thin
 
 
-def label_boundaries(labels: np.ndarray) -> np.ndarray:
+def label_boundaries(labels: np.ndarray, void: np.ndarray | None = None) -> np.ndarray:
     """Thin boundaries of an ``(H, W)`` label image by the BSDS rule; returns ``(H, W)`` bool.
 
     A pixel is marked where its right, lower or lower-right neighbour has another label, so a mark at
-    ``(x, y)`` speaks of the corner at ``(x + 0.5, y + 0.5)``.
+    ``(x, y)`` speaks of the corner at ``(x + 0.5, y + 0.5)``. Pairs that touch ``void`` give no mark.
     """
-    padded = np.pad(labels, ((0, 1), (0, 1)), mode="edge")
-    return thin((labels != padded[:-1, 1:]) | (labels != padded[1:, :-1]) | (labels != padded[1:, 1:]))
+    marked = np.zeros(labels.shape, bool)
+    for here, there in (
+        (np.s_[:, :-1], np.s_[:, 1:]),
+        (np.s_[:-1, :], np.s_[1:, :]),
+        (np.s_[:-1, :-1], np.s_[1:, 1:]),
+    ):
+        differ = labels[here] != labels[there]
+        marked[here] |= differ if void is None else differ & ~void[here] & ~void[there]
+    return thin(marked)
+
+
+def label_bands(labels: np.ndarray, radius: float, void: np.ndarray | None = None) -> np.ndarray:
+    """``(H, W)`` bool: pixels with another label within ``radius`` px, so both sides of a boundary.
+
+    Labels must be below 2**24. Pairs that touch ``void``, and the frame, give no band.
+    """
+    offsets = np.arange(-int(radius), int(radius) + 1)
+    disc = (np.hypot(*np.meshgrid(offsets, offsets)) <= radius).astype(np.uint8)
+    values, known = labels.astype(np.float32), True if void is None else ~void
+    highest = cv2.dilate(np.where(known, values, -np.inf), disc)
+    return (highest > cv2.erode(np.where(known, values, np.inf), disc)) & known
+
+
+def nearest_known(void: np.ndarray) -> tuple[np.ndarray, ...]:
+    """An index that gives each ``void`` pixel of an ``(H, W)`` image the value of the nearest other one."""
+    if void.all() or not void.any():
+        return tuple(np.indices(void.shape))
+    return tuple(distance_transform_edt(void, return_distances=False, return_indices=True))
+
+
+def distance_to(marked: np.ndarray) -> np.ndarray:
+    """``(H, W)`` float32 Euclidean pixels to the nearest marked pixel; huge if there is none."""
+    return cv2.distanceTransform((~marked).astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)

@@ -1,8 +1,11 @@
 """Morphological thinning, equal to MATLAB's ``bwmorph(..., 'thin', Inf)``."""
 
+from dataclasses import dataclass
+from itertools import pairwise
+
 import numpy as np
 
-from crispflow.ops.kernels import kernel
+from crispflow.ops.kernels import inline_kernel, kernel
 from crispflow.types import InputError
 
 
@@ -22,35 +25,142 @@ def _deletion_tables() -> np.ndarray:
     return tables
 
 
-DELETION_TABLES = _deletion_tables()
+# Bit 0: the first sub-iteration deletes a pixel with these neighbours. Bit 1: the second does.
+_DELETES = (_deletion_tables() * np.array([[1], [2]])).sum(axis=0).astype(np.uint8)
+_GONE, _ALIVE, _QUEUED = 0, 1, 2
+
+
+@dataclass(frozen=True)
+class MaskSequence:
+    """Masks of one shape, each stored as its difference from the one before; the first follows an empty one.
+
+    Attributes:
+        pixels: flat indices of the pixels that are on in any mask.
+        changes: indices into ``pixels``. Step ``k`` flips those of ``changes[starts[k]:starts[k + 1]]``.
+        sizes: how many pixels are on after each step.
+    """
+
+    shape: tuple[int, ...]
+    pixels: np.ndarray
+    changes: np.ndarray
+    starts: np.ndarray
+    sizes: np.ndarray
+
+    def sizes_within(self, region: np.ndarray) -> np.ndarray:
+        """How many pixels of an ``(H, W)`` bool region are on after each step."""
+        inside = region.ravel()[self.pixels]
+        on, sizes = np.zeros(len(self.pixels), bool), np.empty_like(self.sizes)
+        for step, (start, stop) in enumerate(pairwise(self.starts)):
+            on[self.changes[start:stop]] ^= True
+            sizes[step] = np.count_nonzero(on & inside)
+        return sizes
+
+    def last(self) -> np.ndarray:
+        """The final mask, ``(H, W)`` bool."""
+        mask = np.zeros(self.shape, bool)
+        mask.flat[self.pixels] = np.bincount(self.changes, minlength=len(self.pixels)) % 2
+        return mask
 
 
 def thin(mask: np.ndarray) -> np.ndarray:
     """Thin an ``(H, W)`` mask to lines one pixel wide; returns ``(H, W)`` bool."""
-    if mask.ndim != 2:
-        raise InputError(f"expected a mask of shape (H, W), got {mask.shape}")
-    padded = np.ascontiguousarray(np.pad(mask != 0, 1)).view(np.uint8)
-    _thin(padded.ravel(), padded.shape[1], np.flatnonzero(padded), DELETION_TABLES)
-    return padded[1:-1, 1:-1] != 0
+    return threshold_sequence(mask != 0, np.array([True]), thinned=True).last()
+
+
+def threshold_sequence(values: np.ndarray, thresholds: np.ndarray, *, thinned: bool) -> MaskSequence:
+    """``values >= t`` for ascending ``thresholds``, the highest first, each thinned on its own if asked."""
+    if values.ndim != 2:
+        raise InputError(f"expected a map of shape (H, W), got {values.shape}")
+    pixels = np.flatnonzero(values >= thresholds[0])
+    steps = len(thresholds) - np.searchsorted(thresholds, values.ravel()[pixels], side="right")
+    # Narrow integers get numpy's radix sort.
+    pixels = pixels[np.argsort(steps.astype(np.min_scalar_type(len(thresholds))), kind="stable")]
+    sizes = np.bincount(steps, minlength=len(thresholds)).cumsum()
+    if not thinned:
+        return MaskSequence(values.shape, pixels, np.arange(len(pixels)), np.append(0, sizes), sizes)
+    height, width = values.shape
+    padded = pixels + 2 * (pixels // width) + width + 3
+    changes, starts, sizes = _thin_growing(padded, sizes, height + 2, width + 2, _DELETES)
+    used = np.bincount(changes, minlength=len(pixels)) > 0
+    return MaskSequence(values.shape, pixels[used], (used.cumsum() - 1)[changes], starts, sizes)
+
+
+@inline_kernel
+def _offsets(width: int) -> tuple[int, ...]:
+    return 1, 1 - width, -width, -1 - width, -1, width - 1, width, width + 1
 
 
 @kernel
-def _thin(on: np.ndarray, width: int, pixels: np.ndarray, tables: np.ndarray) -> None:
-    offsets = (1, 1 - width, -width, -1 - width, -1, width - 1, width, width + 1)
-    doomed = np.empty_like(pixels)
-    alive, side, idle = len(pixels), 0, 0
-    while idle < 2:
+def _peel(
+    queue: np.ndarray,
+    queued: int,
+    doomed: np.ndarray,
+    state: np.ndarray,
+    codes: np.ndarray,
+    width: int,
+    deletes: np.ndarray,
+) -> None:
+    """Thin to convergence, looking only at pixels that can go or whose neighbours have just changed."""
+    offsets, side = _offsets(width), 1
+    while queued:
         kept = deleted = 0
-        for pixel in pixels[:alive]:
-            code = 0
-            for bit in range(8):
-                code |= on[pixel + offsets[bit]] << bit
-            if tables[side, code]:
-                doomed[deleted] = pixel
+        for index in range(queued):
+            pixel = queue[index]
+            verdict = deletes[codes[pixel]]
+            if verdict & side:
+                doomed[deleted], state[pixel] = pixel, _GONE
                 deleted += 1
-            else:
-                pixels[kept] = pixel
+            elif verdict:
+                queue[kept] = pixel
                 kept += 1
-        for pixel in doomed[:deleted]:
-            on[pixel] = 0
-        alive, side, idle = kept, 1 - side, 0 if deleted else idle + 1
+            else:
+                state[pixel] = _ALIVE
+        for index in range(deleted):
+            for bit in range(8):
+                neighbour = doomed[index] - offsets[bit]
+                codes[neighbour] &= ~(1 << bit)
+                if state[neighbour] == _ALIVE:
+                    queue[kept], state[neighbour] = neighbour, _QUEUED
+                    kept += 1
+        queued, side = kept, 3 - side
+
+
+@kernel
+def _thin_growing(
+    pixels: np.ndarray, counts: np.ndarray, height: int, width: int, deletes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Thin ``pixels[:count]`` for each count, keeping the unthinned mask's neighbour codes from step to step."""
+    offsets = _offsets(width)
+    whole, codes, state = np.zeros((3, height * width), np.uint8)
+    queue, doomed = np.empty_like(pixels), np.empty_like(pixels)
+    was_on = np.zeros(len(pixels), np.uint8)
+    changes, starts, sizes = (
+        np.empty(len(pixels), np.int64),
+        np.zeros(len(counts) + 1, np.int64),
+        np.zeros_like(counts),
+    )
+    added = changed = size = 0
+    for step, count in enumerate(counts):
+        if count > added:
+            for index in range(added, count):
+                for bit in range(8):
+                    whole[pixels[index] - offsets[bit]] |= 1 << bit
+            added, queued = count, 0
+            for index in range(count):
+                pixel = pixels[index]
+                codes[pixel] = whole[pixel]
+                can_go = deletes[whole[pixel]] != 0
+                queue[queued], state[pixel] = pixel, _ALIVE + can_go
+                queued += can_go
+            _peel(queue, queued, doomed, state, codes, width, deletes)
+            if changed + count > len(changes):
+                changes = np.concatenate((changes, changes))
+            size = 0
+            for index in range(count):
+                on = state[pixels[index]]
+                size += on
+                if on != was_on[index]:
+                    changes[changed], was_on[index] = index, on
+                    changed += 1
+        starts[step + 1], sizes[step] = changed, size
+    return changes[:changed], starts, sizes

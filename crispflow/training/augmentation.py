@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from crispflow.ops.outlines import label_boundaries
-from crispflow.training.recipes import require_positive
+from crispflow.types.errors import require_positive
 
 # Labels are warped with a margin, so that thinning never sees the crop's own frame.
 _MARGIN = 4

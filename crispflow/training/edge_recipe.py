@@ -7,8 +7,9 @@ from typing import Any
 
 from crispflow.training.augmentation import Augmentation
 from crispflow.training.losses import EdgeLoss
-from crispflow.training.recipes import Card, require_positive
+from crispflow.training.recipes import Card
 from crispflow.types import InputError
+from crispflow.types.errors import require_positive
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,7 @@ def _read_examples(recipe: EdgeRecipe) -> list[Example]:
     for split in recipe.data.splits:
         for item in bsds(recipe.data.bsds, split):
             image, segmentations = item.image(), item.segmentations()
-            with naming(item.truth_path):
+            with naming(item.truth_paths[0]):
                 for labels in segmentations:
                     require_same_size("the truth", labels.shape, "its image", image.shape)
             examples.append((image, [np.ascontiguousarray(labels, np.uint16) for labels in segmentations]))
@@ -93,7 +93,8 @@ def _batch(recipe: EdgeRecipe, examples: list[Example], step: int) -> tuple[torc
         epoch, index = divmod(position, len(examples))
         order = np.random.default_rng([recipe.seed, 0, epoch]).permutation(len(examples))
         rng = np.random.default_rng([recipe.seed, 1, position])
-        crop, lines = recipe.augmentation(*examples[order[index]], rng)
+        image, segmentations = examples[int(order[index])]
+        crop, lines = recipe.augmentation(image, segmentations, rng)
         crops.append(crop)
         targets.append(recipe.loss.targets(lines))
     return torch.from_numpy(np.stack(crops)).permute(0, 3, 1, 2), torch.from_numpy(np.stack(targets))

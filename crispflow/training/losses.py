@@ -8,7 +8,7 @@ import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from crispflow.edges.nets.ced import CONFIDENCE_RADIUS
-from crispflow.training.recipes import require_positive
+from crispflow.types.errors import require_positive
 
 IGNORED = -1.0
 

@@ -41,13 +41,6 @@ def from_table(kind: type[R], table: dict[str, Any], folder: Path, prefix: str =
     return kind(**values)
 
 
-def require_positive(settings: object, *names: str) -> None:
-    """Raise unless each named attribute is above zero."""
-    for name in names:
-        if not getattr(settings, name) > 0:
-            raise InputError(f"{name} must be positive, got {getattr(settings, name)}")
-
-
 def _convert(kind: Any, value: Any, folder: Path, key: str) -> Any:
     if isinstance(kind, type) and is_dataclass(kind) and isinstance(value, dict):
         return from_table(kind, value, folder, f"{key}.")

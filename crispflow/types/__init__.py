@@ -3,18 +3,25 @@
 from crispflow.types.arrays import as_array, as_flow, as_image, require_same_size, size_text
 from crispflow.types.edge_map import EdgeDetector, EdgeMap, EdgesLike, as_edges
 from crispflow.types.errors import InputError, choose, naming
+from crispflow.types.hierarchy import Hierarchy
+from crispflow.types.labels import Annotation, as_labels
 from crispflow.types.matches import Matches
+from crispflow.types.proposals import Proposals
 
 __all__ = [
+    "Annotation",
     "EdgeDetector",
     "EdgeMap",
     "EdgesLike",
+    "Hierarchy",
     "InputError",
     "Matches",
+    "Proposals",
     "as_array",
     "as_edges",
     "as_flow",
     "as_image",
+    "as_labels",
     "choose",
     "naming",
     "require_same_size",

@@ -13,14 +13,10 @@ def size_text(shape: tuple[int, ...]) -> str:
     return f"{shape[1]}x{shape[0]}"
 
 
-def require_same_size(
-    first_name: str, first: tuple[int, ...], second_name: str, second: tuple[int, ...]
-) -> None:
+def require_same_size(first_name: str, first: tuple[int, ...], second_name: str, second: tuple[int, ...]) -> None:
     """Raise unless two shapes agree in height and width."""
     if first[:2] != second[:2]:
-        raise InputError(
-            f"sizes differ: {first_name} is {size_text(first)} but {second_name} is {size_text(second)}"
-        )
+        raise InputError(f"sizes differ: {first_name} is {size_text(first)} but {second_name} is {size_text(second)}")
 
 
 def as_array(values: Any, what: str) -> np.ndarray:
@@ -62,7 +58,7 @@ def as_image(image: Any) -> np.ndarray:
     if array.ndim != 3 or array.shape[2] > 4 or array.size == 0:
         raise InputError(f"expected an image of shape (H, W) or (H, W, 3), got {array.shape}")
     array = _to_uint8(array[..., :3] if array.shape[2] >= 3 else array[..., :1])
-    return np.require(array if array.shape[2] == 3 else array.repeat(3, axis=2), requirements="CW")
+    return np.require(array if array.shape[2] == 3 else array.repeat(3, axis=2), requirements=["C", "W"])
 
 
 def _pil_pixels(image: Image.Image) -> np.ndarray:
@@ -94,4 +90,4 @@ def as_flow(flow: Any) -> np.ndarray:
         array = array.transpose(1, 2, 0)
     if array.ndim != 3 or array.shape[2] != 2 or array.size == 0:
         raise InputError(f"expected a flow field of shape (H, W, 2), got {array.shape}")
-    return np.require(array, np.float32, "CW")
+    return np.require(array, np.float32, ["C", "W"])

@@ -30,3 +30,10 @@ def choose(options: Mapping[str, T], name: str, what: str) -> T:
     nearest = get_close_matches(str(name), options, n=1)
     hint = f" (did you mean {nearest[0]!r}?)" if nearest else ""
     raise InputError(f"unknown {what} {name!r}{hint}; choose from {', '.join(options)}")
+
+
+def require_positive(settings: object, *names: str) -> None:
+    """Raise unless each named attribute is above zero."""
+    for name in names:
+        if not getattr(settings, name) > 0:
+            raise InputError(f"{name} must be positive, got {getattr(settings, name)}")

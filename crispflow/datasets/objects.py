@@ -1,0 +1,140 @@
+"""Photographs with class and instance masks: PASCAL VOC, SBD and Cityscapes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from crispflow.datasets.layout import find_root, read_split
+from crispflow.io.arrays import load_mat
+from crispflow.io.files import PathLike, list_files, reading
+from crispflow.io.images import read_image
+from crispflow.io.labels import read_classes, read_labels
+from crispflow.types import Annotation, InputError, choose, naming
+from crispflow.types.labels import VOC_CLASSES, VOID
+
+CITYSCAPES_IDS = (7, 8, 11, 12, 13, 17, *range(19, 29), 31, 32, 33)
+_CITYSCAPES_NO_EDGES = [2, 3]
+
+
+@dataclass(frozen=True)
+class ObjectsItem:
+    """One photograph and its masks, read on demand.
+
+    Attributes:
+        dataset: ``voc``, ``sbd``, ``cityscapes``, or empty for plain files.
+    """
+
+    name: str
+    dataset: str
+    image_path: Path | None
+    class_path: Path
+    instance_path: Path | None = None
+
+    def image(self) -> np.ndarray:
+        """``(H, W, 3)`` uint8 RGB."""
+        if self.image_path is None:
+            raise InputError(f"{self.class_path}: this truth comes with no photograph")
+        return read_image(self.image_path)
+
+    def labels(self) -> np.ndarray:
+        """``(H, W)`` classes by the data set's own numbers, 255 where masks are not scored."""
+        labels = self._classes()
+        return np.where(np.isin(labels, CITYSCAPES_IDS), labels, VOID) if self.dataset == "cityscapes" else labels
+
+    def annotation(self) -> Annotation:
+        """Classes counted from 1, instances, and for SBD its own boundaries."""
+        classes = self._classes()
+        instances = read_labels(self.instance_path) if self.instance_path else None
+        if self.dataset == "cityscapes":
+            numbers = np.zeros(256, np.uint8)
+            numbers[list(CITYSCAPES_IDS)] = 1 + np.arange(len(CITYSCAPES_IDS))
+            numbers[_CITYSCAPES_NO_EDGES] = VOID
+            classes = numbers[classes.clip(0, 255)]
+            # Values under 1000 are label ids of uncounted stuff and crowds.
+            instances = None if instances is None else np.where(instances >= 1000, instances, 0)
+        lines = [_sbd_lines(path) for path in (self.class_path, self.instance_path)]
+        with naming(self.class_path):
+            return Annotation(classes, instances, *lines)
+
+    def _classes(self) -> np.ndarray:
+        return read_labels(self.class_path) if self.dataset else read_classes(self.class_path)
+
+
+def voc(root: PathLike, split: str | None = None) -> list[ObjectsItem]:
+    """The segmentation set of PASCAL VOC (Everingham et al. 2010): ``train``, ``val`` or ``trainval``.
+
+    The default is ``val``, or every mask if there are no split files.
+    """
+    markers = ["SegmentationClass/*.png", "SegmentationObject/*.png"]
+    data, _ = find_root(root, "PASCAL VOC", markers, ["JPEGImages", "ImageSets"])
+    objects, classes = data / "SegmentationObject", data / "SegmentationClass"
+    masks = _of_split(classes if classes.is_dir() else objects, ".png", data / "ImageSets/Segmentation", split)
+    return [
+        ObjectsItem(path.stem, "voc", data / "JPEGImages" / f"{path.stem}.jpg", path, _beside(objects, path.name))
+        for path in masks
+    ]
+
+
+def sbd(root: PathLike, split: str | None = None) -> list[ObjectsItem]:
+    """The Semantic Boundaries Dataset (Hariharan et al. 2011); splits as in `voc`."""
+    data, _ = find_root(root, "SBD", ["cls/*.mat"], ["img", "inst"])
+    return [
+        ObjectsItem(path.stem, "sbd", data / "img" / f"{path.stem}.jpg", path, _beside(data / "inst", path.name))
+        for path in _of_split(data / "cls", ".mat", data, split)
+    ]
+
+
+def cityscapes(root: PathLike, split: str | None = None) -> list[ObjectsItem]:
+    """Cityscapes' fine labels (Cordts et al. 2016): by default the split that ``root`` lies in, or ``val``."""
+    ending = "_gtFine_labelIds.png"
+    data, inside = find_root(root, "Cityscapes", [f"gtFine/*/*/*{ending}"], ["leftImg8bit"])
+    split = split or (*inside[1:], "val")[0]
+    folder = choose({path.name: path for path in (data / "gtFine").glob("*/")}, split, "Cityscapes split")
+    items = []
+    for path in list_files(folder.joinpath(*inside[2:]), [".png"], recursive=True):
+        if path.name.endswith(ending):
+            name = path.name.removesuffix(ending)
+            image = data / "leftImg8bit" / split / path.parent.name / f"{name}_leftImg8bit.png"
+            instances = _beside(path.parent, f"{name}_gtFine_instanceIds.png")
+            items.append(ObjectsItem(name, "cityscapes", image, path, instances))
+    if not items:
+        raise InputError(f"{root}: no Cityscapes labels in the split {split!r}")
+    return items
+
+
+def _beside(folder: Path, name: str) -> Path | None:
+    return folder / name if (folder / name).is_file() else None
+
+
+def _of_split(folder: Path, suffix: str, lists: Path, split: str | None) -> Sequence[Path]:
+    """The masks that are both listed and there, so that a subset may keep the official lists."""
+    masks = list_files(folder, [suffix])
+    if split is None and not (lists / "val.txt").is_file():
+        return masks
+    listing = lists / f"{split or 'val'}.txt"
+    names = set(read_split(listing))
+    chosen = [path for path in masks if path.stem in names]
+    if not chosen:
+        raise InputError(f"{listing}: none of its names has a mask in {folder}")
+    return chosen
+
+
+def _sbd_lines(path: Path | None) -> np.ndarray | None:
+    """``(20, H, W)`` bool from a file of SBD or SEAL; None for any other file."""
+    if path is None or path.suffix.lower() != ".mat":
+        return None
+    with reading(path, "SBD truth") as file:
+        variables = load_mat(file)
+        truth = variables.get("GTcls", variables.get("GTinst"))
+        if truth is None:
+            return None
+        planes = truth["Boundaries"][0, 0].ravel()
+        # SBD has a plane an instance, with its class beside it; SEAL and GTcls have a plane a class.
+        categories = truth["Categories"][0, 0].ravel() if "Categories" in truth.dtype.names else ()
+        owners = categories if len(categories) == len(planes) else 1 + np.arange(len(planes))
+        lines = np.zeros((len(VOC_CLASSES), *truth["Segmentation"][0, 0].shape), bool)
+        for owner, plane in zip(owners, planes, strict=True):
+            lines[int(owner) - 1][plane.nonzero()] = True
+        return lines

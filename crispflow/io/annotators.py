@@ -1,0 +1,48 @@
+"""Boundary and region truth by one annotator or several: BSDS ``.mat``, ``.npy`` stacks and pictures."""
+
+from pathlib import Path
+
+import numpy as np
+
+from crispflow.io.arrays import grey_values, load_mat, load_picture
+from crispflow.io.files import PathLike, reading
+from crispflow.io.labels import load_labels
+from crispflow.types import InputError, as_labels
+
+
+def read_segmentations(path: PathLike) -> list[np.ndarray]:
+    """One ``(H, W)`` label image an annotator."""
+    with reading(path, "segmentations") as file:
+        return [as_labels(plane) for plane in _planes(file, "Segmentation")]
+
+
+def read_boundaries(path: PathLike) -> list[np.ndarray]:
+    """One ``(H, W)`` bool map an annotator, from files of two values with lines bright on dark."""
+    with reading(path, "true boundaries") as file:
+        return [as_lines(plane) for plane in _planes(file, "Boundaries")]
+
+
+def as_lines(values: np.ndarray) -> np.ndarray:
+    """``(H, W)`` bool from a map that is 0 off the lines and has one value on them."""
+    if values.ndim != 2 or values.size == 0:
+        raise InputError(f"expected true boundaries of shape (H, W), got {values.shape}")
+    lines = values != 0
+    marks = values[lines]
+    if (marks != marks[:1]).any():
+        raise InputError("expected true boundaries of two values, 0 and one other; got soft values, labels or NaN")
+    return lines
+
+
+def _planes(path: Path, field: str) -> list[np.ndarray]:
+    suffix = path.suffix.lower()
+    if suffix == ".mat" and (cells := load_mat(path).get("groundTruth")) is not None:
+        return [cell[field][0, 0] for cell in cells.ravel()]
+    # Lines are what the picture shows, whichever palette index stands for white.
+    if field == "Boundaries" and suffix not in (".mat", ".npy"):
+        grey = grey_values(load_picture(path))
+        if grey is not None:
+            return [grey]
+    values = load_labels(path)[0]
+    if values.ndim != 3:
+        return [values]
+    return list(np.moveaxis(values, 2, 0) if values.shape[2] < min(values.shape[:2]) else values)

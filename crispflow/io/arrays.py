@@ -1,0 +1,61 @@
+"""Plain arrays in ``.npy``, ``.mat`` and picture files, for the readers that give them a meaning."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps
+from scipy.io import loadmat, savemat
+
+from crispflow.io.files import PathLike, atomic
+from crispflow.types import InputError
+
+
+def load_npy(path: Path) -> np.ndarray:
+    """The array in a ``.npy`` file. Mapping it first refuses a header that claims more than is there."""
+    return np.array(np.load(path, mmap_mode="r"))
+
+
+def write_npy(path: PathLike, array: np.ndarray) -> None:
+    """Write one array atomically."""
+    with atomic(path) as partial:
+        np.save(partial, array)
+
+
+def load_mat(path: Path) -> dict[str, Any]:
+    """The variables of a MATLAB file (up to version 7), as `scipy.io.loadmat` gives them."""
+    with path.open("rb") as file:
+        return {name: value for name, value in loadmat(file).items() if not name.startswith("__")}
+
+
+def write_mat(path: PathLike, variables: Mapping[str, Any], record: Mapping[str, Any] | None = None) -> None:
+    """Write a MATLAB file atomically; ``record`` becomes JSON text in the variable ``crispflow``."""
+    with atomic(path) as partial, partial.open("wb") as file:
+        savemat(file, {**variables, **({"crispflow": json.dumps(record)} if record else {})}, do_compression=True)
+
+
+def only_array(variables: dict[str, Any]) -> np.ndarray:
+    """The one numeric matrix among a MATLAB file's variables."""
+    dense = [value.toarray() if hasattr(value, "toarray") else value for value in variables.values()]
+    arrays = [value for value in dense if value.dtype.kind in "biuf" and value.size > 1]
+    if len(arrays) != 1:
+        raise InputError(f"expected one numeric matrix, got the variables {', '.join(variables) or 'none'}")
+    return arrays[0]
+
+
+def load_picture(path: Path) -> Image.Image:
+    """A fully decoded picture, upright by its EXIF orientation."""
+    with Image.open(path) as picture:
+        return ImageOps.exif_transpose(picture)
+
+
+def grey_values(picture: Image.Image) -> np.ndarray | None:
+    """``(H, W)`` uint8, uint16 or float32 values of a grey picture in any mode; None if it has colour."""
+    if picture.mode.startswith("I"):
+        return np.asarray(picture).astype(np.uint16)
+    if picture.mode in ("L", "F"):
+        return np.array(picture)
+    colours = np.asarray(picture.convert("RGBA"))[..., :3]
+    return colours[..., 0].copy() if (colours == colours[..., :1]).all() else None

@@ -1,0 +1,94 @@
+"""Edge map files: pictures, ``.npy``, ``.mat`` and EpicFlow's raw float32."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
+
+from crispflow.io.arrays import grey_values, load_mat, load_npy, load_picture, only_array, write_npy
+from crispflow.io.files import PathLike, atomic, reading, require_suffix
+from crispflow.io.images import IMAGE_SUFFIXES
+from crispflow.types import EdgeMap, EdgesLike, InputError, as_edges, size_text
+
+RAW_SUFFIXES = (".f32", ".raw", ".bin")
+EDGE_SUFFIXES = (*IMAGE_SUFFIXES, ".npy", ".mat", *RAW_SUFFIXES)
+WRITABLE_EDGE_SUFFIXES = (".png", ".npy", *RAW_SUFFIXES)
+
+
+def read_edges(path: PathLike, shape: tuple[int, ...] | None = None) -> EdgeMap:
+    """Read an edge map, bright on dark.
+
+    Args:
+        path: an 8- or 16-bit picture, ``.npy`` or ``.mat``; anything else is taken as raw float32.
+        shape: the image's ``(H, W)``. The map must then have that size, or be a ``ucm2`` of
+            ``(2H + 1, 2W + 1)``, of which the corners ``[2::2, 2::2]`` are taken. Raw files need it.
+    """
+    return read_edges_or_ucm(path, shape)[0]
+
+
+def read_edges_or_ucm(path: PathLike, shape: tuple[int, ...] | None = None) -> tuple[EdgeMap, bool]:
+    """As `read_edges`, and whether the file was a ``ucm2``, whose lines are thin already."""
+    with reading(path, "an edge map") as file:
+        values, is_ucm = load_map(file, shape)
+        is_ucm |= shape is not None and values.shape == (2 * shape[0] + 1, 2 * shape[1] + 1)
+        return as_edges(values[2::2, 2::2] if is_ucm else values, shape), is_ucm
+
+
+def load_map(path: Path, shape: tuple[int, ...] | None = None) -> tuple[np.ndarray, bool]:
+    """A map's values as they are stored, and whether the file itself calls them ``ucm2``."""
+    suffix = path.suffix.lower()
+    if suffix == ".mat":
+        variables = load_mat(path)
+        return (variables["ucm2"], True) if "ucm2" in variables else (only_array(variables), False)
+    if suffix == ".npy":
+        values = load_npy(path)
+        return values.squeeze() if values.ndim > 2 else values, False
+    if suffix in IMAGE_SUFFIXES:
+        grey = grey_values(load_picture(path))
+        if grey is None:
+            raise InputError("expected a grey edge map, got a colour picture")
+        return grey, False
+    if shape is None:
+        raise InputError("raw float32 edges hold no size, so the image's shape must be given")
+    return read_raw_edges(path, shape), False
+
+
+def read_raw_edges(path: PathLike, shape: tuple[int, ...]) -> np.ndarray:
+    """Read ``(H, W)`` headerless little-endian float32 costs: finite, not negative, of any size."""
+    with reading(path, "raw edges") as file:
+        expected, held = 4 * shape[0] * shape[1], file.stat().st_size
+        if held != expected:
+            raise InputError(f"raw float32 edges for {size_text(shape)} take {expected} bytes, got {held}")
+        values = np.fromfile(file, "<f4").reshape(shape[:2])
+        if not (np.isfinite(values).all() and values.min() >= 0):
+            raise InputError("the edges hold NaN, infinite or negative values")
+        return values
+
+
+def write_edges(path: PathLike, edges: EdgesLike, *, record: Mapping[str, Any] | None = None) -> None:
+    """Write the strength as an 8-bit ``.png``, a float32 ``.npy``, or raw float32 (``.f32``).
+
+    A PNG keeps ``record``, such as the detector's identity, as JSON in its ``crispflow`` text chunk.
+    """
+    suffix = require_suffix(path, WRITABLE_EDGE_SUFFIXES, "an edge file")
+    strength = as_edges(edges).strength
+    if suffix == ".npy":
+        write_npy(path, strength)
+        return
+    with atomic(path) as partial:
+        if suffix == ".png":
+            Image.fromarray(np.rint(strength * 255).astype(np.uint8)).save(partial, pnginfo=png_record(record))
+        else:
+            strength.astype("<f4").tofile(partial)
+
+
+def png_record(record: Mapping[str, Any] | None) -> PngInfo:
+    """The text chunk that says what made a PNG."""
+    chunks = PngInfo()
+    if record:
+        chunks.add_text("crispflow", json.dumps(record))
+    return chunks

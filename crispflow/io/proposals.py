@@ -1,0 +1,106 @@
+"""Proposal files: our ``.npz``, COCO's ``.json``, MCG's ``.mat``, mask stacks, and boxes as ``.csv``."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from crispflow.io.archives import load_archive, write_archive
+from crispflow.io.arrays import load_mat, load_npy, write_mat
+from crispflow.io.coco import coco_text, load_coco
+from crispflow.io.files import PathLike, reading, require_suffix, write_text
+from crispflow.io.tables import load_table
+from crispflow.types import InputError, Proposals, as_labels
+
+FORMAT_VERSION = 1
+WRITABLE_PROPOSAL_SUFFIXES = (".npz", ".json", ".mat", ".csv")
+PROPOSAL_SUFFIXES = (*WRITABLE_PROPOSAL_SUFFIXES, ".npy", ".txt")
+
+_CORNERS = ("x0", "y0", "x1", "y1")
+# MATLAB's boxes are top, left, bottom, right, counted from 1 and inclusive.
+_MATLAB_ORDER, _MATLAB_SHIFT = [1, 0, 3, 2], np.array([1, 1, 0, 0])
+
+
+def write_proposals(
+    path: PathLike,
+    proposals: Proposals,
+    *,
+    image_id: int | str | None = None,
+    record: Mapping[str, Any] | None = None,
+) -> None:
+    """Write in the format that the suffix names; ``.csv`` holds the boxes and scores alone.
+
+    ``image_id`` is COCO's, by default the file's stem, as a number if it is one. ``record`` says what made the
+    proposals, and is kept by ``.npz`` and ``.mat``.
+    """
+    suffix = require_suffix(path, WRITABLE_PROPOSAL_SUFFIXES, "a proposals file")
+    if suffix == ".npz":
+        arrays = {name: getattr(proposals, name) for name in ("superpixels", "members", "scores")}
+        write_archive(path, "proposals", FORMAT_VERSION, arrays, record)
+    elif suffix == ".json":
+        name = Path(path).stem if image_id is None else image_id
+        write_text(path, coco_text(proposals, int(name) if str(name).isdecimal() else name))
+    elif suffix == ".mat":
+        write_mat(path, _to_mcg(proposals), record)
+    else:
+        rows = zip(proposals.boxes.tolist(), proposals.scores, strict=True)
+        lines = [",".join(map(str, (*box, score))) for box, score in [(_CORNERS, "score"), *rows]]
+        write_text(path, "\n".join(lines) + "\n")
+
+
+def read_proposals(path: PathLike) -> Proposals:
+    """Read masks from ``.npz``, one image's COCO ``.json``, MCG's ``.mat``, or an ``(N, H, W)`` ``.npy``."""
+    found = read_proposals_or_boxes(path)
+    if not isinstance(found, Proposals):
+        raise InputError(f"{path}: expected masks, but this file holds only boxes")
+    return found
+
+
+def read_proposals_or_boxes(path: PathLike) -> Proposals | np.ndarray:
+    """`Proposals`, or ``(N, 4)`` ``x0, y0, x1, y1`` from a file that has only boxes."""
+    suffix = require_suffix(path, PROPOSAL_SUFFIXES, "a proposals file")
+    with reading(path, "proposals") as file:
+        if suffix == ".npz":
+            return Proposals(**load_archive(file, "proposals", FORMAT_VERSION))
+        if suffix == ".json":
+            return load_coco(file)
+        if suffix == ".mat":
+            return _from_mcg(load_mat(file))
+        array = load_npy(file) if suffix == ".npy" else load_table(file, _CORNERS)
+        return Proposals.from_masks(array) if array.ndim == 3 else array
+
+
+def _to_mcg(proposals: Proposals) -> dict[str, np.ndarray]:
+    integer = np.uint16 if proposals.superpixels.max() < 65535 else np.uint32
+    labels = np.empty((len(proposals), 1), object)
+    for index in range(len(proposals)):
+        labels[index, 0] = (1 + np.flatnonzero(proposals.membership(index))).astype(integer)[None]
+    return {
+        "superpixels": (proposals.superpixels + 1).astype(integer),
+        "labels": labels,
+        "scores": proposals.scores.astype(np.float64)[:, None],
+        "bboxes": (proposals.boxes[:, _MATLAB_ORDER] + _MATLAB_SHIFT).astype(np.float64),
+    }
+
+
+def _from_mcg(variables: dict[str, Any]) -> Proposals | np.ndarray:
+    scores = variables["scores"].ravel() if "scores" in variables else None
+    if "masks" in variables:
+        return Proposals.from_masks(np.moveaxis(np.atleast_3d(variables["masks"]), 2, 0), scores)
+    if "superpixels" not in variables:
+        for name in ("boxes", "bboxes"):
+            if name in variables:
+                return (variables[name][:, :4] - _MATLAB_SHIFT)[:, _MATLAB_ORDER]
+        raise InputError(f"expected superpixels and labels, masks or boxes, got {', '.join(variables)}")
+    superpixels, cells = as_labels(variables["superpixels"]).astype(np.int64) - 1, variables["labels"].ravel()
+    count = int(superpixels.max()) + 1
+    if superpixels.min() < 0 or count > superpixels.size:
+        raise InputError(f"expected superpixels counted from 1, got {superpixels.min() + 1} to {count}")
+    members = np.zeros((len(cells), (count + 7) // 8), np.uint8)
+    for row, cell in zip(members, cells, strict=True):
+        inside = cell.ravel().astype(np.int64) - 1
+        if ((inside < 0) | (inside >= count)).any():
+            raise InputError(f"a proposal names a superpixel outside 1 to {count}")
+        row[:] = np.packbits(np.bincount(inside, minlength=count) > 0, bitorder="little")
+    return Proposals(superpixels, members, np.linspace(1, 0, len(cells)) if scores is None else scores)

@@ -1,0 +1,46 @@
+"""Text tables of numbers, as programs and spreadsheets write them."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from crispflow.types import InputError
+
+_STARTS_WITH_NUMBER = re.compile(r"[-+]?(\.?\d|nan$|inf$)", re.IGNORECASE)
+
+
+def load_table(path: Path, columns: Sequence[str]) -> np.ndarray:
+    """``(N, len(columns))`` float64 from the first columns of each line; further ones are ignored.
+
+    Fields are separated by spaces, tabs, commas or semicolons (beside the other three, a comma is a
+    decimal mark). Blank lines, ``#`` and ``%`` comments and a header are skipped. A header that names all
+    of ``columns`` gives their order.
+    """
+    rows: list[list[float]] = []
+    named: list[int] | None = None
+    for number, line in enumerate(path.read_text(encoding="utf-8-sig").splitlines(), 1):
+        fields = _fields(line, len(columns))
+        filled = [field for field in fields if field]
+        if not filled:
+            continue
+        if not rows and not _STARTS_WITH_NUMBER.match(filled[0]):
+            names = [field.lower() for field in fields]
+            if set(columns) <= set(names):
+                named = [names.index(column) for column in columns]
+            continue
+        try:
+            first = fields.index(filled[0]) if "\t" in line else 0
+            rows.append([float(fields[column]) for column in named or range(first, first + len(columns))])
+        except (ValueError, IndexError):
+            raise InputError(f"line {number}: expected {' '.join(columns)}, got {line.strip()[:60]!r}") from None
+    return np.array(rows).reshape(-1, len(columns))
+
+
+def _fields(line: str, count: int) -> list[str]:
+    content = re.split("[#%]", line, maxsplit=1)[0].replace('"', "")
+    for separator in ";\t,":
+        if content.count(separator) >= count - 1:
+            return [field.strip().replace(",", ".") for field in content.split(separator)]
+    return [field.replace(",", ".") for field in content.split()]

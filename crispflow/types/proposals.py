@@ -1,0 +1,116 @@
+"""Object proposals as sets of superpixels."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from crispflow.types.arrays import as_array
+from crispflow.types.errors import InputError
+from crispflow.types.labels import as_labels, number_labels
+
+_BLOCK_BYTES = 1 << 22
+
+
+@dataclass(frozen=True, eq=False)
+class Proposals:
+    """Candidate objects, best first. Indexing and slicing give `Proposals`; masks are made on demand.
+
+    Attributes:
+        superpixels: ``(H, W)`` int32 labels from 0 to S - 1.
+        members: ``(N, ceil(S / 8))`` uint8. Bit ``s % 8`` of byte ``s // 8`` says whether superpixel ``s`` is in.
+        scores: ``(N,)`` float32, higher for better. The order decides the rank, whatever the scores say.
+    """
+
+    superpixels: np.ndarray
+    members: np.ndarray
+    scores: np.ndarray
+
+    def __post_init__(self) -> None:
+        superpixels = as_labels(self.superpixels, "superpixels").astype(np.int32, copy=False)
+        members, scores = (
+            as_array(self.members, "members"),
+            as_array(self.scores, "scores").astype(np.float32),
+        )
+        shape = (scores.size, int(superpixels.max()) // 8 + 1)
+        if superpixels.min() < 0 or members.dtype != np.uint8 or members.shape != shape or scores.ndim != 1:
+            raise InputError(
+                f"expected superpixels from 0, and uint8 members of shape {shape} for {scores.size} scores, "
+                f"got {members.dtype} of shape {members.shape}"
+            )
+        if not np.isfinite(scores).all():
+            raise InputError("the proposals' scores hold NaN or infinite values")
+        for name, array in (("superpixels", superpixels), ("members", members), ("scores", scores)):
+            object.__setattr__(self, name, array)
+
+    @classmethod
+    def from_masks(cls, masks: Sequence[Any] | np.ndarray, scores: Any = None) -> "Proposals":
+        """From ``(N, H, W)`` binary masks, best first, whose overlaps become the superpixels."""
+        if len(masks) == 0 and not (isinstance(masks, np.ndarray) and masks.ndim == 3):
+            raise InputError("expected at least one mask, or an array of shape (0, H, W)")
+        shape = np.shape(masks[0]) if len(masks) else np.shape(masks)[1:]
+        labels, count = np.zeros(shape, np.int64), 1
+        for index in range(len(masks)):
+            mask = as_labels(masks[index], "a mask") != 0
+            if mask.shape != shape:
+                raise InputError(f"mask {index} has the shape {mask.shape}, but the first has {shape}")
+            inside = labels[mask]
+            split = np.bincount(inside, minlength=count) > 0
+            labels[mask] = count - 1 + split.cumsum()[inside]
+            count += int(split.sum())
+            if count > 2 * labels.size:
+                labels, count = number_labels(labels)[1].astype(np.int64), labels.size
+        _, samples, superpixels = np.unique(labels, return_index=True, return_inverse=True)
+        members = np.zeros((len(masks), (len(samples) + 7) // 8), np.uint8)
+        for index, row in enumerate(members):
+            row[:] = np.packbits(as_array(masks[index], "a mask").ravel()[samples] != 0, bitorder="little")
+        return cls(superpixels.reshape(shape), members, np.linspace(1, 0, len(masks)) if scores is None else scores)
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __getitem__(self, selection: int | slice | np.ndarray) -> "Proposals":
+        rows = np.atleast_1d(np.arange(len(self))[selection])
+        return Proposals(self.superpixels, self.members[rows], self.scores[rows])
+
+    def membership(self, index: int | slice) -> np.ndarray:
+        """Bool, with a last axis of at least S: which superpixels are in a proposal, or in each of a slice."""
+        return np.unpackbits(self.members[index], axis=-1, bitorder="little").view(bool)
+
+    def mask(self, index: int) -> np.ndarray:
+        """One proposal as ``(H, W)`` bool."""
+        return self.membership(index)[self.superpixels]
+
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """``(N, ...)`` float64: the total over each proposal of ``(S, ...)`` values, one row a superpixel."""
+        totals = np.empty((len(self), *values.shape[1:]))
+        for block in self._blocks():
+            totals[block] = self.membership(block)[:, : len(values)] @ values.astype(np.float64)
+        return totals
+
+    @cached_property
+    def boxes(self) -> np.ndarray:
+        """``(N, 4)`` int32 ``x0, y0, x1, y1``, the ends exclusive; zeros for an empty proposal."""
+        own = label_boxes(self.superpixels, 8 * self.members.shape[1])
+        boxes = np.zeros((len(self), 4), np.int32)
+        for block in self._blocks():
+            inside = self.membership(block)
+            for side, sign in enumerate((1, 1, -1, -1)):
+                order = np.argsort(sign * own[:, side])
+                boxes[block, side] = own[order[inside[:, order].argmax(axis=1)], side] * inside.any(axis=1)
+        return boxes
+
+    def _blocks(self) -> Iterator[slice]:
+        rows = max(1, _BLOCK_BYTES // (8 * self.members.shape[1]))
+        return (slice(start, start + rows) for start in range(0, len(self), rows))
+
+
+def label_boxes(labels: np.ndarray, count: int) -> np.ndarray:
+    """``(count, 4)`` int32 ``x0, y0, x1, y1`` of each label from 0; inside out for one that is not there."""
+    from scipy.ndimage import find_objects
+
+    nowhere = (slice(labels.shape[0], 0), slice(labels.shape[1], 0))
+    spans = (span or nowhere for span in find_objects(labels + 1, count))
+    return np.array([(x.start, y.start, x.stop, y.stop) for y, x in spans], np.int32).reshape(count, 4)
