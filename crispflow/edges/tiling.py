@@ -1,0 +1,44 @@
+"""Running a network over a large image in overlapping tiles."""
+
+import math
+from collections.abc import Callable
+from itertools import pairwise
+
+import torch
+
+# Tiles start on the coarsest feature grid, so that each sees what the whole image would show it.
+_ALIGNMENT = 32
+_CONTEXT = 96
+_BLEND = 32
+
+
+def run_tiled(network: Callable[[torch.Tensor], torch.Tensor], images: torch.Tensor, tile: int) -> torch.Tensor:
+    """Map ``(N, 3, H, W)`` to ``(N, 1, H, W)``, giving the network about ``tile`` squared pixels at a time."""
+    count, _, height, width = images.shape
+    if height * width <= tile**2:
+        return torch.cat([network(group) for group in images.split(tile**2 // (height * width))])
+    output = images.new_zeros((count, 1, height, width))
+    for rows, row_weights in _spans(height, tile):
+        for columns, column_weights in _spans(width, tile):
+            weights = torch.outer(row_weights, column_weights).to(images.device)
+            for image, result in zip(images.split(1), output.split(1), strict=True):
+                result[..., rows, columns] += weights * network(image[..., rows, columns])
+    return output
+
+
+def _spans(length: int, tile: int) -> list[tuple[slice, torch.Tensor]]:
+    """Each tile's extent along one axis and its weights there, which sum to 1 over the tiles."""
+    core = max(tile - 2 * _CONTEXT, 4 * _ALIGNMENT)
+    count = 1 if length <= tile else math.ceil(length / core)
+    cuts = [length * index // count // _ALIGNMENT * _ALIGNMENT for index in range(count)]
+    spans = []
+    for start, stop in pairwise([*cuts, length]):
+        span = slice(max(0, start - _CONTEXT), min(length, stop + _CONTEXT))
+        centres = torch.arange(span.start, span.stop) + 0.5
+        weights = torch.ones(len(centres))
+        if start > 0:
+            weights *= (0.5 + (centres - start) / _BLEND).clamp(0, 1)
+        if stop < length:
+            weights *= (0.5 - (centres - stop) / _BLEND).clamp(0, 1)
+        spans.append((span, weights))
+    return spans

@@ -1,0 +1,1 @@
+"""Pipelines: frozen dataclasses of stages, each stage a plain callable."""

@@ -1,0 +1,16 @@
+"""Optical flow after EpicFlow: match, prune, interpolate along the edges, refine."""
+
+from crispflow.pipelines.flow.interpolation import GeodesicInterpolator
+from crispflow.pipelines.flow.matching import PatchMatcher
+from crispflow.pipelines.flow.pipeline import FlowPipeline, FlowResult
+from crispflow.pipelines.flow.pruning import MatchPruner
+from crispflow.pipelines.flow.variational import VariationalRefiner
+
+__all__ = [
+    "FlowPipeline",
+    "FlowResult",
+    "GeodesicInterpolator",
+    "MatchPruner",
+    "PatchMatcher",
+    "VariationalRefiner",
+]

@@ -1,0 +1,164 @@
+"""The terms of the variational energy, linearised round the current flow. Arrays are planar float32."""
+
+import numpy as np
+
+from crispflow.ops.kernels import inline_kernel, parallel_range, vector_kernel
+
+# The robust penalty is sqrt(s**2 + _EPSILON); each residual is divided by its squared gradient + _FLOOR.
+_EPSILON = np.float32(1e-6)
+_FLOOR = np.float32(0.01)
+
+
+def derivatives(planes: np.ndarray) -> np.ndarray:
+    """``(C, H, W)`` to ``(2, C, H, W)``: five-point derivatives along x and y, the border repeated."""
+    result = np.empty((2, *planes.shape), np.float32)
+    parallel_range(_derive, planes.shape[1], planes, result)
+    return result
+
+
+def data_term(first: np.ndarray, second: np.ndarray, flow: np.ndarray, gradient: float, colour: float) -> np.ndarray:
+    """``(5, H, W)``: ``a11, a12, a22, b1, b2`` from gradient and colour constancy of ``(3, H, W)`` frames.
+
+    They are zero where the flow leaves the frame.
+    """
+    height, width = flow.shape[1:]
+    pair, inside = np.empty((6, height, width), np.float32), np.empty((height, width), np.float32)
+    parallel_range(_warp, height, first, second, flow, pair, inside)
+    data = np.zeros((5, height, width), np.float32)
+    weights = np.float32(gradient / 6), np.float32(colour / 6)
+    parallel_range(_constancy, height, pair, derivatives(pair), inside, *weights, data)
+    return data
+
+
+def smoothness_term(flow: np.ndarray, stiffness: np.ndarray) -> np.ndarray:
+    """``(2, H, W)`` weights of the links to the right and below, given each pixel's ``(H, W)`` stiffness."""
+    links = np.zeros(flow.shape, np.float32)
+    padded = np.pad(flow, ((0, 0), (1, 1), (1, 1)), mode="edge")
+    parallel_range(_link, len(stiffness), padded, stiffness, links)
+    return links
+
+
+@inline_kernel
+def _five_point(far_back: float, back: float, ahead: float, far_ahead: float) -> np.float32:
+    return (far_back - far_ahead + np.float32(8) * (ahead - back)) * np.float32(1 / 12)
+
+
+@vector_kernel
+def _derive_row(plane: np.ndarray, y: int, along_x: np.ndarray, along_y: np.ndarray) -> None:
+    height, width = plane.shape
+    a, b = plane[max(y - 2, 0)], plane[max(y - 1, 0)]
+    c, d = plane[min(y + 1, height - 1)], plane[min(y + 2, height - 1)]
+    for x in range(width):
+        along_y[x] = _five_point(a[x], b[x], c[x], d[x])
+    row, last = plane[y], width - 1
+    for x in range(width - 4):
+        along_x[x + 2] = _five_point(row[x], row[x + 1], row[x + 3], row[x + 4])
+    for x in (0, min(1, last), max(last - 1, 0), last):
+        along_x[x] = _five_point(row[max(x - 2, 0)], row[max(x - 1, 0)], row[min(x + 1, last)], row[min(x + 2, last)])
+
+
+@vector_kernel
+def _derive(start: int, stop: int, planes: np.ndarray, out: np.ndarray) -> None:
+    for c in range(len(planes)):
+        for y in range(start, stop):
+            _derive_row(planes[c], y, out[0, c, y], out[1, c, y])
+
+
+@vector_kernel
+def _warp(
+    start: int,
+    stop: int,
+    first: np.ndarray,
+    second: np.ndarray,
+    flow: np.ndarray,
+    pair: np.ndarray,
+    inside: np.ndarray,
+) -> None:
+    """``pair`` gets the mean of the first and the warped second frame, then their difference."""
+    height, width = inside.shape
+    for y in range(start, stop):
+        for x in range(width):
+            free_x, free_y = np.float32(x) + flow[0, y, x], np.float32(y) + flow[1, y, x]
+            inside[y, x] = 0 <= free_x <= width - 1 and 0 <= free_y <= height - 1
+            # Written so that NaN, too, ends inside the frame.
+            at_x = min(free_x, np.float32(width - 1)) if free_x > 0 else np.float32(0)
+            at_y = min(free_y, np.float32(height - 1)) if free_y > 0 else np.float32(0)
+            left, top = np.uint32(at_x), np.uint32(at_y)
+            right, bottom = np.uint32(min(left + 1, width - 1)), np.uint32(min(top + 1, height - 1))
+            across, down = at_x - np.float32(left), at_y - np.float32(top)
+            for c in range(3):
+                upper = second[c, top, left] + across * (second[c, top, right] - second[c, top, left])
+                lower = second[c, bottom, left] + across * (second[c, bottom, right] - second[c, bottom, left])
+                warped = upper + down * (lower - upper)
+                pair[c, y, x] = np.float32(0.5) * (warped + first[c, y, x])
+                pair[3 + c, y, x] = warped - first[c, y, x]
+
+
+@vector_kernel
+def _accumulate(dx: np.ndarray, dy: np.ndarray, dt: np.ndarray, sums: np.ndarray) -> None:
+    """Add a row of normalised constraints ``dx * du + dy * dv + dt = 0``; ``sums[5]`` is their residual."""
+    for x in range(len(dx)):
+        sums[6, x] = np.float32(1) / (dx[x] * dx[x] + dy[x] * dy[x] + _FLOOR)
+    for index, (left, right) in enumerate(((dx, dx), (dx, dy), (dy, dy), (dx, dt), (dy, dt), (dt, dt))):
+        total, norm = sums[index], sums[6]
+        for x in range(len(dx)):
+            total[x] += norm[x] * left[x] * right[x]
+
+
+@vector_kernel
+def _add_robustly(sums: np.ndarray, weight: float, inside: np.ndarray, data: np.ndarray, y: int) -> None:
+    robust = sums[5]
+    for x in range(len(inside)):
+        robust[x] = weight * inside[x] / np.sqrt(robust[x] + _EPSILON)
+    for index in range(5):
+        out, total, sign = data[index, y], sums[index], np.float32(1 if index < 3 else -1)
+        for x in range(len(inside)):
+            out[x] += sign * robust[x] * total[x]
+
+
+@vector_kernel
+def _constancy(
+    start: int,
+    stop: int,
+    pair: np.ndarray,
+    slopes: np.ndarray,
+    inside: np.ndarray,
+    gradient: float,
+    colour: float,
+    data: np.ndarray,
+) -> None:
+    sums, second = np.empty((7, inside.shape[1]), np.float32), np.empty((2, inside.shape[1]), np.float32)
+    for y in range(start, stop):
+        sums[:] = 0
+        for c in range(3):
+            for axis in range(2):
+                _derive_row(slopes[axis, c], y, second[0], second[1])
+                _accumulate(second[0], second[1], slopes[axis, 3 + c, y], sums)
+        _add_robustly(sums, gradient, inside[y], data, y)
+        if colour > 0:
+            sums[:] = 0
+            for c in range(3):
+                _accumulate(slopes[0, c, y], slopes[1, c, y], pair[3 + c, y], sums)
+            _add_robustly(sums, colour, inside[y], data, y)
+
+
+@vector_kernel
+def _link(start: int, stop: int, padded: np.ndarray, stiffness: np.ndarray, links: np.ndarray) -> None:
+    height, width = stiffness.shape
+    squares = np.empty(width, np.float32)
+    for y in range(start, stop):
+        for axis in range(1 if y == height - 1 else 2):
+            # The link runs along (dx, dy); the derivative across it is the mean of its two ends'.
+            dx, dy = 1 - axis, axis
+            squares[:] = _EPSILON
+            for c in range(2):
+                here, there = padded[c, y + 1, 1:], padded[c, y + 1 + dy, 1 + dx :]
+                here_plus, here_minus = padded[c, y + 1 + dx, 1 + dy :], padded[c, y + 1 - dx, 1 - dy :]
+                there_plus, there_minus = padded[c, y + 2, 2:], padded[c, y + 2 * dy, 2 * dx :]
+                for x in range(width):
+                    along = there[x] - here[x]
+                    across = np.float32(0.25) * (here_plus[x] - here_minus[x] + there_plus[x] - there_minus[x])
+                    squares[x] += along * along + across * across
+            out, near, far = links[axis, y], stiffness[y], stiffness[y + dy, dx:]
+            for x in range(width - dx):
+                out[x] = (near[x] + far[x]) / np.sqrt(squares[x])

@@ -1,0 +1,46 @@
+"""The original EpicFlow program's settings and conventions, on our stages."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from crispflow.pipelines.flow.interpolation import GeodesicInterpolator
+from crispflow.pipelines.flow.pruning import MatchPruner
+from crispflow.pipelines.flow.variational import VariationalRefiner
+from crispflow.types import Matches
+
+_COST_OFFSET = np.float32(0.001)
+
+
+@dataclass(frozen=True)
+class OriginalEpicFlow:
+    """EpicFlow v1.00. Fields have the names of its flags, and the defaults of its code (not of its help)."""
+
+    nw: bool = False
+    prefnn: int = 25
+    nn: int = 100
+    k: float = 0.8
+    iter: int = 5
+    alpha: float = 1.0
+    gamma: float = 0.71
+    delta: float = 0.0
+    sigma: float = 1.0
+
+    def __call__(self, first: np.ndarray, second: np.ndarray, edges: np.ndarray, matches: Matches) -> np.ndarray:
+        """``(H, W, 2)`` float32 flow. The ``(H, W)`` edges are the cost as they are, with no scaling."""
+        prune = MatchPruner(saliency=0.045, neighbours=self.prefnn, decay=self.k, tolerance=5.0)
+        interpolate = GeodesicInterpolator(neighbours=self.nn, decay=self.k, affine=not self.nw, slope=None)
+        refine = VariationalRefiner(
+            iterations=self.iter,
+            sweeps=30,
+            smoothness=self.alpha,
+            gradient=self.gamma,
+            colour=self.delta,
+            sigma=self.sigma,
+            edge_relief=0.0,
+        )
+        last_pixel = np.array(first.shape[1::-1]) - 1
+        source, target = matches.source.clip(0, last_pixel), matches.target.clip(0, last_pixel)
+        seeds = Matches(np.floor(source), np.floor(source) + target - source)
+        cost = edges + _COST_OFFSET
+        return refine(first, second, interpolate(prune(seeds, first, cost), cost), cost)
