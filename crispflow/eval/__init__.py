@@ -1,0 +1,32 @@
+"""Scores for any tool's output. Each item gives a small record, and the records are pooled afterwards."""
+
+from crispflow.eval.boundary_counts import boundary_verdicts
+from crispflow.eval.boundary_scores import BoundaryScore, boundaries
+from crispflow.eval.crispness_scores import CrispnessScore, HumanScore, crispness, human_agreement
+from crispflow.eval.flow_scores import FlowScore, flow
+from crispflow.eval.items import Lazy
+from crispflow.eval.mask_scores import MaskScore, masks
+from crispflow.eval.proposal_scores import ProposalScore, proposals
+from crispflow.eval.region_scores import RegionScore, regions
+from crispflow.eval.semantic_scores import SemanticScore, semantic
+
+__all__ = [
+    "BoundaryScore",
+    "CrispnessScore",
+    "FlowScore",
+    "HumanScore",
+    "Lazy",
+    "MaskScore",
+    "ProposalScore",
+    "RegionScore",
+    "SemanticScore",
+    "boundaries",
+    "boundary_verdicts",
+    "crispness",
+    "flow",
+    "human_agreement",
+    "masks",
+    "proposals",
+    "regions",
+    "semantic",
+]

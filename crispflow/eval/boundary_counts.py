@@ -1,0 +1,87 @@
+"""One image's part of the BSDS boundary benchmark (Martin et al. 2004; Arbeláez et al. 2011)."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from crispflow.eval.assignment import match_sequence
+from crispflow.eval.curves import threshold_grid
+from crispflow.eval.items import annotators
+from crispflow.io.annotators import as_lines
+from crispflow.ops.suppression import nms
+from crispflow.ops.thinning import threshold_sequence
+from crispflow.types import InputError, as_edges, require_same_size
+
+MATCHING = "one to one for each annotator: the most pairs, then the least distance; exact and deterministic"
+NMS = "triangle smoothing of radius 1, radius 1, margin 1.01, border 5, then rounded to 8 bits"
+
+
+def radius_of(tolerance: float, shape: tuple[int, ...]) -> float:
+    """The matching radius in pixels: ``tolerance`` times the diagonal."""
+    if not 0 <= tolerance < 1:
+        raise InputError(f"expected a tolerance as a share of the diagonal, such as 0.0075, got {tolerance}")
+    return tolerance * math.hypot(*shape[:2])
+
+
+def true_lines(truths: Any) -> list[np.ndarray]:
+    """One ``(H, W)`` bool map an annotator, from one map, a list or a stack."""
+    return [as_lines(plane) for plane in annotators(truths)]
+
+
+def checked_pair(edges: Any, truths: Any) -> tuple[np.ndarray, list[np.ndarray]]:
+    """A map's ``(H, W)`` float32 strength and its annotators' lines. A ``ucm2`` gives its corners."""
+    if getattr(edges, "ndim", 2) == 3 and len(edges) == 1:
+        edges = edges[0]
+    strength, lines = as_edges(edges).strength, true_lines(truths)
+    if strength.shape == tuple(2 * side + 1 for side in lines[0].shape):
+        strength = strength[2::2, 2::2].copy()
+    require_same_size("the edge map", strength.shape, "its truth", lines[0].shape)
+    return strength, lines
+
+
+def suppressed(strength: np.ndarray) -> np.ndarray:
+    """After NMS and 8-bit rounding, which is part of the protocol because the benchmark reads PNGs."""
+    return np.rint(nms(strength) * 255) / np.float32(255)
+
+
+def boundary_counts(
+    strength: np.ndarray,
+    lines: list[np.ndarray],
+    tolerances: Sequence[float],
+    thresholds: int,
+    thin: bool,
+    ignored: np.ndarray | None = None,
+) -> np.ndarray:
+    """``(len(tolerances), T, 4)`` int64 counts, as in `Curve`. The thinning is shared between tolerances.
+
+    Predicted pixels in ``ignored``, which must be out of the truth's reach, are left out after thinning.
+    """
+    # In float32, a value that stands for exactly a threshold passes it.
+    masks = threshold_sequence(strength, threshold_grid(thresholds).astype(np.float32), thinned=thin)
+    predicted = masks.sizes if ignored is None else masks.sizes_within(~ignored)
+    true_pixels = np.full(thresholds, sum(map(np.count_nonzero, lines)))
+    matchings = (match_sequence(masks, lines, radius_of(tolerance, strength.shape)) for tolerance in tolerances)
+    return np.array([np.column_stack([m.recalled, true_pixels, m.correct, predicted])[::-1] for m in matchings])
+
+
+def boundary_verdicts(
+    edges: Any,
+    truths: Any,
+    threshold: float,
+    *,
+    tolerance: float = 0.0075,
+    nms: bool = True,
+    thin: bool = True,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Three ``(H, W)`` bool maps at one threshold: true and false predicted pixels, and missed true ones."""
+    strength, lines = checked_pair(edges, truths)
+    masks = threshold_sequence(
+        suppressed(strength) if nms else strength, np.array([threshold], np.float32), thinned=thin
+    )
+    true, missed = np.zeros((2, *strength.shape), bool)
+    for pairs, line in zip(match_sequence(masks, lines, radius_of(tolerance, true.shape)).pairs, lines, strict=True):
+        true.flat[pairs[:, 0]] = True
+        missed.flat[np.setdiff1d(np.flatnonzero(line), pairs[:, 1])] = True
+    return true, masks.last() & ~true, missed

@@ -1,0 +1,121 @@
+"""End-point error and its relatives, as Middlebury, Sintel and KITTI report them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from crispflow.eval.items import Progress, score_items
+from crispflow.eval.scores import Row, Score, ratio
+from crispflow.ops.outlines import distance_to
+from crispflow.types import InputError, as_array, as_flow, require_same_size
+
+_JUMP, _NEAR = 1.0, 10.0
+_PROTOCOL = {
+    "mask": "pixels whose truth is known",
+    "aee": "end-point error in pixels: the mean over pairs of each pair's mean",
+    "others": "pooled over the pixels of all pairs",
+    "fl": "the share of pixels whose error is over 3 px and over 5 % of the true length",
+    "angular_error": "degrees between the vectors (u, v, 1)",
+    "speeds": "true length in [0, 10), [10, 40] and over 40 px",
+    "boundary": f"within {_NEAR:g} px of a jump of over {_JUMP:g} px in the truth between 4-neighbours",
+}
+
+# For each figure, the sum over its pixels and their number.
+FlowRecord = dict[str, tuple[float, int]]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FlowScore(Score):
+    """Flow errors; `summary` also has AEE by speed, near motion boundaries, and by occlusion."""
+
+    task = "flow"
+
+    records: list[FlowRecord]
+
+    @property
+    def aee(self) -> float:
+        """Average end-point error in pixels: the mean over pairs."""
+        return self.summary["aee"]
+
+    @property
+    def fl(self) -> float:
+        """KITTI's share of outliers, from 0 to 1, pooled over pixels."""
+        return self.summary["fl"]
+
+    @property
+    def summary(self) -> Row:
+        pooled = {
+            name: float(ratio(*np.sum([record[name] for record in self.records], axis=0))) for name in self.records[0]
+        }
+        by_pair = float(np.mean([row["aee"] for row in self.per_image]))
+        return {**pooled, "aee": by_pair, "aee_over_pixels": pooled["aee"]}
+
+    @property
+    def per_image(self) -> list[Row]:
+        return [
+            {"name": name, "pixels": record["aee"][1], **{key: ratio(*sums) for key, sums in record.items()}}
+            for name, record in zip(self.names, self.records, strict=True)
+        ]
+
+
+def flow(
+    flows: Any,
+    truths: Any,
+    occlusions: Any = None,
+    *,
+    names: Sequence[str] | None = None,
+    progress: Progress | None = None,
+) -> FlowScore:
+    """Score one ``(H, W, 2)`` flow, or a sequence of them, where the truth is not NaN.
+
+    ``occlusions`` has for each pair an ``(H, W)`` mask of the pixels hidden in the second frame, or None.
+    """
+    columns = (truths,) if occlusions is None else (truths, occlusions)
+    labels, records = score_items(flow_record, flows, *columns, item_ndim=3, names=names, progress=progress)
+    return FlowScore(dict(_PROTOCOL), labels, records)
+
+
+def flow_record(estimate: Any, truth: Any, occluded: Any = None) -> FlowRecord:
+    """The sums of one pair."""
+    estimate, truth = as_flow(estimate), as_flow(truth)
+    require_same_size("the flow", estimate.shape, "its truth", truth.shape)
+    known = np.isfinite(truth).all(axis=2)
+    if not known.any():
+        raise InputError("the truth is unknown at every pixel")
+    (u, v), (true_u, true_v) = (field[known].astype(np.float64).T for field in (estimate, truth))
+    error, speed = np.hypot(u - true_u, v - true_v), np.hypot(true_u, true_v)
+    if not np.isfinite(error).all():
+        missing = np.count_nonzero(~np.isfinite(error))
+        raise InputError(f"the flow is NaN or unknown at {missing} pixels where the truth is known")
+    sine = np.hypot(error, u * true_v - v * true_u)
+    hidden = visible = np.zeros(len(error), bool)
+    if occluded is not None:
+        mask = as_array(occluded, "an occlusion mask")
+        if mask.shape != known.shape:
+            raise InputError(f"expected an occlusion mask of shape {known.shape}, got {mask.shape}")
+        hidden, visible = mask[known] != 0, mask[known] == 0
+    values = {
+        "aee": error,
+        "fl": (error > 3) & (error > 0.05 * speed),
+        "angular_error": np.degrees(np.arctan2(sine, u * true_u + v * true_v + 1)),
+        "aee_s0_10": error[speed < 10],
+        "aee_s10_40": error[(speed >= 10) & (speed <= 40)],
+        "aee_s40_plus": error[speed > 40],
+        "aee_boundary": error[distance_to(motion_boundaries(truth))[known] <= _NEAR],
+        "aee_matched": error[visible],
+        "aee_unmatched": error[hidden],
+    }
+    return {name: (float(entries.sum()), len(entries)) for name, entries in values.items()}
+
+
+def motion_boundaries(truth: np.ndarray) -> np.ndarray:
+    """``(H, W)`` bool: both pixels of each pair of known 4-neighbours whose flow differs by over 1 px."""
+    marked = np.zeros(truth.shape[:2], bool)
+    for here, there in ((np.s_[:, :-1], np.s_[:, 1:]), (np.s_[:-1], np.s_[1:])):
+        step = truth[here] - truth[there]
+        jump = np.hypot(step[..., 0], step[..., 1]) > _JUMP
+        marked[here] |= jump
+        marked[there] |= jump
+    return marked

@@ -1,0 +1,95 @@
+"""Scoring a set one item at a time, on all cores, with errors that name the item."""
+
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from crispflow.ops.kernels import parallel_map
+from crispflow.types import InputError, as_array, naming
+
+R = TypeVar("R")
+
+Progress = Callable[[int, int], None]
+
+
+@dataclass(frozen=True)
+class Lazy(Sequence[Any]):
+    """``[load(source) for source in sources]``, loaded at each use, so that a set need not fit in memory."""
+
+    load: Callable[[Any], Any]
+    sources: Sequence[Any]
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return Lazy(self.load, self.sources[index])
+        return self.load(self.sources[index])
+
+
+def score_items(
+    score: Callable[..., R],
+    predictions: Any,
+    *truths: Any,
+    item_ndim: int,
+    names: Sequence[str] | None = None,
+    progress: Progress | None = None,
+) -> tuple[tuple[str, ...], list[R]]:
+    """The items' names, and ``score(prediction, *truths)`` of each.
+
+    The columns are sequences of one length, or mappings with the same keys, or else one item: ``predictions``
+    is then an array of up to ``item_ndim`` axes, or a single object such as an `EdgeMap`.
+    """
+    columns = [predictions, *truths]
+    if isinstance(predictions, Mapping):
+        names, columns = list(predictions), [_by_key(column, predictions) for column in columns]
+    elif getattr(predictions, "ndim", item_ndim + 1) <= item_ndim or not isinstance(predictions, Iterable):
+        columns = [[column] for column in columns]
+    columns = [column if hasattr(column, "__getitem__") else list(column) for column in columns]
+    count = len(columns[0])
+    labels = tuple(f"item {index}" for index in range(count)) if names is None else tuple(map(str, names))
+    for what, column in (*(("truths", column) for column in columns[1:]), ("names", labels)):
+        if len(column) != count:
+            raise InputError(f"got {count} predictions but {len(column)} {what}")
+    if count == 0:
+        raise InputError("expected at least one item to score, got none")
+    done, lock = 0, threading.Lock()
+
+    def run(index: int) -> R:
+        nonlocal done
+        inputs = [column[index] for column in columns]
+        with naming(labels[index]):
+            record = score(*inputs)
+        with lock:
+            done += 1
+            if progress:
+                progress(done, count)
+        return record
+
+    return labels, parallel_map(run, range(count))
+
+
+def annotators(truths: Any) -> list[np.ndarray]:
+    """One image's truth as ``(H, W)`` arrays of one size, from one array, a list of them or a stack."""
+    if isinstance(truths, list | tuple) and truths and np.ndim(truths[0]) == 2:
+        planes = [as_array(plane, "an annotator's truth") for plane in truths]
+    else:
+        stack = as_array(truths, "the truth")
+        planes = list(stack) if stack.ndim == 3 else [stack]
+    shapes = [plane.shape for plane in planes]
+    if len(set(shapes)) != 1 or len(shapes[0]) != 2:
+        raise InputError(f"expected one or more truths of one shape (H, W), got {shapes}")
+    return planes
+
+
+def _by_key(column: Any, predictions: Mapping[Any, Any]) -> Lazy:
+    if not isinstance(column, Mapping):
+        raise InputError(f"predictions by name need truths by name, got {type(column).__name__}")
+    for key in (*column, *predictions):
+        if key not in predictions or key not in column:
+            raise InputError(f"{key}: no {'truth' if key in predictions else 'prediction'}")
+    return Lazy(column.__getitem__, list(predictions))

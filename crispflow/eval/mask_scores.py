@@ -1,0 +1,137 @@
+"""Semantic masks: Jaccard, boundary IoU (Cheng et al., CVPR 2021) and accuracy in a trimap."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from crispflow.eval.items import Progress, score_items
+from crispflow.eval.scores import Row, Score, mean, ratio, table
+from crispflow.ops.outlines import distance_to, label_bands, nearest_known
+from crispflow.types import Annotation, InputError, as_labels, require_same_size
+from crispflow.types.labels import VOID
+
+_BAND, _TRIMAP = 0.02, 5
+_MOST_CLASSES = 1000
+_RULES = {
+    "jaccard": "for each class in truth or prediction, intersection over union of the pooled pixels; then the mean",
+    "boundary_iou": f"the same on the masks' inner bands, {_BAND:.0%} of the diagonal wide; void and the frame "
+    "count as outside both masks",
+    "trimap_accuracy": f"the share of right pixels within {_TRIMAP} px of another true label; void takes the "
+    "nearest label for that, and is not scored",
+}
+
+
+@dataclass(frozen=True)
+class MaskRecord:
+    """One image. For each label: shared and union pixels, then the same of the bands. And right and all pixels."""
+
+    by_label: dict[int, np.ndarray]
+    everywhere: tuple[int, int]
+    trimap: tuple[int, int]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MaskScore(Score):
+    """Mask quality, over the labels that occur in truth or prediction."""
+
+    task = "masks"
+
+    records: list[MaskRecord]
+    class_names: tuple[str, ...] = ()
+
+    @property
+    def jaccard(self) -> float:
+        """The mean over classes of intersection over union."""
+        return self.summary["jaccard"]
+
+    @property
+    def boundary_iou(self) -> float:
+        """The mean over classes of boundary IoU."""
+        return self.summary["boundary_iou"]
+
+    @property
+    def trimap_accuracy(self) -> float:
+        """The share of right pixels near true boundaries."""
+        return self.summary["trimap_accuracy"]
+
+    @property
+    def per_class(self) -> list[Row]:
+        """Each class's Jaccard and boundary IoU."""
+        return self._per_class(self.records)
+
+    @property
+    def summary(self) -> Row:
+        return self._pooled(self.records)
+
+    @property
+    def per_image(self) -> list[Row]:
+        return [{"name": name, **self._pooled([record])} for name, record in zip(self.names, self.records, strict=True)]
+
+    @property
+    def tables(self) -> dict[str, list[Row]]:
+        return {"per_class": self.per_class, "per_image": self.per_image}
+
+    def __repr__(self) -> str:
+        return f"{table(self.per_class)}\n\n{super().__repr__()}"
+
+    def _per_class(self, records: list[MaskRecord]) -> list[Row]:
+        rows = []
+        for label in sorted({label for record in records for label in record.by_label}):
+            sums = np.sum([record.by_label[label] for record in records if label in record.by_label], axis=0)
+            name = self.class_names[label] if 0 <= label < len(self.class_names) else str(label)
+            rows.append({"class": name, "jaccard": ratio(*sums[:2]), "boundary_iou": ratio(*sums[2:])})
+        return rows
+
+    def _pooled(self, records: list[MaskRecord]) -> Row:
+        rows = self._per_class(records)
+        return {
+            **{key: mean([row[key] for row in rows]) for key in ("jaccard", "boundary_iou")},
+            "trimap_accuracy": float(ratio(*np.sum([record.trimap for record in records], axis=0))),
+            "pixel_accuracy": float(ratio(*np.sum([record.everywhere for record in records], axis=0))),
+        }
+
+
+def masks(
+    labels: Any,
+    truths: Any,
+    *,
+    void: int | None = VOID,
+    class_names: Sequence[str] = (),
+    names: Sequence[str] | None = None,
+    progress: Progress | None = None,
+) -> MaskScore:
+    """Score ``(H, W)`` label images against true ones.
+
+    Pixels whose truth is ``void`` are ignored; predicting it elsewhere is a miss, but makes no class of its own.
+    ``class_names`` are those of the labels 0, 1, ...
+    """
+
+    def record(predicted: Any, truth: Any) -> MaskRecord:
+        true = truth.classes if isinstance(truth, Annotation) else as_labels(truth, "true labels")
+        return _record(as_labels(predicted), true, void)
+
+    items, records = score_items(record, labels, truths, item_ndim=2, names=names, progress=progress)
+    return MaskScore({"void": void, **_RULES}, items, records, tuple(class_names))
+
+
+def _record(predicted: np.ndarray, truth: np.ndarray, void: int | None) -> MaskRecord:
+    require_same_size("the mask", predicted.shape, "its truth", truth.shape)
+    known = truth != void
+    present = [label for label in np.union1d(truth[known], predicted[known]).tolist() if label != void]
+    if len(present) > _MOST_CLASSES:
+        raise InputError(f"expected at most {_MOST_CLASSES} classes, got {len(present)}; are these regions?")
+    width = max(1, round(_BAND * float(np.hypot(*truth.shape))))
+    by_label = {}
+    for label in present:
+        ours, true = (predicted == label) & known, truth == label
+        our_band, true_band = _inner_band(ours, width), _inner_band(true, width)
+        areas = (ours & true, ours | true, our_band & true_band, our_band | true_band)
+        by_label[int(label)] = np.array([np.count_nonzero(area) for area in areas])
+    right, near = (predicted == truth) & known, label_bands(truth[nearest_known(~known)], _TRIMAP) & known
+    return MaskRecord(by_label, (int(right.sum()), int(known.sum())), (int(right[near].sum()), int(near.sum())))
+
+
+def _inner_band(mask: np.ndarray, width: int) -> np.ndarray:
+    return mask & (distance_to(~np.pad(mask, 1))[1:-1, 1:-1] <= width)

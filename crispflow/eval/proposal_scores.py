@@ -1,0 +1,189 @@
+"""Object proposals: best overlaps against the number of proposals (Pont-Tuset et al., TPAMI 2017)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from crispflow.eval.items import Progress, score_items
+from crispflow.eval.scores import Row, Score, mean, ratio, table
+from crispflow.types import Annotation, InputError, Proposals, as_array, as_labels, require_same_size
+from crispflow.types.labels import VOID, number_labels
+from crispflow.types.proposals import label_boxes
+
+COUNTS = (1, *range(10, 101, 5), *range(125, 1001, 25), *range(1500, 6001, 500))
+_RULES = {
+    "void": "pixels labelled 255 are removed from masks; a true box is tight round its object",
+    "ji": "the mean over objects of the best IoU among the first proposals",
+    "jc": "for each class, one IoU of the pooled pixels of its objects' best proposals; then the mean",
+    "jc_instances": "for each class, the mean best IoU of its objects; then the mean",
+    "recall": "the share of objects whose best IoU is above 0.5, 0.7 and 0.85",
+    "average_recall": "the mean share at or above 0.50, 0.55, ..., 0.95",
+}
+
+
+@dataclass(frozen=True)
+class ProposalRecord:
+    """One image: how many proposals it has, each object's class, and ``(O, N)`` steps of their best overlap.
+
+    ``ranks`` are the proposals that improve on all earlier ones for some object. ``shared`` and ``union``
+    are the areas of each object's best up to each of them; the first column stands for no proposal at all.
+    """
+
+    count: int
+    classes: np.ndarray
+    ranks: np.ndarray
+    shared: np.ndarray
+    union: np.ndarray
+
+    def best(self, count: int | None) -> np.ndarray:
+        """``(2, O)``: the shared and the union area of each object's best among the first ``count``."""
+        column = len(self.ranks) if count is None else np.searchsorted(self.ranks, count)
+        return np.array([self.shared[:, column], self.union[:, column]])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ProposalScore(Score):
+    """Proposal quality. `at` gives the figures for any number of proposals, and `curve` for the usual ones."""
+
+    task = "proposals"
+
+    records: list[ProposalRecord]
+
+    def at(self, count: int | None = None) -> Row:
+        """The figures for the first ``count`` proposals of each image, or for all."""
+        shared, union = np.hstack([record.best(count) for record in self.records])
+        classes = np.concatenate([record.classes for record in self.records])
+        iou, by_class = shared / union, [classes == label for label in np.unique(classes)]
+        return {
+            "proposals": "all" if count is None else count,
+            "mean_count": mean(
+                [min(record.count, record.count if count is None else count) for record in self.records]
+            ),
+            "ji": mean(iou),
+            "jc": mean([shared[chosen].sum() / union[chosen].sum() for chosen in by_class]),
+            "jc_instances": mean([iou[chosen].mean() for chosen in by_class]),
+            **{f"recall_{level}": mean(iou > level / 100) for level in (50, 70, 85)},
+            "average_recall": mean(iou[:, None] >= np.arange(50, 100, 5) / 100),
+        }
+
+    @cached_property
+    def curve(self) -> list[Row]:
+        """`at` each of the benchmark's counts that some image exceeds, then for all."""
+        most = max(record.count for record in self.records)
+        return [*(self.at(count) for count in COUNTS if count < most), self.at()]
+
+    @property
+    def ji(self) -> float:
+        """The mean best IoU of all proposals."""
+        return self.at()["ji"]
+
+    @property
+    def summary(self) -> Row:
+        objects = sum(len(record.classes) for record in self.records)
+        overall = {key: value for key, value in self.at().items() if key != "proposals"}
+        return {"objects": objects, "ji_100": self.at(100)["ji"], "ji_1000": self.at(1000)["ji"], **overall}
+
+    @property
+    def per_image(self) -> list[Row]:
+        return [
+            {"name": name, "objects": len(record.classes), "proposals": record.count}
+            | {key: mean(np.divide(*record.best(count))) for key, count in (("ji_100", 100), ("ji", None))}
+            for name, record in zip(self.names, self.records, strict=True)
+        ]
+
+    @property
+    def tables(self) -> dict[str, list[Row]]:
+        return {"per_count": self.curve, "per_image": self.per_image}
+
+    def __repr__(self) -> str:
+        return table([self.at(count) for count in (10, 100, 1000, None)])
+
+
+def proposals(
+    candidates: Any,
+    truths: Any,
+    *,
+    boxes: bool | None = None,
+    names: Sequence[str] | None = None,
+    progress: Progress | None = None,
+) -> ProposalScore:
+    """Score ranked proposals against the objects of each image.
+
+    Args:
+        candidates: for each image, best first: `Proposals`, ``(N, H, W)`` masks, or ``(N, 4)`` boxes of
+            ``x0, y0, x1, y1`` with exclusive ends.
+        truths: for each image an `Annotation`, or ``(H, W)`` instance labels (0 for none, 255 for void),
+            which are then all of one class.
+        boxes: compare bounding boxes; by default only if boxes are what is given.
+    """
+
+    def record(given: Any, truth: Any) -> tuple[ProposalRecord, bool]:
+        objects, classes = true_objects(truth)
+        found = given if isinstance(given, Proposals) else as_array(given, "proposals")
+        if isinstance(found, np.ndarray) and found.ndim == 3:
+            found = Proposals.from_masks(found)
+        if isinstance(found, Proposals):
+            require_same_size("the proposals' image", found.superpixels.shape, "its truth", objects.shape)
+            if not boxes:
+                return _record(*mask_overlaps(found, objects, len(classes)), classes), False
+            found = found.boxes
+        elif boxes is False:
+            raise InputError("expected masks, got boxes")
+        return _record(*_box_overlaps(found, label_boxes(objects, len(classes))), classes), True
+
+    items, results = score_items(record, candidates, truths, item_ndim=3, names=names, progress=progress)
+    kinds = [by_box for _, by_box in results]
+    if len(set(kinds)) > 1:
+        raise InputError(f"{items[kinds.index(True)]} has boxes, but {items[kinds.index(False)]} has masks")
+    return ProposalScore({"overlap": "boxes" if kinds[0] else "masks", **_RULES}, items, [each for each, _ in results])
+
+
+def true_objects(truth: Any) -> tuple[np.ndarray, np.ndarray]:
+    """``(H, W)`` objects numbered from 0, with -1 for background and -2 for void, and each one's class."""
+    if not isinstance(truth, Annotation):
+        instances = as_labels(truth, "instance labels")
+        truth = Annotation(np.ones_like(instances), instances)
+    if truth.instances is None:
+        raise InputError("scoring proposals needs instance labels, and this truth has only classes")
+    values, indices = number_labels(truth.instances)
+    is_object = (values != 0) & (values != VOID)
+    objects = np.where(is_object, is_object.cumsum() - 1, np.where(values == VOID, -2, -1))[indices]
+    labels, classes = number_labels(truth.classes)
+    votes = np.bincount((indices * len(labels) + classes).ravel(), minlength=len(values) * len(labels))
+    return objects, labels[votes.reshape(len(values), -1)[is_object].argmax(axis=1)]
+
+
+def mask_overlaps(found: Proposals, objects: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """``(O, N)`` shared areas, the ``(N,)`` proposals' and the ``(O,)`` objects', none counting void."""
+    bins = (found.superpixels.astype(np.int64) * (count + 2) + objects + 2).ravel()
+    pixels = np.bincount(bins, minlength=(found.superpixels.max() + 1) * (count + 2)).reshape(-1, count + 2)
+    inside = found.sums(pixels[:, 1:])
+    return inside[:, 1:].T, inside.sum(axis=1), pixels[:, 2:].sum(axis=0)
+
+
+def _box_overlaps(given: np.ndarray, true: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    if given.size and (given.ndim != 2 or given.shape[1] < 4):
+        raise InputError(f"expected masks of shape (N, H, W) or boxes of shape (N, 4), got {given.shape}")
+    found = given[:, :4].astype(np.float64) if given.size else np.empty((0, 4))
+    sides = found[:, 2:] - found[:, :2]
+    valid = np.isfinite(found).all(axis=1) & (sides >= 0).all(axis=1)
+    if not valid.all():
+        raise InputError(
+            f"expected boxes as x0, y0, x1, y1, got {found[~valid][0].tolist()}; is that a width and height?"
+        )
+    shared = np.minimum(true[:, None, 2:], found[:, 2:]) - np.maximum(true[:, None, :2], found[:, :2])
+    return shared.clip(0).prod(axis=2), sides.prod(axis=1), (true[:, 2:] - true[:, :2]).prod(axis=1)
+
+
+def _record(shared: np.ndarray, areas: np.ndarray, true_areas: np.ndarray, classes: np.ndarray) -> ProposalRecord:
+    shared = np.pad(shared, ((0, 0), (1, 0)))
+    union = np.append(0, areas) + true_areas[:, None] - shared
+    improves = np.diff(np.maximum.accumulate(ratio(shared, union), axis=1), prepend=-1) > 0
+    improves[:, 0] = True
+    columns = np.union1d(0, np.flatnonzero(improves.any(axis=0)))
+    chosen = np.maximum.accumulate(improves * np.arange(len(areas) + 1), axis=1)[:, columns]
+    best = (np.take_along_axis(values, chosen, axis=1) for values in (shared, union))
+    return ProposalRecord(len(areas), classes, columns[1:] - 1, *best)

@@ -1,0 +1,191 @@
+"""Edges by category: MF and AP for each class (Hariharan et al. 2011; Yu et al. 2017 and 2018)."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from crispflow.eval.boundary_counts import MATCHING, boundary_counts, radius_of
+from crispflow.eval.curves import RULES, Curve, threshold_grid
+from crispflow.eval.items import Progress, score_items
+from crispflow.eval.scores import Row, Score, mean, table
+from crispflow.eval.semantic_truth import PRESETS, SemanticRules, class_truth, without_void
+from crispflow.eval.suspicions import suspicions, warn_once_each
+from crispflow.io.annotators import as_lines
+from crispflow.ops.outlines import distance_to
+from crispflow.types import Annotation, EdgeMap, InputError, as_array, as_edges, choose, require_same_size
+from crispflow.types.labels import CITYSCAPES_CLASSES, VOC_CLASSES, VOID
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SemanticScore(Score):
+    """``curves`` has each class's curve by name. A class with no true edge is absent, and left out of means."""
+
+    task = "semantic edges"
+
+    curves: dict[str, Curve]
+
+    @property
+    def mf(self) -> float:
+        """The mean over the present classes of F at ODS."""
+        return mean([row["mf"] for row in self.per_class])
+
+    @property
+    def ap(self) -> float:
+        """The mean over the present classes of average precision."""
+        return mean([row["ap"] for row in self.per_class])
+
+    @property
+    def per_class(self) -> list[Row]:
+        """Each class's figures, and the number of images in which it has true edges."""
+        rows = []
+        for name, curve in self.curves.items():
+            images = int(np.count_nonzero(curve.counts[:, 0, 1]))
+            figures = {"mf": curve.best.f, "ap": curve.ap, "threshold": curve.best.threshold}
+            shown = figures if images else dict.fromkeys(figures, np.nan)
+            rows.append({"class": name, "images": images, **shown, "status": "present" if images else "absent"})
+        return rows
+
+    @property
+    def summary(self) -> Row:
+        present = sum(row["images"] > 0 for row in self.per_class)
+        return {
+            "mf": self.mf,
+            "ap": self.ap,
+            "classes_present": present,
+            "classes_absent": len(self.curves) - present,
+        }
+
+    @property
+    def per_image(self) -> list[Row]:
+        return [
+            {"name": name, "class": label, **curve.of_image(index).best._asdict()}
+            for index, name in enumerate(self.names)
+            for label, curve in self.curves.items()
+            if curve.counts[index, 0, 1]
+        ]
+
+    @property
+    def tables(self) -> dict[str, list[Row]]:
+        return {"per_class": self.per_class, "per_image": self.per_image}
+
+    def __repr__(self) -> str:
+        return f"{table(self.per_class)}\n\n{super().__repr__()}"
+
+
+def semantic(
+    maps: Any,
+    truths: Any,
+    *,
+    preset: str = "sbd",
+    tolerance: float | None = None,
+    thresholds: int = 99,
+    labels: Sequence[int] | None = None,
+    class_names: Sequence[str] | None = None,
+    names: Sequence[str] | None = None,
+    progress: Progress | None = None,
+    **changes: Any,
+) -> SemanticScore:
+    """Score each class as a one-annotator boundary problem, with no NMS.
+
+    Args:
+        maps: for each image an `EdgeMap` with classes, or ``(K, H, W)`` values in [0, 1].
+        truths: for each image an `Annotation`, ``(H, W)`` classes (0 for none, 1 to K, 255 for void), or
+            ``(K, H, W)`` true edges, which are used as they are.
+        preset: a key of `PRESETS`: ``sbd``, ``seal-thin``, ``seal-raw``, ``cityscapes``, ``cityscapes-raw``,
+            ``voc`` or ``voc-seal``.
+        tolerance: in place of the preset's.
+        labels: the true label of each map, if they are not all of 1 to K.
+        class_names: the names of the labels 1, 2, ...; by default the data set's if K fits it.
+        changes: any other field of `SemanticRules`, in place of the preset's.
+    """
+    rules = choose(PRESETS, preset, "semantic preset")
+    for key in changes:
+        choose(asdict(rules), key, "rule")
+    rules = replace(rules, tolerance=rules.tolerance if tolerance is None else tolerance, **changes)
+    threshold_grid(thresholds)
+
+    def record(edges: Any, truth: Any) -> tuple[np.ndarray, list[str], tuple[str, ...]]:
+        planes = edges.classes if isinstance(edges, EdgeMap) else as_array(edges, "class edges")
+        if planes is None or planes.ndim != 3 or (labels is not None and len(planes) != len(labels)):
+            raise InputError(
+                f"expected class edges of shape ({len(labels or ()) or 'K'}, H, W), got {getattr(planes, 'shape', None)}"
+            )
+        return *_counts(planes, truth, labels, rules, thresholds), getattr(edges, "class_names", ())
+
+    items, records = score_items(record, maps, truths, item_ndim=3, names=names, progress=progress)
+    counts, found, own_names = zip(*records, strict=True)
+    for name, each in zip(items, counts, strict=True):
+        if len(each) != len(counts[0]):
+            raise InputError(f"{name} has {len(each)} classes, but {items[0]} has {len(counts[0])}")
+    warn_once_each(items, found)
+    numbers = labels or range(1, len(counts[0]) + 1)
+    usual = CITYSCAPES_CLASSES if rules.halve else VOC_CLASSES
+    known = class_names or own_names[0] or (usual if labels or len(numbers) == len(usual) else ())
+    titles = [known[number - 1] if number <= len(known) else f"class {number}" for number in numbers]
+    protocol = {
+        "preset": preset,
+        **asdict(rules),
+        "thresholds": thresholds,
+        "nms": False,
+        "matching": MATCHING,
+    }
+    protocol |= {
+        "mf": RULES["ods"],
+        "ap": RULES["ap"],
+        "absent": "a class with no true edge is left out of means",
+    }
+    return SemanticScore(protocol, items, dict(zip(titles, map(Curve, np.stack(counts, axis=1)), strict=True)))
+
+
+def _counts(
+    planes: np.ndarray, truth: Any, labels: Sequence[int] | None, rules: SemanticRules, thresholds: int
+) -> tuple[np.ndarray, list[str]]:
+    """``(K, T, 4)`` counts of one image, and what looks suspicious."""
+    annotation, edges_and_mask = _truth_of(truth, rules)
+    shape = annotation.classes.shape
+    present = set(np.unique(annotation.classes).tolist()) - {0, VOID}
+    if labels is None and not present <= set(range(1, len(planes) + 1)):
+        raise InputError(f"the truth holds the labels {sorted(present)}, but there are maps for 1 to {len(planes)}")
+    counts, found = np.zeros((len(planes), thresholds, 4), np.int64), []
+    if not (rules.fill_void or rules.halve) and _has_void_band(annotation.classes):
+        found.append("void pixels surround the objects, which hides their edges; use the preset voc or voc-seal")
+    inner = (slice(rules.border, -rules.border or None),) * 2
+    for plane, label, row in zip(planes, labels or range(1, len(planes) + 1), counts, strict=True):
+        strength = as_edges(plane).strength
+        lines, mask = edges_and_mask(label)
+        if rules.halve and strength.shape == shape:
+            strength = np.asarray(Image.fromarray(strength).resize(lines.shape[::-1], Image.Resampling.BICUBIC))
+        require_same_size("the class map", strength.shape, "its truth", lines.shape)
+        if rules.skip_absent and not (mask.any() or lines.any()):
+            continue
+        strength, lines, mask = strength[inner], lines[inner], mask[inner]
+        if strength.size == 0:
+            raise InputError(f"nothing is left of {shape[1]}x{shape[0]} after cropping {rules.border} px")
+        found += suspicions(strength, [], nms=False) if lines.any() else []
+        reach = radius_of(rules.tolerance, lines.shape)
+        ignored = mask & (distance_to(lines) > reach) if rules.ignore_interiors else None
+        row[:] = boundary_counts(strength, [lines], [rules.tolerance], thresholds, rules.thin, ignored)[0]
+    return counts, found
+
+
+def _truth_of(truth: Any, rules: SemanticRules) -> tuple[Annotation, Callable[[int], tuple[np.ndarray, np.ndarray]]]:
+    """The annotation, and a function from a label to that class's true edges and mask."""
+    if not isinstance(truth, Annotation):
+        array = as_array(truth, "the truth")
+        if array.ndim == 3:
+            nothing = np.zeros(array.shape[1:], bool)
+            lines = {label: as_lines(plane) for label, plane in enumerate(array, 1)}
+            return Annotation(nothing), lambda label: (lines.get(label, nothing), nothing)
+        truth = Annotation(array)
+    annotation = without_void(truth) if rules.fill_void else truth
+    return annotation, lambda label: class_truth(annotation, label, rules)
+
+
+def _has_void_band(classes: np.ndarray) -> bool:
+    """Whether most changes of label along the rows are to or from void."""
+    left, right = classes[:, :-1], classes[:, 1:]
+    changes = left != right
+    return bool(np.count_nonzero(changes & ((left == VOID) | (right == VOID))) > 0.8 * np.count_nonzero(changes))

@@ -1,0 +1,36 @@
+"""Warnings about maps that are valid but were probably not meant to be scored this way."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+
+
+def suspicions(strength: np.ndarray, lines: Sequence[np.ndarray], nms: bool) -> list[str]:
+    """What looks wrong with an ``(H, W)`` map in [0, 1] and its truth."""
+    found = []
+    if np.count_nonzero(strength > 0.5) > strength.size / 2:
+        found.append("the map looks inverted; edges must be bright on dark")
+    if any(np.count_nonzero(line) > line.size / 2 for line in lines):
+        found.append("the truth looks inverted; lines must be bright on dark")
+    if 0 < strength.max() < 0.01:
+        found.append("the map stays below 0.01; was it divided by 255 twice?")
+    if nms and _looks_thinned(strength):
+        found.append("the map looks thinned already, and NMS would weaken it; pass nms=False or --no-nms")
+    return found
+
+
+def warn_once_each(names: Sequence[str], found: Sequence[Sequence[str]]) -> None:
+    """One warning for each kind of suspicion, naming the first item that raised it."""
+    for message in dict.fromkeys(message for messages in found for message in messages):
+        items = [name for name, messages in zip(names, found, strict=True) if message in messages]
+        others = f" (and {len(items) - 1} more)" if len(items) > 1 else ""
+        warnings.warn(f"{items[0]}{others}: {message}", stacklevel=3)
+
+
+def _looks_thinned(strength: np.ndarray) -> bool:
+    """Whether nearly all the mass lies right beside an exact zero, as no soft map's does."""
+    zero = strength == 0
+    exposed = zero[:-2, 1:-1] | zero[2:, 1:-1] | zero[1:-1, :-2] | zero[1:-1, 2:]
+    inner = strength[1:-1, 1:-1]
+    return bool(inner[exposed].sum() > 0.8 * inner.sum())
