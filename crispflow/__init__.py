@@ -13,37 +13,52 @@ if TYPE_CHECKING:
     from crispflow.edges.registry import load_detector
     from crispflow.io.edge_maps import read_edges, write_edges
     from crispflow.io.flow import read_flow, write_flow
+    from crispflow.io.hierarchies import read_hierarchy, write_hierarchy
     from crispflow.io.images import read_image, write_image
+    from crispflow.io.labels import read_labels, write_labels
     from crispflow.io.matches import read_matches, write_matches
+    from crispflow.io.proposals import read_proposals, write_proposals
     from crispflow.ops.suppression import nms
     from crispflow.pipelines.flow.interpolation import interpolate
     from crispflow.pipelines.flow.pipeline import FlowPipeline
-    from crispflow.types import EdgeMap, InputError, Matches
+    from crispflow.types import Annotation, EdgeMap, Hierarchy, InputError, Matches, Proposals
 
 _SUBPACKAGES = ("datasets", "eval", "viz")
 _HOMES = {
+    "Annotation": "types",
     "EdgeMap": "types",
     "FlowPipeline": "pipelines.flow.pipeline",
+    "Hierarchy": "types",
     "InputError": "types",
     "Matches": "types",
+    "Proposals": "types",
     "interpolate": "pipelines.flow.interpolation",
     "load_detector": "edges.registry",
     "nms": "ops.suppression",
     "read_edges": "io.edge_maps",
     "read_flow": "io.flow",
+    "read_hierarchy": "io.hierarchies",
     "read_image": "io.images",
+    "read_labels": "io.labels",
     "read_matches": "io.matches",
+    "read_proposals": "io.proposals",
     "write_edges": "io.edge_maps",
     "write_flow": "io.flow",
+    "write_hierarchy": "io.hierarchies",
     "write_image": "io.images",
+    "write_labels": "io.labels",
     "write_matches": "io.matches",
+    "write_proposals": "io.proposals",
 }
 
 __all__ = [
+    "Annotation",
     "EdgeMap",
     "FlowPipeline",
+    "Hierarchy",
     "InputError",
     "Matches",
+    "Proposals",
     "__version__",
     "datasets",
     "eval",
@@ -52,13 +67,19 @@ __all__ = [
     "nms",
     "read_edges",
     "read_flow",
+    "read_hierarchy",
     "read_image",
+    "read_labels",
     "read_matches",
+    "read_proposals",
     "viz",
     "write_edges",
     "write_flow",
+    "write_hierarchy",
     "write_image",
+    "write_labels",
     "write_matches",
+    "write_proposals",
 ]
 
 

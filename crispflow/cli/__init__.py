@@ -5,7 +5,8 @@ import warnings
 
 import typer
 
-from crispflow.cli import train
+from crispflow.cli import demo, edges, epicflow, evaluate, flow, train
+from crispflow.cli.messages import say
 
 app = typer.Typer(
     help="Learned edges put to work: optical flow, object proposals, segmentation and their benchmarks.",
@@ -14,28 +15,25 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(demo.demo)
+app.command()(edges.edges)
+app.command()(flow.flow)
+app.command(context_settings=epicflow.CONTEXT)(epicflow.epicflow)
 app.command()(train.train)
-
-
-@app.callback()
-def _root() -> None:
-    pass
+app.command("list")(edges.list_detectors)
+app.add_typer(evaluate.app, name="eval")
 
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Bad input, or a file that cannot be written, gives one line on stderr and exit 2."""
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+            warnings.showwarning = lambda message, *_, **__: say("warning", message)
             app(arguments, prog_name="crispflow")
     except (ValueError, OSError) as error:
         from crispflow.types import InputError
 
         if not isinstance(error, InputError | OSError):
             raise
-        _say("error", error)
+        say("error", error)
         sys.exit(2)
-
-
-def _say(kind: str, message: object) -> None:
-    print(f"{kind}: {' '.join(str(message).splitlines())}", file=sys.stderr)

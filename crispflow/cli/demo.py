@@ -1,0 +1,31 @@
+"""``crispflow demo``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from crispflow.cli.options import Detector, Device, Precision
+
+
+def demo(
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write into.")] = Path("demo"),
+    detector: Detector = "ced",
+    device: Device = "auto",
+    precision: Precision = "auto",
+) -> None:
+    """Run every pipeline on scikit-image's sample photographs. Nothing is downloaded."""
+    import json
+
+    from crispflow.cli import demo_jobs
+    from crispflow.cli.inputs import EdgeSupply
+    from crispflow.io.files import write_text
+    from crispflow.types import InputError
+
+    supply = EdgeSupply(detector, [], device, precision)
+    if supply.detector is None:
+        raise InputError(f"{detector}: the demo needs a detector, not a folder of maps")
+    print("The first run compiles crispflow's kernels, which takes about a minute.", flush=True)
+    scores = {"detector": supply.identity, "flow": demo_jobs.flow(supply, output)}
+    write_text(output / "scores.json", json.dumps(scores, indent=1))
+    print(f"The pictures and scores.json are in {output}")

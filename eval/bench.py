@@ -1,0 +1,62 @@
+"""What the benchmarks share: the data folder, their command line, timing and peak memory."""
+
+import argparse
+import os
+import platform
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+from crispflow.eval.scores import table
+from crispflow.ops.kernels import thread_count
+
+
+def data_folder():
+    if "CRISPFLOW_DATA" not in os.environ:
+        sys.exit("set CRISPFLOW_DATA to the folder that holds the benchmark data (see docs/benchmarks.md)")
+    return Path(os.environ["CRISPFLOW_DATA"]).resolve()
+
+
+def run_parts(description, *parts):
+    """Run the functions named on the command line, or all of them. Each returns or yields table rows."""
+    by_name = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(by_name)}; all by default")
+    chosen = parser.parse_args().parts or list(by_name)
+    if unknown := set(chosen) - set(by_name):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    print(f"{platform.machine()}, {thread_count()} cores")
+    for name in chosen:
+        print(f"\n## {by_name[name].__doc__}\n{table(list(by_name[name]()))}", flush=True)
+
+
+def median_seconds(calls, repeats=5):
+    """Each call's warm median. The calls take turns, so that a busy moment slows them alike."""
+    seconds = {name: [] for name in calls}
+    for _ in range(repeats + 1):
+        for name, call in calls.items():
+            start = time.perf_counter()
+            call()
+            seconds[name].append(time.perf_counter() - start)
+    return {name: float(np.median(times[1:])) for name, times in seconds.items()}
+
+
+def command_cost(*arguments, **environment):
+    """Wall seconds and peak resident megabytes of a ``crispflow`` command in a process of its own."""
+    # A child's peak starts at its parent's size, so a small interpreter stands between.
+    launcher = (
+        "import resource, subprocess, sys;"
+        "subprocess.run([sys.executable, '-m', 'crispflow', *sys.argv[1:]], check=True, stdout=subprocess.DEVNULL);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    start = time.perf_counter()
+    command = [sys.executable, "-c", launcher, *map(str, arguments)]
+    peak = int(subprocess.check_output(command, env=os.environ | environment))
+    return time.perf_counter() - start, round(peak / (2**20 if sys.platform == "darwin" else 2**10))
+
+
+def geometric_mean(values):
+    return float(np.exp(np.mean(np.log(values))))

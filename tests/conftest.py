@@ -1,0 +1,83 @@
+import os
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from scipy.io import savemat
+from skimage import data as samples
+
+import crispflow as cf
+from crispflow.cli import main
+from crispflow.ops.outlines import label_boundaries
+
+
+@pytest.fixture(scope="session")
+def data():
+    if "CRISPFLOW_DATA" not in os.environ:
+        pytest.skip("CRISPFLOW_DATA is not set")
+    return Path(os.environ["CRISPFLOW_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def ced():
+    return cf.load_detector("ced", device="cpu", precision="fp32")
+
+
+@pytest.fixture(scope="session")
+def photo():
+    return np.ascontiguousarray(samples.astronaut()[::2, ::2])
+
+
+@pytest.fixture(scope="session")
+def shifted(photo):
+    """Two frames whose flow is (5, -3) everywhere."""
+    return photo[20:140, 30:190].copy(), photo[23:143, 25:185].copy()
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def run(capsys):
+    """Runs a command in this process, and gives its exit code and output."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=stop.value.code, out=out, err=err)
+
+    return run
+
+
+@pytest.fixture
+def refused(run):
+    """Checks that a command gives one line of error and exit 2, and returns the line."""
+
+    def refused(*arguments):
+        result = run(*arguments)
+        assert result.code == 2
+        assert result.err.startswith("error: ") and result.err.count("\n") == 1
+        return result.err
+
+    return refused
+
+
+@pytest.fixture
+def tiny_bsds(tmp_path, rng):
+    """Made-up rectangles in the layout of the BSDS500 archive: two images a split, two annotators each."""
+    root = tmp_path / "BSR/BSDS500/data"
+    for number, split in enumerate(("train", "train", "val", "val", "test", "test")):
+        labels = np.ones((48, 64), np.uint16)
+        labels[10 + number : 34, 14 : 44 + number] = 2
+        image = np.array([[0, 0, 0], [200, 60, 40], [30, 90, 220]])[labels] + rng.integers(0, 20, (48, 64, 3))
+        cf.write_image(root / f"images/{split}/{number}.jpg", image.astype(np.uint8))
+        cells = np.empty((1, 2), object)
+        for index, drawn in enumerate((labels, np.roll(labels, 1, axis=1))):
+            cells[0, index] = {"Segmentation": drawn, "Boundaries": label_boundaries(drawn).astype(np.uint8)}
+        (root / "groundTruth" / split).mkdir(parents=True, exist_ok=True)
+        savemat(root / f"groundTruth/{split}/{number}.mat", {"groundTruth": cells})
+    return root

@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+import torch
+from safetensors.numpy import save_file
+
+import crispflow as cf
+from crispflow.edges.nets import network_from_weights
+from crispflow.edges.registry import DETECTORS
+from crispflow.io.weights import read_weights
+
+CED_FILE = DETECTORS["ced"].source
+
+
+@pytest.fixture(scope="module", params=DETECTORS)
+def detector(request):
+    return cf.load_detector(request.param, device="cpu", precision="fp32")
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 9), (2, 3), (33, 65)])
+def test_any_size_gives_a_map_of_that_size(detector, photo, shape):
+    strength = detector(photo[: shape[0], : shape[1]]).strength
+    assert strength.shape == shape and strength.dtype == np.float32 and 0 <= strength.min() <= strength.max() <= 1
+
+
+@pytest.mark.parametrize("last", [30, 37])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_step_is_found_on_the_pixel_before_it(detector, rng, last, axis):
+    image = rng.integers(40, 50, (71, 71, 3), np.uint8)
+    image[:, last + 1 :] += np.uint8([170, 140, 60])
+    profile = detector(image if axis else image.transpose(1, 0, 2)).strength.mean(axis=1 - axis)
+    assert profile.argmax() == (0 if detector is DETECTORS["none"].source else last)
+
+
+def test_a_batch_equals_single_images(detector, photo):
+    images = np.stack([photo[:45, :67], photo[100:145, 60:127]])
+    maps = detector.batch(torch.from_numpy(images).permute(0, 3, 1, 2) / 255)
+    np.testing.assert_allclose(maps[:, 0], [detector(image).strength for image in images], atol=1e-4)
+
+
+def test_tiles_are_close_to_the_whole(ced, photo, monkeypatch):
+    image = np.tile(photo, (2, 2, 1))[:470, :500]
+    whole = ced(image).strength
+    monkeypatch.setattr(ced, "tile", 384)
+    difference = np.abs(ced(image).strength - whole)
+    assert 0 < difference.mean() < 0.002 and difference.max() < 0.15
+
+
+def test_folding_batch_norm_changes_nothing(ced, photo):
+    assert not any(isinstance(module, torch.nn.BatchNorm2d) for module in ced.network.modules())
+    with torch.no_grad():
+        plain = network_from_weights(read_weights(CED_FILE))(torch.tensor(photo).permute(2, 0, 1)[None] / 255)
+    np.testing.assert_allclose(ced(photo).strength, plain[0, 0], atol=1e-3)
+
+
+def test_bf16_is_close_to_fp32(ced, photo):
+    rough = cf.load_detector("ced", device="cpu", precision="bf16")(photo[:64, :64])
+    assert np.abs(rough.strength - ced(photo[:64, :64]).strength).mean() < 0.01
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_cuda_is_close_to_the_cpu_and_batches_stay_there(ced, photo):
+    on_gpu = cf.load_detector("ced", device="cuda")
+    assert np.abs(on_gpu(photo).strength - ced(photo).strength).mean() < 0.01
+    assert on_gpu.batch(torch.rand(2, 3, 20, 20, device="cuda")).is_cuda
+
+
+def test_bad_weights_say_what_is_wrong(tmp_path):
+    whole = CED_FILE.read_bytes()
+    (tmp_path / "cut").write_bytes(whole[:100_000])
+    (tmp_path / "altered").write_bytes(whole[:-2] + b"\x01\x02")
+    save_file({"a": np.zeros(1)}, tmp_path / "foreign")
+    causes = {"cut": "cannot be read", "altered": "checksum", "foreign": "not written by", "gone": "no such file"}
+    for name, cause in causes.items():
+        with pytest.raises(cf.InputError, match=f"{name}: .*{cause}"):
+            cf.load_detector("ced", weights=tmp_path / name)
+
+
+def test_bad_options_list_the_choices():
+    with pytest.raises(cf.InputError, match="did you mean 'sobel'"):
+        cf.load_detector("sobol")
+    with pytest.raises(cf.InputError, match="GPUs"):
+        cf.load_detector("ced", device="cuda:99")
