@@ -1,10 +1,14 @@
 """The interface between an encoder and the networks built on it."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
 from torch import nn
+from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from crispflow.types import InputError
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -14,17 +18,32 @@ class Backbone(nn.Module):
     """Maps ``(N, 3, H, W)`` RGB in [0, 1] to one feature map a stage, finest first.
 
     Stage ``i`` has shape ``(N, channels[i], ceil(H / strides[i]), ceil(W / strides[i]))``.
+
+    Attributes:
+        pretrained_layers: how the names of the layers that ImageNet classifiers share begin.
+        token_stride: if set, the encoder also takes DINOv2's ``tokens``, one for so many pixels.
     """
 
     channels: tuple[int, ...]
     strides: tuple[int, ...]
+    pretrained_layers: tuple[str, ...]
+    token_stride: float | None = None
 
-    def forward(self, images: torch.Tensor) -> list[torch.Tensor]:
+    def forward(self, images: torch.Tensor, tokens: torch.Tensor | None = None) -> list[torch.Tensor]:
         raise NotImplementedError
+
+    def pretrained_names(self) -> list[str]:
+        """The tensors that `load_pretrained` fills."""
+        names = (name for name in self.state_dict() if not name.endswith("num_batches_tracked"))
+        return [name for name in names if name.startswith(self.pretrained_layers)]
 
     def load_pretrained(self, tensors: dict[str, torch.Tensor]) -> None:
         """Take the layers that this encoder has from an ImageNet classifier's tensors."""
-        raise NotImplementedError
+        own = self.state_dict()
+        for name in self.pretrained_names():
+            if name not in tensors or tensors[name].shape != own[name].shape:
+                raise InputError(f"expected this backbone's weights, with {name} of shape {tuple(own[name].shape)}")
+            own[name].copy_(tensors[name])
 
 
 class ImageNetScaling(nn.Module):
@@ -46,6 +65,14 @@ def conv_norm_relu(inputs: int, outputs: int, size: int) -> nn.Sequential:
     """A convolution that keeps the resolution, batch norm and ReLU."""
     convolution = nn.Conv2d(inputs, outputs, size, padding=size // 2, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+def on_grid(maps: torch.Tensor, size: Sequence[int], stride: int) -> torch.Tensor:
+    """Resample maps that span an image of ``size`` exactly to the cells of a stage, which may overhang it."""
+    y, x = ((torch.arange(0, side, stride, device=maps.device) + stride / 2) * 2 / side - 1 for side in size)
+    grid = torch.stack(torch.meshgrid(x, y, indexing="xy"), dim=2).expand(len(maps), -1, -1, -1)
+    sampled = functional.grid_sample(maps.float(), grid, padding_mode="border", align_corners=False)
+    return sampled.contiguous(memory_format=torch.channels_last)
 
 
 def fold_batch_norm(network: nn.Module) -> None:

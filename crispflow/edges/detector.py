@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 class Detector:
     """An ``image -> EdgeMap`` callable that also takes batches and can say what it is."""
 
+    cacheable = True
+
     @property
     def identity(self) -> dict[str, Any]:
         """All that decides the output besides the image, for cache keys and saved results."""
@@ -24,7 +26,10 @@ class Detector:
         return EdgeMap(self._strength(as_image(image)))
 
     def batch(self, images: "torch.Tensor") -> "torch.Tensor":
-        """``(N, 3, H, W)`` float RGB in [0, 1] to ``(N, 1, H, W)`` float32 strengths on the same device."""
+        """``(N, 3, H, W)`` float RGB in [0, 1] to ``(N, 1, H, W)`` float32 strengths on the same device.
+
+        A detector with K classes gives ``(N, 1 + K, H, W)``, the strength first.
+        """
         import torch
 
         if not (isinstance(images, torch.Tensor) and images.is_floating_point()):

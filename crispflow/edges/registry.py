@@ -1,10 +1,12 @@
 """Detectors by name."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from crispflow.edges.classical import Canny, NoEdges, Sobel
 from crispflow.edges.detector import Detector
+from crispflow.edges.foreign import OnnxDetector, StructuredEdges
 from crispflow.io.files import PathLike
 from crispflow.types import InputError, choose
 
@@ -13,9 +15,9 @@ _WEIGHTS = Path(__file__).parent / "weights"
 
 @dataclass(frozen=True)
 class Entry:
-    """A registered detector: its bundled weights file, or the detector itself if it needs none."""
+    """A registered detector: its bundled weights file, the detector itself, or what reads a user's model."""
 
-    source: Path | Detector
+    source: Path | Detector | Callable[[PathLike], Detector]
     summary: str
     licence: str
 
@@ -30,24 +32,52 @@ DETECTORS = {
     "canny": Entry(Canny(), "Canny's binary lines", "MIT"),
     "none": Entry(NoEdges(), "no edges, as a control", "MIT"),
 }
+MODEL_READERS = {
+    "structured": Entry(StructuredEdges, "Structured Edges, from your model.yml.gz", "your model's"),
+    "onnx": Entry(OnnxDetector, "any network, from your .onnx file", "your model's"),
+}
+
+
+def weights_file(source: str) -> Path:
+    """The bundled file of a learned detector's name, or else ``source`` as a path."""
+    if source.endswith(".safetensors"):
+        return Path(source)
+    learned = {name: entry.source for name, entry in DETECTORS.items() if isinstance(entry.source, Path)}
+    return choose(learned, source, "learned detector")
 
 
 def load_detector(
-    name: str = "ced", *, weights: PathLike | None = None, device: str = "auto", precision: str = "auto"
+    name: str = "ced",
+    *,
+    weights: PathLike | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+    scales: Sequence[float] = (1,),
+    mirror: bool = False,
 ) -> Detector:
-    """Load a detector. Nothing is downloaded, and missing weights are an error.
+    """Load a detector. Missing weights are an error. Only those on DINOv2 download anything.
 
     Args:
         name: one of those that ``crispflow list`` shows.
-        weights: a file from ``crispflow train``, in place of the bundled one.
+        weights: a file from ``crispflow train``, in place of the bundled one; or the model of ``onnx``
+            or ``structured``.
         device: ``auto`` (CUDA when it is there), ``cpu``, ``cuda`` or ``cuda:N``.
         precision: ``auto`` (bf16 where the hardware has it, else fp32), ``fp32``, ``bf16`` or ``fp16``.
+        scales: average a learned detector over these sizes of the image; the CED paper has 0.5, 1 and 2.
+        mirror: and over the mirrored image.
     """
-    source = choose(DETECTORS, name, "detector").source
+    source = choose(DETECTORS | MODEL_READERS, name, "detector").source
+    if isinstance(source, Path):
+        from crispflow.edges.learned import LearnedDetector
+
+        path = source if weights is None else weights
+        return LearnedDetector(path, device=device, precision=precision, scales=scales, mirror=mirror)
+    if tuple(scales) != (1,) or mirror:
+        raise InputError(f"scales and mirror are for learned detectors, not for {name!r}")
     if isinstance(source, Detector):
         if weights is not None:
             raise InputError(f"the detector {name!r} takes no weights, got {weights}")
         return source
-    from crispflow.edges.learned import LearnedDetector
-
-    return LearnedDetector(source if weights is None else weights, device=device, precision=precision)
+    if weights is None:
+        raise InputError(f"the detector {name!r} needs your model file: pass it as weights=, or to --detector")
+    return source(weights)

@@ -1,28 +1,34 @@
-"""Everything that ``--detector`` may name: a detector, a weights file, a function or a folder of maps."""
+"""Everything that ``--detector`` may name: a detector, a model file, a function or a folder of maps."""
 
 import sys
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
+from crispflow.edges.detector import Detector
+from crispflow.edges.foreign import STRUCTURED_SUFFIXES, as_detector
 from crispflow.edges.registry import DETECTORS, load_detector
 from crispflow.io.edge_maps import EDGE_SUFFIXES
 from crispflow.io.pairing import FileIndex
-from crispflow.types import EdgeDetector, InputError
+from crispflow.types import InputError
+
+_LOADERS = {".safetensors": "ced", ".onnx": "onnx", **dict.fromkeys(STRUCTURED_SUFFIXES, "structured")}
 
 
-def open_source(spec: str, *, device: str = "auto", precision: str = "auto") -> EdgeDetector | FileIndex:
-    """The detector that ``spec`` names, or the index of its folder of precomputed maps."""
+def open_source(spec: str, **options: Any) -> Detector | FileIndex:
+    """The detector that ``spec`` names, or the index of its folder of maps. Options are `load_detector`'s."""
     if spec not in DETECTORS:
-        if Path(spec).is_dir():
+        path = Path(spec)
+        if path.is_dir():
             return FileIndex(spec, EDGE_SUFFIXES)
-        if Path(spec).is_file() or spec.endswith(".safetensors"):
-            return load_detector(weights=spec, device=device, precision=precision)
+        if path.is_file() or path.suffix.lower() in _LOADERS:
+            return load_detector(_LOADERS.get(path.suffix.lower(), "ced"), weights=spec, **options)
         if ":" in spec:
-            return _import_function(spec)
-    return load_detector(spec, device=device, precision=precision)
+            return _import_detector(spec)
+    return load_detector(spec, **options)
 
 
-def _import_function(spec: str) -> EdgeDetector:
+def _import_detector(spec: str) -> Detector:
     module, _, name = spec.rpartition(":")
     # A console script, unlike ``python -m``, does not look for modules in the working folder.
     if "" not in sys.path:
@@ -33,4 +39,4 @@ def _import_function(spec: str) -> EdgeDetector:
         raise InputError(f"cannot import the detector {spec!r}: {error}") from error
     if not callable(function):
         raise InputError(f"the detector {spec!r} is a {type(function).__name__}, not a function")
-    return function
+    return as_detector(function)

@@ -13,16 +13,20 @@ _BLEND = 32
 
 
 def run_tiled(network: Callable[[torch.Tensor], torch.Tensor], images: torch.Tensor, tile: int) -> torch.Tensor:
-    """Map ``(N, 3, H, W)`` to ``(N, 1, H, W)``, giving the network about ``tile`` squared pixels at a time."""
+    """Map ``(N, 3, H, W)`` to ``(N, C, H, W)``, giving the network about ``tile`` squared pixels at a time."""
     count, _, height, width = images.shape
     if height * width <= tile**2:
         return torch.cat([network(group) for group in images.split(tile**2 // (height * width))])
-    output = images.new_zeros((count, 1, height, width))
+    output = None
     for rows, row_weights in _spans(height, tile):
         for columns, column_weights in _spans(width, tile):
             weights = torch.outer(row_weights, column_weights).to(images.device)
-            for image, result in zip(images.split(1), output.split(1), strict=True):
-                result[..., rows, columns] += weights * network(image[..., rows, columns])
+            for index, image in enumerate(images.split(1)):
+                maps = network(image[..., rows, columns])[0]
+                if output is None:
+                    output = images.new_zeros((count, len(maps), height, width))
+                output[index, :, rows, columns] += weights * maps
+    assert output is not None
     return output
 
 

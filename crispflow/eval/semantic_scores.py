@@ -110,9 +110,8 @@ def semantic(
     def record(edges: Any, truth: Any) -> tuple[np.ndarray, list[str], tuple[str, ...]]:
         planes = edges.classes if isinstance(edges, EdgeMap) else as_array(edges, "class edges")
         if planes is None or planes.ndim != 3 or (labels is not None and len(planes) != len(labels)):
-            raise InputError(
-                f"expected class edges of shape ({len(labels or ()) or 'K'}, H, W), got {getattr(planes, 'shape', None)}"
-            )
+            count = len(labels or ()) or "K"
+            raise InputError(f"expected class edges of shape ({count}, H, W), got {getattr(planes, 'shape', None)}")
         return *_counts(planes, truth, labels, rules, thresholds), getattr(edges, "class_names", ())
 
     items, records = score_items(record, maps, truths, item_ndim=3, names=names, progress=progress)

@@ -45,7 +45,7 @@ def _describe(value: Any) -> Any:
     if isinstance(value, tuple | list):
         return [_describe(entry) for entry in value]
     kind = type(value)
-    if kind.__module__.startswith("crispflow."):
+    if kind.__module__.startswith("crispflow.") and getattr(value, "cacheable", True):
         if hasattr(value, "identity"):
             return [kind.__qualname__, value.identity]
         if is_dataclass(value):

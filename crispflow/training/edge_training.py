@@ -1,100 +1,84 @@
-"""The training loop of an edge detector."""
+"""Training an edge detector: its crops, targets and validation."""
 
-import math
-from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from crispflow.backbones.devices import Placement
-from crispflow.backbones.pretrained import pretrained_tensors
-from crispflow.datasets.bsds500 import bsds
 from crispflow.edges.nets import build_network, weights_from_network
+from crispflow.edges.nets.base import EdgeNetwork
+from crispflow.edges.nets.ced import CRISP_OUTPUTS
+from crispflow.eval import boundaries
 from crispflow.io.weights import Weights
-from crispflow.training.checkpoints import Checkpoint
+from crispflow.ops.outlines import label_boundaries
+from crispflow.training.batches import Crop, batch, channels_first
+from crispflow.training.edge_data import Example
 from crispflow.training.edge_recipe import EdgeRecipe
-from crispflow.types import InputError, naming, require_same_size
+from crispflow.training.loop import Lesson, fit
+from crispflow.training.losses import with_teacher
+from crispflow.training.processes import Team
+from crispflow.training.recipes import Report, each_reported
+from crispflow.training.starts import initialise
+from crispflow.training.stores import stored_tokens
+from crispflow.types import InputError
 
-Example = tuple[np.ndarray, list[np.ndarray]]
+_VALIDATION_THRESHOLDS = 19
 
 
-def train_edges(
-    recipe: EdgeRecipe, folder: Path, placement: Placement, report: Callable[[int, int, str], None]
-) -> Weights:
-    """Train, going on from ``folder/checkpoint.pt`` if it is there.
-
-    ``report`` gets the steps done, the steps in all and a remark, after every step.
-    """
-    examples = _read_examples(recipe)
+def train_edges(recipe: EdgeRecipe, folder: Path, team: Team, report: Report) -> Weights:
+    """Train, going on from ``folder/checkpoint.pt`` if it is there."""
     torch.manual_seed(recipe.seed)
     network = build_network(**recipe.network.architecture)
-    network.to(placement.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    plan = recipe.optimiser
-    optimiser = torch.optim.AdamW(
-        [
-            {"params": [p for p in network.parameters() if p.ndim > 1], "weight_decay": plan.weight_decay},
-            {"params": [p for p in network.parameters() if p.ndim <= 1], "weight_decay": 0.0},
-        ],
-        fused=True,
-    )
-    scaler = torch.GradScaler(placement.device.type, enabled=placement.precision == "fp16")
-    parts = {"network": network, "optimiser": optimiser}
-    checkpoint = Checkpoint(folder / "checkpoint.pt", recipe.settings, parts)
-    losses = checkpoint.restore()
-    if not losses and recipe.network.pretrained != "none":
-        with naming(recipe.network.pretrained):
-            network.backbone.load_pretrained(pretrained_tensors(recipe.network.pretrained))
+    examples = list(recipe.data.examples())
+    held_out = list(recipe.validation.examples()) if recipe.validation else []
+    has_teacher = recipe.teacher.weights != "none"
+    if has_teacher and network.outputs != CRISP_OUTPUTS:
+        raise InputError("a teacher needs a network with location and confidence outputs: kind 'ced', crisp")
+    if not (has_teacher or all(example.truths for example in examples)):
+        raise InputError("data.images needs data.edges, data.labels or a teacher")
+    if not all(example.complete for example in held_out):
+        raise InputError("validation needs complete truth: bsds, or images with edges or labels")
 
-    for step in range(len(losses), plan.steps):
-        images, targets = (tensor.to(placement.device) for tensor in _batch(recipe, examples, step))
-        with placement.autocast():
-            logits = network.logits(images)
-        loss = recipe.loss(logits, targets)
-        losses.append(loss.item())
-        if not math.isfinite(losses[-1]):
-            raise InputError(
-                f"the loss became {losses[-1]} at step {step + 1}, and the last checkpoint is kept; "
-                "try a lower learning_rate"
-            )
-        for group in optimiser.param_groups:
-            group["lr"] = plan.rate(step)
-        optimiser.zero_grad()
-        scaler.scale(loss).backward()
-        scaler.unscale_(optimiser)
-        torch.nn.utils.clip_grad_norm_(network.parameters(), plan.clip)
-        scaler.step(optimiser)
-        scaler.update()
-        if len(losses) % recipe.checkpoint_every == 0 or len(losses) == plan.steps:
-            checkpoint.save(losses)
-        report(len(losses), plan.steps, f"loss {np.mean(losses[-50:]):.4f}")
+    cache, device, stride = recipe.cache or folder / "cache", team.placement.device, network.backbone.token_stride
+    images = [example.image for example in examples + held_out]
+    tokens, taught = [], []
+    if stride:
+        compute = partial(stored_tokens, cache, stride=stride, placement=team.placement)
+        tokens = each_reported(compute, images, report, "backbone features")
+    if has_teacher:
+        taught = each_reported(recipe.teacher.load(cache, team.placement), images[: len(examples)], report, "teacher")
 
-    card = {**asdict(recipe.card), "recipe": recipe.settings}
+    def crop(index: int, rng: np.random.Generator) -> Crop:
+        example = examples[index]
+        view = recipe.augmentation.view(example.image.shape, rng)
+        lines = np.array([view.lines(truth) for truth in example.truths], bool).reshape(-1, view.side, view.side)
+        targets = recipe.loss.targets(lines, example.complete)
+        if taught:
+            location, confidence = (view.corners(plane) for plane in taught[index])
+            # A magnified line is still one pixel wide, so its share spreads over more of them.
+            lesson = np.stack([location / view.zoom, confidence]).clip(0, 1)
+            targets = with_teacher(targets, lesson, recipe.teacher.share, example.complete)
+        pixels = recipe.augmentation.photograph(view.image(example.image), rng)
+        return pixels, targets, view.tokens(tokens[index], stride) if stride else None
+
+    def loss(positions: range) -> torch.Tensor:
+        pixels, targets, guides = batch(crop, len(examples), recipe.seed, positions, device)
+        return recipe.loss(network.logits(pixels, guides), targets, network.outputs)
+
+    validate = partial(_ods, held_out, tokens[len(examples) :], device) if held_out else None
+    start = partial(initialise, network, recipe.network.start, recipe.network.pretrained)
+    lesson = Lesson(network, start, loss, validate, recipe.settings)
+    scores = fit(lesson, recipe.optimiser, (recipe.checkpoint_every, recipe.validate_every), folder, team, report)
+    card = {**asdict(recipe.card), "recipe": recipe.settings, "validation_ods": scores}
     return weights_from_network(network, recipe.network.architecture, card)
 
 
-def _read_examples(recipe: EdgeRecipe) -> list[Example]:
-    examples = []
-    for split in recipe.data.splits:
-        for item in bsds(recipe.data.bsds, split):
-            image, segmentations = item.image(), item.segmentations()
-            with naming(item.truth_paths[0]):
-                for labels in segmentations:
-                    require_same_size("the truth", labels.shape, "its image", image.shape)
-            examples.append((image, [np.ascontiguousarray(labels, np.uint16) for labels in segmentations]))
-    return examples
-
-
-def _batch(recipe: EdgeRecipe, examples: list[Example], step: int) -> tuple[torch.Tensor, torch.Tensor]:
-    """Crops and targets, both ``(N, 3, S, S)``. They depend on the seed and the step alone."""
-    crops, targets = [], []
-    for position in range(step * recipe.optimiser.batch, (step + 1) * recipe.optimiser.batch):
-        epoch, index = divmod(position, len(examples))
-        order = np.random.default_rng([recipe.seed, 0, epoch]).permutation(len(examples))
-        rng = np.random.default_rng([recipe.seed, 1, position])
-        image, segmentations = examples[int(order[index])]
-        crop, lines = recipe.augmentation(image, segmentations, rng)
-        crops.append(crop)
-        targets.append(recipe.loss.targets(lines))
-    return torch.from_numpy(np.stack(crops)).permute(0, 3, 1, 2), torch.from_numpy(np.stack(targets))
+def _ods(examples: list[Example], tokens: list[np.ndarray], device: torch.device, network: EdgeNetwork) -> float:
+    maps = []
+    for index, example in enumerate(examples):
+        guide = channels_first([tokens[index]], device) if tokens else None
+        maps.append(network(channels_first([example.image], device) / 255, guide)[0, 0].cpu().numpy())
+    truths = [[truth if truth.dtype == bool else label_boundaries(truth) for truth in each.truths] for each in examples]
+    return boundaries(maps, truths, thresholds=_VALIDATION_THRESHOLDS).ods

@@ -1,5 +1,6 @@
 """Targets from several annotators' lines, and CED's loss on them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -7,7 +8,7 @@ import numpy as np
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from crispflow.edges.nets.ced import CONFIDENCE_RADIUS
+from crispflow.edges.nets.ced import CONFIDENCE_RADIUS, CRISP_OUTPUTS
 from crispflow.types.errors import require_positive
 
 IGNORED = -1.0
@@ -28,36 +29,59 @@ def balanced_cross_entropy(logits: torch.Tensor, labels: torch.Tensor) -> torch.
     return binary_cross_entropy_with_logits(logits, positive.float(), weight, reduction="sum") / counted
 
 
+def with_teacher(targets: np.ndarray, lesson: np.ndarray, share: float, complete: bool) -> np.ndarray:
+    """`EdgeLoss.targets` with a teacher's ``(2, H, W)`` location and confidence mixed in.
+
+    Outlines that are not complete truth are also placed loosely, so they only raise the confidence.
+    """
+    if complete:
+        return np.concatenate([targets[:1], targets[1:] + share * (lesson - targets[1:])])
+    raised = np.where(targets[2] > 0, np.sqrt(lesson[1]), lesson[1])
+    return np.stack([np.full_like(raised, IGNORED), lesson[0], raised])
+
+
 @dataclass(frozen=True)
 class EdgeLoss:
-    """The weighted sum of one cross-entropy for each of CED's outputs.
+    """The weighted sum of one cross-entropy for each of a network's outputs.
 
     Attributes:
         votes: annotators who must agree on a positive; fewer, but not none, leave the pixel ignored.
         balanced: weight of the class-balanced loss on those consensus labels.
         location: weight of the loss against the share of annotators whose line passes through the pixel.
         confidence: weight of the loss against the share of annotators with a line within 2 px.
+        summed: add over a crop's pixels and do not average, as the papers' learning rates presume.
     """
 
     votes: int = 2
     balanced: float = 5.0
     location: float = 4.0
     confidence: float = 1.0
+    summed: bool = False
 
     def __post_init__(self) -> None:
-        require_positive(self, "votes", "location", "confidence")
+        require_positive(self, "votes", "balanced", "location", "confidence")
 
-    def targets(self, lines: np.ndarray) -> np.ndarray:
-        """``(A, H, W)`` bool lines of A annotators to ``(3, H, W)`` float32 targets, one an output."""
-        votes = lines.sum(axis=0)
-        consensus = np.where(votes >= min(self.votes, len(lines)), 1.0, np.where(votes == 0, 0.0, IGNORED))
-        nearby = np.mean([cv2.dilate(line.astype(np.uint8), _DISC) for line in lines], axis=0)
-        return np.stack([consensus, votes / len(lines), nearby]).astype(np.float32)
+    def targets(self, lines: np.ndarray, complete: bool = True) -> np.ndarray:
+        """``(A, H, W)`` bool lines of A annotators to ``(3, H, W)`` float32: consensus, location, confidence.
 
-    def __call__(self, logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-        """The scalar loss of ``(N, 3, H, W)`` logits against targets of that shape."""
-        return (
-            self.balanced * balanced_cross_entropy(logits[:, 0], targets[:, 0])
-            + self.location * binary_cross_entropy_with_logits(logits[:, 1], targets[:, 1])
-            + self.confidence * binary_cross_entropy_with_logits(logits[:, 2], targets[:, 2])
-        )
+        If the lines are not ``complete``, all but the positives are `IGNORED`.
+        """
+        votes, count = lines.sum(axis=0, dtype=np.float32), max(len(lines), 1)
+        consensus = np.where(votes >= min(self.votes, count), 1.0, np.where(votes == 0, 0.0, IGNORED))
+        nearby = sum((cv2.dilate(line.astype(np.uint8), _DISC) for line in lines), np.zeros_like(votes))
+        targets = np.stack([consensus, votes / count, nearby / count]).astype(np.float32)
+        if not complete:
+            targets[targets == 0], targets[1] = IGNORED, IGNORED
+        return targets
+
+    def __call__(self, logits: torch.Tensor, targets: torch.Tensor, outputs: Sequence[str]) -> torch.Tensor:
+        """The scalar loss of ``(N, C, H, W)`` logits, whose channels learn the named ``outputs``."""
+        terms = []
+        for name, own in zip(outputs, logits.unbind(1), strict=True):
+            target = targets[:, CRISP_OUTPUTS.index(name)]
+            if name == "balanced":
+                term = balanced_cross_entropy(own, target)
+            else:
+                term = binary_cross_entropy_with_logits(own, target.clamp_min(0), (target != IGNORED).float())
+            terms.append(getattr(self, name) * term)
+        return torch.stack(terms).sum() * (logits[0, 0].numel() if self.summed else 1)

@@ -2,14 +2,23 @@
 
 import os
 import tomllib
+from collections.abc import Callable, Sequence
 from dataclasses import MISSING, dataclass, fields, is_dataclass
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_origin
+from types import UnionType
+from typing import Any, NewType, TypeVar, get_args, get_origin
 
+from crispflow.backbones.pretrained import WEIGHTS_SUFFIXES
 from crispflow.io.files import PathLike, reading
 from crispflow.types import InputError, choose
+from crispflow.types.errors import require_positive
 
+T = TypeVar("T")
 R = TypeVar("R")
+
+# A model's name, or the path of its file.
+Source = NewType("Source", str)
+Report = Callable[[int, int, str], None]
 
 
 @dataclass(frozen=True)
@@ -20,6 +29,51 @@ class Card:
     version: str = "1"
     data: str = ""
     terms: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """The keys of every recipe.
+
+    Attributes:
+        task: what is trained: ``edges``, ``semantic-edges`` or ``ranker``.
+        cache: a folder for features and a teacher's maps, which runs may share; by default inside the run's.
+    """
+
+    task: str = "edges"
+    card: Card = Card()
+    seed: int = 0
+    cache: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.seed < 0:
+            raise InputError(f"seed must not be negative, got {self.seed}")
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What shapes the weights. Paths keep only their last part, so that a run may move to another machine."""
+        return {key: value for key, value in _plain(self).items() if key not in ("card", "cache", "checkpoint_every")}
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkRecipe(Recipe):
+    """The further keys of a recipe for a network: the steps between checkpoints, and between validations."""
+
+    checkpoint_every: int = 100
+    validate_every: int = 500
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_positive(self, "checkpoint_every", "validate_every")
+
+
+def each_reported(function: Callable[[T], R], items: Sequence[T], report: Report, remark: str) -> list[R]:
+    """``[function(item) for item in items]``, with progress."""
+    results = []
+    for item in items:
+        results.append(function(item))
+        report(len(results), len(items), remark)
+    return results
 
 
 def read_table(path: PathLike) -> dict[str, Any]:
@@ -42,6 +96,11 @@ def from_table(kind: type[R], table: dict[str, Any], folder: Path, prefix: str =
 
 
 def _convert(kind: Any, value: Any, folder: Path, key: str) -> Any:
+    if isinstance(kind, UnionType):
+        kind = get_args(kind)[0]
+    if kind is Source:
+        name = _convert(str, value, folder, key)
+        return str(_convert(Path, name, folder, key)) if name.endswith(WEIGHTS_SUFFIXES) else name
     if isinstance(kind, type) and is_dataclass(kind) and isinstance(value, dict):
         return from_table(kind, value, folder, f"{key}.")
     if get_origin(kind) is tuple and isinstance(value, list):
@@ -57,3 +116,11 @@ def _convert(kind: Any, value: Any, folder: Path, key: str) -> Any:
         return kind(value)
     expected = "a table" if is_dataclass(kind) else "a list" if get_origin(kind) else kind.__name__
     raise InputError(f"expected {key} to be {expected}, got {value!r}")
+
+
+def _plain(value: Any) -> Any:
+    if is_dataclass(value):
+        return {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
+    if isinstance(value, Path) or (isinstance(value, str) and value.endswith(WEIGHTS_SUFFIXES)):
+        return Path(value).name
+    return [_plain(entry) for entry in value] if isinstance(value, tuple) else value

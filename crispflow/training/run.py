@@ -1,17 +1,28 @@
 """From a recipe file to a weights file."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from crispflow.backbones.devices import place
-from crispflow.backbones.pretrained import WEIGHTS_SUFFIXES
 from crispflow.io.files import PathLike
-from crispflow.io.weights import write_weights
+from crispflow.io.weights import Weights, write_weights
 from crispflow.training.edge_recipe import EdgeRecipe
 from crispflow.training.edge_training import train_edges
-from crispflow.training.recipes import from_table, read_table
-from crispflow.types import naming
+from crispflow.training.processes import Team, join
+from crispflow.training.recipes import Report, from_table, read_table
+from crispflow.types import choose, naming
+
+TASKS: dict[str, tuple[type, Callable[[Any, Path, Team, Report], Weights]]] = {
+    "edges": (EdgeRecipe, train_edges),
+}
+
+
+def read_recipe(path: PathLike) -> Any:
+    """The checked settings of a recipe file, of the type that its key ``task`` names."""
+    with naming(path):
+        table = read_table(path)
+        return from_table(choose(TASKS, str(table.get("task", "edges")), "task")[0], table, Path(path).parent)
 
 
 def train(
@@ -20,16 +31,16 @@ def train(
     *,
     device: str = "auto",
     precision: str = "auto",
-    report: Callable[[int, int, str], None] = lambda done, total, remark: None,
+    report: Report = lambda done, total, remark: None,
 ) -> Path:
-    """Run a recipe, and return the path of the weights: ``folder/RECIPE_STEM.safetensors``."""
-    path = Path(recipe_path)
-    placement = place(device, precision)
-    with naming(path):
-        recipe = from_table(EdgeRecipe, read_table(path), path.parent)
-    if recipe.network.pretrained.endswith(WEIGHTS_SUFFIXES):
-        local = str(path.parent / recipe.network.pretrained)
-        recipe = replace(recipe, network=replace(recipe.network, pretrained=local))
-    output = Path(folder) / f"{path.stem}.safetensors"
-    write_weights(output, train_edges(recipe, Path(folder), placement, report))
+    """Run a recipe, and return the path of the weights: ``folder/RECIPE_STEM.safetensors``.
+
+    ``report`` gets the steps done, the steps in all and a remark.
+    """
+    recipe = read_recipe(recipe_path)
+    output = Path(folder) / f"{Path(recipe_path).stem}.safetensors"
+    with join(place(device, precision)) as team:
+        weights = TASKS[recipe.task][1](recipe, Path(folder), team, report)
+        if team.rank == 0:
+            write_weights(output, weights)
     return output

@@ -1,6 +1,6 @@
 """Plots of scores. Each takes scores by title and returns a figure; none touches pyplot's global state."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -59,6 +59,18 @@ def plot_proposals(scores: Mapping[str, ProposalScore], figure_name: str = "ji")
     axes.set(xscale="log", ylim=(0, 1))
     axes.grid(color="0.9")
     _legend(axes, lines, "lower right")
+    return figure
+
+
+def plot_training(losses: Sequence[float], scores: Mapping[int, float]) -> Figure:
+    """A run's loss, as a mean over 50 steps, and its validation scores by step."""
+    figure, axes = _axes("step", "loss")
+    window = min(50, len(losses))
+    axes.plot(np.arange(window, len(losses) + 1), np.convolve(losses, np.ones(window) / window, "valid"))
+    if scores:
+        right = axes.twinx()
+        right.plot(list(scores), list(scores.values()), "o-", color="C1")
+        right.set_ylabel("validation score", color="C1")
     return figure
 
 

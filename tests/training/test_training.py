@@ -6,16 +6,19 @@ import torch
 
 import crispflow as cf
 from crispflow.io.weights import read_weights
+from crispflow.ops.outlines import label_boundaries
 from crispflow.training.augmentation import Augmentation
 from crispflow.training.losses import IGNORED, EdgeLoss, balanced_cross_entropy
 from crispflow.training.run import train
 
 RECIPE = """
 checkpoint_every = 2
+validate_every = 2
+validation = { bsds = "BSR", splits = ["val"] }
 data.bsds = "BSR"
 network = { widths = [8, 8, 8, 8, 8, 8], pretrained = "none" }
 augmentation.crop = 40
-optimiser = { steps = 5, batch = 2, warm_up = 1 }
+optimiser = { steps = 5, batch = 2, warm_up = 1, average = 0.5 }
 """
 
 
@@ -43,8 +46,13 @@ def test_augmented_lines_stay_on_the_step(rng):
     labels[:, 30:] = 1
     augment = Augmentation(crop=40, zoom=1, stretch=1, rotation=0, colour=0, noise=0)
     for _ in range(10):
-        crop, lines = augment(np.dstack([labels.astype(np.uint8) * 255] * 3), [labels], rng)
-        np.testing.assert_array_equal(lines[0, :, :-1], np.diff(crop[..., 0] > 0.5, axis=1))
+        view = augment.view(labels.shape, rng)
+        crop = augment.photograph(view.image(np.dstack([labels.astype(np.uint8) * 255] * 3)), rng)
+        step = np.diff(crop[..., 0] > 0.5, axis=1)
+        lines = label_boundaries(labels)
+        np.testing.assert_array_equal(view.lines(labels)[:, :-1], step)
+        np.testing.assert_array_equal(view.corners(lines)[:, :-1].argmax(axis=1), step.argmax(axis=1))
+        assert np.abs(view.lines(lines).argmax(axis=1) - step.argmax(axis=1)).max() <= 1
 
 
 def test_a_killed_run_resumes_to_the_same_weights(tmp_path, recipe, photo):

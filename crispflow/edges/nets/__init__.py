@@ -1,24 +1,31 @@
 """Edge networks, and how they are rebuilt from and turned into weights files."""
 
+import inspect
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from crispflow.backbones.compact import CompactEncoder
+from crispflow.backbones.catalogue import BACKBONES
+from crispflow.edges.nets.base import EdgeNetwork
 from crispflow.edges.nets.ced import CED
+from crispflow.edges.nets.hed import HED
+from crispflow.edges.nets.original_ced import OriginalCED
 from crispflow.io.weights import Weights
 from crispflow.types import InputError, choose
 
-BACKBONES = {"compact": CompactEncoder}
-NETWORKS = {"ced": CED}
+NETWORKS: dict[str, Callable[..., EdgeNetwork]] = {"ced": CED, "original-ced": OriginalCED, "hed": HED}
 
 
-def build_network(kind: str, backbone: str, widths: tuple[int, ...]) -> CED:
-    """An untrained network."""
-    return choose(NETWORKS, kind, "edge network")(choose(BACKBONES, backbone, "backbone")(), widths)
+def build_network(kind: str, backbone: str, **options: Any) -> EdgeNetwork:
+    """An untrained network. ``options`` are those of its class."""
+    network = choose(NETWORKS, kind, "edge network")
+    for name in options.keys() - inspect.signature(network).parameters:
+        raise InputError(f"a network of the kind {kind!r} has no option {name!r}")
+    return network(choose(BACKBONES, backbone, "backbone")(), **options)
 
 
-def network_from_weights(weights: Weights) -> CED:
+def network_from_weights(weights: Weights) -> EdgeNetwork:
     """The trained network in float32 and eval mode."""
     choose(NETWORKS, weights.architecture["kind"], "edge network")
     # Initialisation draws random numbers, which must not disturb the caller's seed.
@@ -31,7 +38,7 @@ def network_from_weights(weights: Weights) -> CED:
     return network.eval()
 
 
-def weights_from_network(network: CED, architecture: dict[str, Any], card: dict[str, Any]) -> Weights:
+def weights_from_network(network: EdgeNetwork, architecture: dict[str, Any], card: dict[str, Any]) -> Weights:
     """The network's tensors in fp16."""
     tensors = {
         name: (tensor.half() if tensor.is_floating_point() else tensor).cpu().contiguous().numpy()

@@ -1,13 +1,17 @@
 """CED: Wang, Zhao and Huang, "Deep Crisp Boundaries", CVPR 2017."""
 
+from collections.abc import Callable, Sequence
+from functools import reduce
+
 import torch
 from torch import nn
 from torch.nn import functional
 
 from crispflow.backbones.base import Backbone, conv_norm_relu
-from crispflow.types import InputError
+from crispflow.edges.nets.base import EdgeNetwork
+from crispflow.types import InputError, choose
 
-OUTPUTS = ("balanced", "location", "confidence")
+CRISP_OUTPUTS = ("balanced", "location", "confidence")
 # Annotators' lines within this many pixels of each other count as the same edge.
 CONFIDENCE_RADIUS = 2
 
@@ -24,12 +28,26 @@ class SubPixel(nn.Sequential):
         super().__init__(convolution, nn.PixelShuffle(2))
 
 
+Upsampler = Callable[[int, int], nn.Module]
+UPSAMPLERS: dict[str, Upsampler] = {
+    "sub-pixel": SubPixel,
+    "deconvolution": lambda inputs, outputs: nn.ConvTranspose2d(inputs, outputs, 4, stride=2, padding=1),
+}
+
+
+def require_doubling(backbone: Backbone, *, stages: int, first: int) -> None:
+    """Raise unless the backbone has so many stages, whose stride starts at ``first`` and doubles."""
+    expected = tuple(first * 2**stage for stage in range(stages))
+    if backbone.strides != expected:
+        raise InputError(f"this network needs stages at the strides {expected}; the backbone has {backbone.strides}")
+
+
 class Refinement(nn.Module):
     """One step of the backward path: join a skip to the features from above, and fuse them."""
 
-    def __init__(self, skip_channels: int, above_channels: int, width: int) -> None:
+    def __init__(self, skip_channels: int, above_channels: int, width: int, upsampler: Upsampler) -> None:
         super().__init__()
-        self.upsample = SubPixel(above_channels, width)
+        self.upsample = upsampler(above_channels, width)
         self.reduce = conv_norm_relu(skip_channels, width, 1)
         self.fuse = conv_norm_relu(2 * width, width, 3)
 
@@ -39,46 +57,59 @@ class Refinement(nn.Module):
         return self.fuse(torch.cat([self.reduce(skip), enlarged], dim=1))
 
 
-class CED(nn.Module):
+class CED(EdgeNetwork):
     """An encoder and a backward refinement path that returns to full size by sub-pixel convolutions.
 
     Departures from the paper: skips are reduced by 1x1 convolutions, the path has batch norm, and two
     outputs join the class-balanced one. Confidence says whether an edge is near, and location where.
 
     Args:
-        backbone: an encoder whose stride starts at 1 and doubles at every stage.
+        backbone: an encoder whose stride starts at 1 or 2 and doubles at every stage.
         widths: channels of the backward path at each of its stages, coarsest first.
+        upsampling: ``sub-pixel`` or ``deconvolution``.
+        crisp: if false, the class-balanced output is the only one, as in the paper.
     """
 
-    def __init__(self, backbone: Backbone, widths: tuple[int, ...]) -> None:
+    def __init__(
+        self, backbone: Backbone, widths: Sequence[int] = (), upsampling: str = "sub-pixel", crisp: bool = True
+    ) -> None:
         super().__init__()
+        widths = widths or (96, 64, 48, 32, 16, 16)[-len(backbone.channels) :]
         if len(widths) != len(backbone.channels) or min(widths) < 1:
             raise InputError(f"expected {len(backbone.channels)} positive widths, got {list(widths)}")
-        self.backbone = backbone
+        require_doubling(backbone, stages=len(widths), first=min(backbone.strides[0], 2))
+        upsampler = choose(UPSAMPLERS, upsampling, "upsampling")
+        self.backbone, self.crisp = backbone, crisp
+        self.outputs = CRISP_OUTPUTS if crisp else CRISP_OUTPUTS[:1]
         coarsest, *skips = reversed(backbone.channels)
         self.top = conv_norm_relu(coarsest, widths[0], 1)
-        self.path = nn.ModuleList(map(Refinement, skips, widths, widths[1:]))
-        self.head = nn.Conv2d(widths[-1], len(OUTPUTS), 3, padding=1)
-        assert self.head.bias is not None
-        nn.init.constant_(self.head.bias, -3.0)
+        self.path = nn.ModuleList(map(Refinement, skips, widths, widths[1:], [upsampler] * len(skips)))
+        sizes = widths[-1], len(self.outputs)
+        self.head = nn.Conv2d(*sizes, 3, padding=1) if backbone.strides[0] == 1 else upsampler(*sizes)
+        for name, parameter in self.head.named_parameters():
+            if crisp and name.endswith("bias"):
+                nn.init.constant_(parameter, -3.0)
 
-    def logits(self, images: torch.Tensor) -> torch.Tensor:
-        """``(N, 3, H, W)`` RGB in [0, 1] to ``(N, 3, H, W)`` float32 logits, in the order of `OUTPUTS`."""
-        stages = self.backbone(images)
+    def logits(self, images: torch.Tensor, tokens: torch.Tensor | None = None) -> torch.Tensor:
+        stages = self.backbone(images, tokens)
         features = self.top(stages.pop())
         for refinement in self.path:
             features = refinement(stages.pop(), features)
-        return self.head(features).float()
+        return self.head(features)[..., : images.shape[2], : images.shape[3]].contiguous().float()
 
-    def forward(self, images: torch.Tensor) -> torch.Tensor:
-        """``(N, 3, H, W)`` RGB in [0, 1] to the crisp map, ``(N, 1, H, W)`` float32 in [0, 1]."""
-        location, confidence = self.logits(images)[:, 1:].sigmoid().contiguous().split(1, dim=1)
-        return confidence * location / _local_maximum(location, CONFIDENCE_RADIUS).clamp_min(1e-12)
+    def presence(self, logits: torch.Tensor) -> torch.Tensor:
+        return logits[:, -1:].sigmoid()
+
+    def sharpen(self, presence: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
+        if not self.crisp:
+            return presence
+        location = logits[:, 1:2].sigmoid()
+        return presence * location / _local_maximum(location, CONFIDENCE_RADIUS).clamp_min(1e-12)
 
 
 def _local_maximum(maps: torch.Tensor, radius: int) -> torch.Tensor:
     # Shifted maxima vectorise along rows; max_pool2d on one channel does not, and is several times slower.
     height, width = maps.shape[2:]
     padded = functional.pad(maps, [radius] * 4)
-    rows = torch.stack([padded[:, :, i : i + height] for i in range(2 * radius + 1)]).amax(0)
-    return torch.stack([rows[..., i : i + width] for i in range(2 * radius + 1)]).amax(0)
+    rows = reduce(torch.maximum, (padded[:, :, i : i + height] for i in range(2 * radius + 1)))
+    return reduce(torch.maximum, (rows[..., i : i + width] for i in range(2 * radius + 1)))

@@ -42,7 +42,10 @@ def voronoi(points: np.ndarray, cost: np.ndarray, tolerance: float = 1.0) -> tup
     cells = np.zeros(distances.shape, np.int32)
     distances[rows + 1, columns + 1] = cost[rows, columns]
     np.maximum.at(cells, (rows + 1, columns + 1), np.arange(len(points), dtype=np.int32))
+    owners = cells[rows + 1, columns + 1]
     _fast_sweep(cost, distances, cells, tolerance)
+    # A point on a costly pixel may be reached from a cheap neighbour first, and would be left with no cell.
+    cells[rows + 1, columns + 1], distances[rows + 1, columns + 1] = owners, cost[rows, columns]
     return cells[1:-1, 1:-1].copy(), distances[1:-1, 1:-1].copy()
 
 

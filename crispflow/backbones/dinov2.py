@@ -1,0 +1,95 @@
+"""Frozen DINOv2 tokens (Oquab et al. 2024), fetched from the hub or read from a folder."""
+
+import os
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional
+
+from crispflow.backbones.base import ImageNetScaling
+from crispflow.backbones.devices import Placement
+from crispflow.types import InputError
+
+HUB_NAME = "facebook/dinov2-small"
+FOLDER_VARIABLE = "CRISPFLOW_DINOV2"
+LAYER_CHANNELS = 384
+LAYERS = (3, 6, 9, 12)
+TOKEN_CHANNELS = LAYER_CHANNELS * len(LAYERS)
+_PATCH = 14
+_ATTENTION_BLOCK = 512
+
+
+class Dinov2Tokens(nn.Module):
+    """``(N, 3, H, W)`` RGB in [0, 1] to ``(N, 1536, h, w)``: layers 3, 6, 9 and 12, each layer-normalised.
+
+    The image is resized so that a token covers about ``stride`` px, and the tokens span it exactly.
+    The weights come from the folder in ``$CRISPFLOW_DINOV2``, or else from the hub.
+    """
+
+    def __init__(self, placement: Placement, stride: float) -> None:
+        super().__init__()
+        self.placement, self.stride = placement, stride
+        self.scaling = ImageNetScaling().to(placement.device)
+        self.model = _load(os.environ.get(FOLDER_VARIABLE) or HUB_NAME, placement)
+
+    @torch.no_grad()
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        grid = [max(1, round(side / self.stride)) for side in images.shape[2:]]
+        resized = functional.interpolate(images, [_PATCH * side for side in grid], mode="bilinear", antialias=True)
+        with self.placement.autocast():
+            states = self.model(self.scaling(resized), output_hidden_states=True).hidden_states
+        # The first token speaks of the whole image. The last layer has a trained normalisation of its own.
+        layers = [functional.layer_norm(states[layer][:, 1:], [LAYER_CHANNELS]) for layer in LAYERS[:-1]]
+        layers.append(functional.layer_norm(self.model.layernorm(states[LAYERS[-1]][:, 1:]), [LAYER_CHANNELS]))
+        return torch.cat(layers, dim=2).unflatten(1, grid).permute(0, 3, 1, 2)
+
+    def of_image(self, image: np.ndarray) -> np.ndarray:
+        """``(H, W, 3)`` uint8 to ``(h, w, 1536)`` float16."""
+        pixels = torch.from_numpy(image).to(self.placement.device).permute(2, 0, 1)[None] / 255
+        return self(pixels)[0].permute(1, 2, 0).half().cpu().numpy()
+
+
+def _attend(_: nn.Module, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, *__: Any, **___: Any) -> Any:
+    """Attention on ``(N, heads, tokens, C)``, in the form that transformers asks for."""
+    if query.is_cuda or query.dtype != torch.bfloat16:
+        return functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).contiguous(), None
+    # On a CPU the fused kernel gains nothing from bf16. Plain products, in blocks that fit the cache, take half.
+    heads = [
+        torch.cat([(block @ keys.T).softmax(dim=1) @ values for block in queries.split(_ATTENTION_BLOCK)])
+        for queries, keys, values in zip(
+            *(part.flatten(0, 1).contiguous() for part in (query * query.shape[3] ** -0.5, key, value)), strict=True
+        )
+    ]
+    return torch.stack(heads).view(query.shape).transpose(1, 2).contiguous(), None
+
+
+@cache
+def _load(source: str, placement: Placement) -> Any:
+    try:
+        from transformers import AttentionInterface, Dinov2Model
+        from transformers.utils import logging
+    except ImportError as error:
+        raise InputError(f"this model builds on {HUB_NAME} and needs the hub extra: pip install '.[hub]'") from error
+    AttentionInterface.register("crispflow", _attend)
+    showed_bars = logging.is_progress_bar_enabled()
+    logging.disable_progress_bar()
+    try:
+        with torch.random.fork_rng(devices=[]):
+            model, found = Dinov2Model.from_pretrained(
+                source, use_safetensors=True, output_loading_info=True, attn_implementation="crispflow"
+            )
+    # The hub's client and the decoders raise unrelated types.
+    except Exception as error:
+        raise InputError(
+            f"cannot load {source}: fetch it with `hf download {HUB_NAME} --local-dir DIR` and set "
+            f"{FOLDER_VARIABLE}=DIR ({str(error).splitlines()[0]})"
+        ) from error
+    finally:
+        if showed_bars:
+            logging.enable_progress_bar()
+    if found["missing_keys"] or model.config.hidden_size != LAYER_CHANNELS:
+        raise InputError(f"{source}: expected the weights of {HUB_NAME}")
+    return model.requires_grad_(False).eval().to(placement.device)

@@ -1,0 +1,40 @@
+"""One network's answers at several scales and mirrored, averaged."""
+
+from collections.abc import Sequence
+
+import torch
+from torch.nn import functional
+
+from crispflow.edges.nets.base import EdgeNetwork
+
+
+def averaged(
+    network: EdgeNetwork, images: torch.Tensor, tokens: torch.Tensor | None, scales: Sequence[float], mirror: bool
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """The mean presence over all views, and the mean logits of the views at the images' own scale.
+
+    Other scales blur a line's position, so they only vote on whether it is there. Tokens are not computed
+    again, only mirrored: they span the image at any scale.
+    """
+    size = images.shape[2:]
+    presences, own = [], []
+    for flip in (False, True)[: 1 + mirror]:
+        seen = images.flip(3) if flip else images
+        guide = tokens.flip(3) if flip and tokens is not None else tokens
+        for scale in dict.fromkeys((1, *scales)):
+            shape = [max(1, round(side * scale)) for side in size]
+            scaled = seen if scale == 1 else functional.interpolate(seen, shape, mode="bicubic", antialias=True)
+            logits = network.logits(scaled.clamp(0, 1).contiguous(memory_format=torch.channels_last), guide)
+            if scale == 1:
+                own.append(_restore(logits, size, flip))
+            if scale in scales:
+                presences.append(_restore(network.presence(logits), size, flip))
+    return sum(presences[1:], presences[0]) / len(presences), sum(own[1:], own[0]) / len(own)
+
+
+def _restore(maps: torch.Tensor, size: Sequence[int], flip: bool) -> torch.Tensor:
+    """Back to the image's frame. With a first row and column added, corners run from border to border."""
+    corners = functional.pad(maps, [1, 0, 1, 0], mode="replicate")
+    if maps.shape[2:] != size:
+        corners = functional.interpolate(corners, [side + 1 for side in size], mode="bilinear", align_corners=True)
+    return (corners.flip(3) if flip else corners)[..., 1:, 1:]

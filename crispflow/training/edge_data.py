@@ -1,0 +1,86 @@
+"""The photographs that an edge detector learns from, and their truth."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from crispflow.datasets import BsdsItem, bsds, voc
+from crispflow.io.annotators import read_boundaries, read_segmentations
+from crispflow.io.files import list_files
+from crispflow.io.images import IMAGE_SUFFIXES
+from crispflow.io.pairing import FileIndex, item_name
+from crispflow.ops.outlines import nearest_known
+from crispflow.types import InputError, naming, require_same_size
+from crispflow.types.labels import VOID, number_labels
+
+TRUTH_SUFFIXES = (".png", ".bmp", ".tif", ".tiff", ".npy", ".mat")
+
+
+@dataclass(frozen=True)
+class Example:
+    """A photograph and its annotators' work: uint16 label images or bool lines.
+
+    If it is not ``complete``, the truth has some edges and says nothing of the others.
+    """
+
+    image: np.ndarray
+    truths: list[np.ndarray]
+    complete: bool = True
+
+
+@dataclass(frozen=True)
+class Data:
+    """Where examples come from; any combination.
+
+    Attributes:
+        bsds: a data set in the layout of BSDS500, and its ``splits``.
+        voc: PASCAL VOC. The outlines of the objects in its ``train`` split are extra positives.
+        images: a folder of photographs, paired by name with the files in ``edges`` (bright lines on black)
+            or in ``labels`` (a value a region). With neither, a teacher supplies the targets.
+    """
+
+    bsds: Path | None = None
+    splits: tuple[str, ...] = ("train",)
+    voc: Path | None = None
+    images: Path | None = None
+    edges: Path | None = None
+    labels: Path | None = None
+
+    def __post_init__(self) -> None:
+        if not ((self.bsds and self.splits) or self.voc or self.images):
+            raise InputError("expected data: the key bsds with some splits, voc, or images")
+        if (self.edges and self.labels) or ((self.edges or self.labels) and not self.images):
+            raise InputError("expected the key images with either edges or labels")
+
+    def examples(self) -> Iterator[Example]:
+        """Read everything, and check each truth's size."""
+        for item in [item for split in self.splits for item in bsds(self.bsds, split)] if self.bsds else []:
+            yield _example(item.image(), item.segmentations(), item.truth_paths[0])
+        for objects in voc(self.voc, "train") if self.voc else []:
+            annotation = objects.annotation()
+            regions = annotation.classes if annotation.instances is None else annotation.instances
+            yield _example(objects.image(), [regions[nearest_known(regions == VOID)]], objects.class_path, False)
+        for item in paired_files(self.images, self.edges or self.labels) if self.images else []:
+            read = read_boundaries if self.edges else read_segmentations
+            truths = [truth for path in item.truth_paths for truth in read(path)]
+            yield _example(item.image(), truths, (*item.truth_paths, item.name)[0], bool(truths))
+
+
+def paired_files(images: Path, truths: Path | None) -> list[BsdsItem]:
+    """Each photograph of a folder with the file of its name in another. One without a partner is an error."""
+    paths = list_files(images, IMAGE_SUFFIXES, recursive=True)
+    if not paths:
+        raise InputError(f"{images}: no images in this folder")
+    names = [item_name(path, images) for path in paths]
+    partners = FileIndex(truths, TRUTH_SUFFIXES).pair(names, allow_extra=True) if truths else []
+    return [BsdsItem(name, paths[index], tuple(partners[index : index + 1])) for index, name in enumerate(names)]
+
+
+def _example(image: np.ndarray, truths: list[np.ndarray], source: object, complete: bool = True) -> Example:
+    with naming(source):
+        for truth in truths:
+            require_same_size("the truth", truth.shape, "its image", image.shape)
+    planes = [truth if truth.dtype == bool else number_labels(truth)[1].astype(np.uint16) for truth in truths]
+    return Example(image, planes, complete)
