@@ -22,12 +22,13 @@ class Entry:
     licence: str
 
 
+_BSDS = "trained on BSDS500: non-commercial research and education"
+_BSDS_VOC = "trained on BSDS500 and VOC2007: non-commercial research and education"
+
 DETECTORS = {
-    "ced": Entry(
-        _WEIGHTS / "ced.safetensors",
-        "learned crisp boundaries (the default)",
-        "trained on BSDS500: non-commercial research and education",
-    ),
+    "ced": Entry(_WEIGHTS / "ced.safetensors", "learned crisp boundaries (the default)", _BSDS_VOC),
+    "ced-large": Entry(_WEIGHTS / "ced-large.safetensors", "the most accurate; needs the hub extra", _BSDS),
+    "hed": Entry(_WEIGHTS / "hed.safetensors", "the baseline, with thick lines", _BSDS),
     "sobel": Entry(Sobel(), "gradient magnitude", "MIT"),
     "canny": Entry(Canny(), "Canny's binary lines", "MIT"),
     "none": Entry(NoEdges(), "no edges, as a control", "MIT"),
@@ -72,8 +73,7 @@ def load_detector(
 
         path = source if weights is None else weights
         return LearnedDetector(path, device=device, precision=precision, scales=scales, mirror=mirror)
-    if tuple(scales) != (1,) or mirror:
-        raise InputError(f"scales and mirror are for learned detectors, not for {name!r}")
+    require_one_view(name, scales, mirror)
     if isinstance(source, Detector):
         if weights is not None:
             raise InputError(f"the detector {name!r} takes no weights, got {weights}")
@@ -81,3 +81,9 @@ def load_detector(
     if weights is None:
         raise InputError(f"the detector {name!r} needs your model file: pass it as weights=, or to --detector")
     return source(weights)
+
+
+def require_one_view(name: str, scales: Sequence[float], mirror: bool) -> None:
+    """Raise if several views are asked of a detector that is not one of our networks."""
+    if tuple(scales) != (1,) or mirror:
+        raise InputError(f"scales and mirror are for learned detectors, not for {name!r}")
