@@ -10,6 +10,7 @@ from crispflow.version import __version__
 
 if TYPE_CHECKING:
     from crispflow import datasets, eval, viz
+    from crispflow.edges.foreign import as_detector
     from crispflow.edges.registry import load_detector
     from crispflow.io.edge_maps import read_edges, write_edges
     from crispflow.io.flow import read_flow, write_flow
@@ -18,9 +19,13 @@ if TYPE_CHECKING:
     from crispflow.io.labels import read_labels, write_labels
     from crispflow.io.matches import read_matches, write_matches
     from crispflow.io.proposals import read_proposals, write_proposals
+    from crispflow.ops.points import edge_points
     from crispflow.ops.suppression import nms
     from crispflow.pipelines.flow.interpolation import interpolate
     from crispflow.pipelines.flow.pipeline import FlowPipeline
+    from crispflow.pipelines.hierarchy.builder import build_hierarchy
+    from crispflow.pipelines.proposals.pipeline import ProposalPipeline
+    from crispflow.pipelines.segmentation.pipeline import SegmentationPipeline
     from crispflow.types import Annotation, EdgeMap, Hierarchy, InputError, Matches, Proposals
 
 _SUBPACKAGES = ("datasets", "eval", "viz")
@@ -31,7 +36,12 @@ _HOMES = {
     "Hierarchy": "types",
     "InputError": "types",
     "Matches": "types",
+    "ProposalPipeline": "pipelines.proposals.pipeline",
     "Proposals": "types",
+    "SegmentationPipeline": "pipelines.segmentation.pipeline",
+    "as_detector": "edges.foreign",
+    "build_hierarchy": "pipelines.hierarchy.builder",
+    "edge_points": "ops.points",
     "interpolate": "pipelines.flow.interpolation",
     "load_detector": "edges.registry",
     "nms": "ops.suppression",
@@ -58,9 +68,14 @@ __all__ = [
     "Hierarchy",
     "InputError",
     "Matches",
+    "ProposalPipeline",
     "Proposals",
+    "SegmentationPipeline",
     "__version__",
+    "as_detector",
+    "build_hierarchy",
     "datasets",
+    "edge_points",
     "eval",
     "interpolate",
     "load_detector",

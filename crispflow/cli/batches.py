@@ -1,16 +1,18 @@
 """Commands that turn each of many images into a file."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import typer
 
 from crispflow.cli.messages import say
 from crispflow.cli.progress import progress
-from crispflow.io.files import list_files
-from crispflow.io.images import IMAGE_SUFFIXES
+from crispflow.io.files import list_files, require_suffix
+from crispflow.io.images import IMAGE_SUFFIXES, read_image
 from crispflow.io.pairing import item_name
 from crispflow.types import InputError, naming
 
@@ -22,6 +24,11 @@ class Job:
     name: str
     image: Path
     output: Path
+
+
+# Computes a job's result from its image, and returns what writes it.
+Work = Callable[[Job, np.ndarray], Callable[[], None]]
+_AHEAD = 2
 
 
 def plan_jobs(inputs: Sequence[Path], output: Path, suffix: str) -> list[Job]:
@@ -54,6 +61,16 @@ def plan_jobs(inputs: Sequence[Path], output: Path, suffix: str) -> list[Job]:
     return [Job(name, path, output / f"{name}{suffix}") for path, name in named.items()]
 
 
+def beside(jobs: Sequence[Job], output: Path | None, suffixes: Sequence[str], suffix: str) -> dict[str, Path]:
+    """A further file for each job's name, by the rule of `plan_jobs`; none without an ``output``."""
+    if output is None:
+        return {}
+    if len(jobs) == 1 and output.suffix and not output.is_dir():
+        require_suffix(output, suffixes, "a file")
+        return {jobs[0].name: output}
+    return {job.name: output / f"{job.name}{suffix}" for job in jobs}
+
+
 def _with_folder(path: Path, name: str) -> str:
     return f"{path.resolve().parents[name.count('/')].name}/{name}"
 
@@ -62,17 +79,33 @@ def _with_suffix(path: Path, name: str) -> str:
     return name + path.suffix
 
 
-def run_jobs(title: str, jobs: Sequence[Job], work: Callable[[Job], None]) -> None:
+def run_jobs(title: str, jobs: Sequence[Job], work: Work) -> None:
     """Do every job. Bad input is reported and skipped, and makes the exit status 2."""
     failed = False
-    with progress(title) as report:
-        for done, job in enumerate(jobs, 1):
+    with progress(title) as report, ThreadPoolExecutor(2 * _AHEAD) as threads:
+        for done, (job, outcome) in enumerate(zip(jobs, _overlapped(jobs, work, threads), strict=True), 1):
             try:
                 with naming(job.image):
-                    work(job)
+                    outcome.result()
             except InputError as error:
                 say("error", error)
                 failed = True
             report(done, len(jobs))
     if failed:
         raise typer.Exit(2)
+
+
+def _overlapped(jobs: Sequence[Job], work: Work, threads: Executor) -> Iterator[Future[None]]:
+    """Each job's writing, in order. Threads decode and write a few images while this one computes."""
+    reading = deque(threads.submit(read_image, job.image) for job in jobs[:_AHEAD])
+    writing: deque[Future[None]] = deque()
+    for index, job in enumerate(jobs):
+        reading.extend(threads.submit(read_image, later.image) for later in jobs[index + _AHEAD : index + _AHEAD + 1])
+        try:
+            writing.append(threads.submit(work(job, reading.popleft().result())))
+        except InputError as error:
+            writing.append(Future())
+            writing[-1].set_exception(error)
+        if len(writing) > _AHEAD:
+            yield writing.popleft()
+    yield from writing

@@ -26,6 +26,7 @@ def demo(
     if supply.detector is None:
         raise InputError(f"{detector}: the demo needs a detector, not a folder of maps")
     print("The first run compiles crispflow's kernels, which takes about a minute.", flush=True)
-    scores = {"detector": supply.identity, "flow": demo_jobs.flow(supply, output)}
+    jobs = (demo_jobs.flow, demo_jobs.proposals, demo_jobs.segmentation)
+    scores = {"detector": supply.identity} | {job.__name__: job(supply, output) for job in jobs}
     write_text(output / "scores.json", json.dumps(scores, indent=1))
     print(f"The pictures and scores.json are in {output}")

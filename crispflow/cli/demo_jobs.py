@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from skimage import data
 
@@ -12,7 +13,10 @@ from crispflow.cli.inputs import EdgeSupply
 from crispflow.io.edge_maps import write_edges
 from crispflow.io.flow import write_flow
 from crispflow.io.images import write_image
+from crispflow.io.proposals import write_proposals
 from crispflow.pipelines.flow import FlowPipeline
+from crispflow.pipelines.proposals import ProposalPipeline
+from crispflow.pipelines.segmentation import SegmentationPipeline
 
 
 def flow(supply: EdgeSupply, folder: Path) -> dict[str, Any]:
@@ -31,3 +35,29 @@ def flow(supply: EdgeSupply, folder: Path) -> dict[str, Any]:
     write_image(folder / "flow_error.png", viz.flow_error_picture(result.flow, truth))
     print(f"flow on the motorcycle pair: AEE {score.aee:.2f} px, Fl {100 * score.fl:.1f} %")
     return {"aee": score.aee, "fl": score.fl}
+
+
+def proposals(supply: EdgeSupply, folder: Path) -> dict[str, Any]:
+    """The best object masks in a photograph, which has no truth to score them by."""
+    image = data.astronaut()
+    found = ProposalPipeline(supply.detector)(image).proposals
+    write_proposals(folder / "proposals.npz", found, record={"detector": supply.identity})
+    write_image(folder / "proposals.png", viz.contact_sheet(image, found))
+    print(f"proposals on the astronaut: {len(found)} masks")
+    return {"count": len(found)}
+
+
+def segmentation(supply: EdgeSupply, folder: Path) -> dict[str, Any]:
+    """Regions, an object from a box, and that object's mask regained from a copy at a 24th of its size."""
+    image, segment = data.coffee(), SegmentationPipeline(supply.detector)
+    write_image(folder / "regions.png", viz.label_picture(image, segment(image, regions=12).labels))
+    cup = segment(image, box=(170, 15, 412, 310))
+    write_image(folder / "box.png", viz.label_picture(image, cup.labels, tinted=True))
+    coarse = cup.labels[12::24, 12::24]
+    blocky = cv2.resize(coarse, image.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+    refined = segment(image, coarse=coarse, edges=cup.edges).labels
+    pictures = [viz.label_picture(image, labels, tinted=True) for labels in (blocky, refined)]
+    write_image(folder / "refined.png", np.hstack(pictures))
+    before, after = (scores.masks(labels, cup.labels).jaccard for labels in (blocky, refined))
+    print(f"the cup's mask, shrunk and refined: Jaccard with itself {before:.3f} before, {after:.3f} after")
+    return {"coarse_jaccard": before, "refined_jaccard": after}

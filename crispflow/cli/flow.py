@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from crispflow.cli.options import Detector, Device, Edges, Precision
+from crispflow.cli.options import Detector, Device, Edges, EdgeScale, Precision
 
 
 def flow(
@@ -16,7 +16,7 @@ def flow(
     preset: Annotated[str, typer.Option(help="default or fast.")] = "default",
     matches: Annotated[Path | None, typer.Option(help="Your own matches: rows of x1 y1 x2 y2.")] = None,
     edges: Edges = None,
-    edge_scale: Annotated[float | None, typer.Option(help="Default: from the map's own mean.")] = None,
+    edge_scale: EdgeScale = None,
     picture: Annotated[Path | None, typer.Option(help="Also draw the flow in the colour wheel.")] = None,
     timings: Annotated[bool, typer.Option("--timings", help="Print each stage's seconds.")] = False,
     as_json: Annotated[

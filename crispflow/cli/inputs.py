@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from crispflow.edges.sources import open_source
-from crispflow.io.edge_maps import read_edges
+from crispflow.io.edge_maps import EDGE_SUFFIXES, read_edges
 from crispflow.io.images import read_image
 from crispflow.io.pairing import FileIndex
 from crispflow.types import EdgeDetector, EdgeMap, InputError, require_same_size
@@ -33,6 +34,17 @@ def read_frames(first: Path, second: Path) -> tuple[np.ndarray, np.ndarray]:
     return frames
 
 
+def partners(path: Path | None, names: Sequence[str], suffixes: Sequence[str]) -> dict[str, Path]:
+    """Each image's file by its name: from a folder, or the one file for the one image; none without a ``path``."""
+    if path is None:
+        return {}
+    if path.is_dir():
+        return dict(zip(names, FileIndex(path, suffixes).pair(names, allow_extra=True), strict=True))
+    if len(names) > 1:
+        raise InputError(f"{path}: one file cannot serve {len(names)} images; give a folder")
+    return {names[0]: path}
+
+
 class EdgeSupply:
     """Edges for a command's images: from ``--edges``, a folder of maps, or else a detector.
 
@@ -42,21 +54,13 @@ class EdgeSupply:
         identity: what saved results record about the edges' origin.
     """
 
-    def __init__(self, spec: str, names: Sequence[str], device: str, precision: str, edges: Path | None = None) -> None:
-        self.detector: EdgeDetector | None = None
-        self.files: dict[str, Path] = {}
-        self.identity = {"name": str(edges or spec)}
-        if edges and not edges.is_dir():
-            if len(names) > 1:
-                raise InputError(f"{edges}: one edge map cannot serve {len(names)} images; give a folder")
-            self.files = {names[0]: edges}
-            return
-        source = open_source(str(edges.resolve()) if edges else spec, device=device, precision=precision)
-        if isinstance(source, FileIndex):
-            self.files = dict(zip(names, source.pair(names, allow_extra=True), strict=True))
-        else:
-            self.detector = source
-            self.identity = getattr(source, "identity", self.identity)
+    def __init__(
+        self, spec: str, names: Sequence[str], device: str, precision: str, edges: Path | None = None, **options: Any
+    ) -> None:
+        source = edges or open_source(spec, device=device, precision=precision, **options)
+        self.detector: EdgeDetector | None = None if isinstance(source, Path) else source
+        self.files = partners(source if isinstance(source, Path) else None, names, EDGE_SUFFIXES)
+        self.identity = {"name": str(source)} if isinstance(source, Path) else source.identity
 
     def stored(self, name: str, image: np.ndarray) -> EdgeMap | None:
         """The image's map from its file, or None if the detector is to run."""

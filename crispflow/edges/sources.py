@@ -7,24 +7,21 @@ from typing import Any
 
 from crispflow.edges.detector import Detector
 from crispflow.edges.foreign import STRUCTURED_SUFFIXES, as_detector
-from crispflow.edges.registry import DETECTORS, load_detector
-from crispflow.io.edge_maps import EDGE_SUFFIXES
-from crispflow.io.pairing import FileIndex
+from crispflow.edges.registry import DETECTORS, load_detector, require_one_view
 from crispflow.types import InputError
 
 _LOADERS = {".safetensors": "ced", ".onnx": "onnx", **dict.fromkeys(STRUCTURED_SUFFIXES, "structured")}
 
 
-def open_source(spec: str, **options: Any) -> Detector | FileIndex:
-    """The detector that ``spec`` names, or the index of its folder of maps. Options are `load_detector`'s."""
+def open_source(spec: str, **options: Any) -> Detector | Path:
+    """The detector that ``spec`` names, or its folder of maps. Options are `load_detector`'s."""
     if spec not in DETECTORS:
         path = Path(spec)
-        if path.is_dir():
-            return FileIndex(spec, EDGE_SUFFIXES)
-        if path.is_file() or path.suffix.lower() in _LOADERS:
+        if path.is_file() or (path.suffix.lower() in _LOADERS and not path.is_dir()):
             return load_detector(_LOADERS.get(path.suffix.lower(), "ced"), weights=spec, **options)
-        if ":" in spec:
-            return _import_detector(spec)
+        if path.is_dir() or ":" in spec:
+            require_one_view(spec, options.get("scales", (1,)), options.get("mirror", False))
+            return path if path.is_dir() else _import_detector(spec)
     return load_detector(spec, **options)
 
 

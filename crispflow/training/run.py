@@ -10,11 +10,13 @@ from crispflow.io.weights import Weights, write_weights
 from crispflow.training.edge_recipe import EdgeRecipe
 from crispflow.training.edge_training import train_edges
 from crispflow.training.processes import Team, join
+from crispflow.training.ranker_training import RankerRecipe, train_ranker
 from crispflow.training.recipes import Report, from_table, read_table
 from crispflow.types import choose, naming
 
 TASKS: dict[str, tuple[type, Callable[[Any, Path, Team, Report], Weights]]] = {
     "edges": (EdgeRecipe, train_edges),
+    "ranker": (RankerRecipe, train_ranker),
 }
 
 

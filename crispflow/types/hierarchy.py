@@ -89,21 +89,46 @@ class Hierarchy:
 
     def groups(self, *, level: float | None = None, regions: int | None = None) -> np.ndarray:
         """``(S,)`` int32: each superpixel's label in that `cut`."""
+        return self._groups(self._merges_until(level, regions))[1]
+
+    def _merges_until(self, level: float | None, regions: int | None) -> int:
         if (level is None) == (regions is None):
             raise InputError("expected either a level or a number of regions")
         if regions is not None:
             if not (isinstance(regions, int | np.integer) and regions >= 1):
                 raise InputError(f"expected a whole number of regions, 1 or more, got {regions!r}")
-            done = max(self.leaves - int(regions), 0)
-        elif level is not None and 0 <= level <= 1:
-            done = int(np.searchsorted(self.heights, np.float32(level), side="right"))
-        else:
+            return max(self.leaves - int(regions), 0)
+        if level is None or not 0 <= level <= 1:
             raise InputError(f"expected a level in [0, 1], got {level}")
+        return int(np.searchsorted(self.heights, np.float32(level), side="right"))
+
+    def coarsened(self, regions: int) -> "Hierarchy":
+        """The top of the tree, whose superpixels are the `cut` into so many ``regions``.
+
+        They are numbered so that every region of the tree is a run of consecutive labels.
+        """
+        done = self._merges_until(None, regions)
+        kept, groups = self._groups(done)
+        nodes = np.append(kept, np.arange(self.leaves + done, 2 * self.leaves - 1))
+        merges, numbers = np.searchsorted(nodes, self.merges[done:]), np.arange(len(nodes), dtype=np.int32)
+        children, waiting, leaves = merges.tolist(), [len(nodes) - 1], []
+        while waiting:
+            node = waiting.pop()
+            if node < len(kept):
+                leaves.append(node)
+            else:
+                waiting += children[node - len(kept)]
+        numbers[leaves] = np.arange(len(kept))
+        return Hierarchy(numbers[groups][self.superpixels], numbers[merges], self.heights[done:])
+
+    def _groups(self, done: int) -> tuple[np.ndarray, np.ndarray]:
+        """The nodes that are left after so many merges, ascending, and each superpixel's index among them."""
         roots = np.arange(self.leaves + done)
         roots[self.merges[:done]] = np.arange(self.leaves, len(roots))[:, None]
         while not np.array_equal(roots, above := roots[roots]):
             roots = above
-        return np.unique(roots[: self.leaves], return_inverse=True)[1].astype(np.int32)
+        nodes, groups = np.unique(roots[: self.leaves], return_inverse=True)
+        return nodes, groups.astype(np.int32)
 
     def merge_heights(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """float32: the height at which each of two arrays of superpixels joins the other; 0 where equal."""

@@ -5,8 +5,9 @@ from typing import Any
 
 from crispflow.viz.edge_pictures import boundary_picture
 from crispflow.viz.flow_pictures import flow_colours, flow_error_picture
+from crispflow.viz.region_pictures import contact_sheet, label_picture
 
-__all__ = ["boundary_picture", "flow_colours", "flow_error_picture"]
+__all__ = ["boundary_picture", "contact_sheet", "flow_colours", "flow_error_picture", "label_picture"]
 
 
 def __getattr__(name: str) -> Any:

@@ -14,6 +14,8 @@ from crispflow.types import InputError, choose
 CRISP_OUTPUTS = ("balanced", "location", "confidence")
 # Annotators' lines within this many pixels of each other count as the same edge.
 CONFIDENCE_RADIUS = 2
+# Chosen on BSDS val: more raises the score with no NMS, and slowly lowers the one with it.
+_SHARPNESS = 1.25
 
 
 class SubPixel(nn.Sequential):
@@ -104,7 +106,8 @@ class CED(EdgeNetwork):
         if not self.crisp:
             return presence
         location = logits[:, 1:2].sigmoid()
-        return presence * location / _local_maximum(location, CONFIDENCE_RADIUS).clamp_min(1e-12)
+        # A wider window than 3x3 would also suppress the second of two close lines.
+        return presence * (location / _local_maximum(location, 1).clamp_min(1e-12)) ** _SHARPNESS
 
 
 def _local_maximum(maps: torch.Tensor, radius: int) -> torch.Tensor:

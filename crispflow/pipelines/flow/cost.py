@@ -2,9 +2,9 @@
 
 import math
 
-import cv2
 import numpy as np
 
+from crispflow.ops.filters import corners_to_pixels
 from crispflow.types import EdgeMap, InputError
 
 _FLAT_COST = 0.002
@@ -19,11 +19,7 @@ def automatic_edge_scale(edges: EdgeMap) -> float:
 
 
 def edge_cost(edges: EdgeMap, scale: float) -> np.ndarray:
-    """``(H, W)`` float32: ``scale`` times the edges, plus a small cost for plain distance.
-
-    Edges lie on pixel corners, so each pixel takes the mean of its four.
-    """
+    """``(H, W)`` float32: ``scale`` times the edges, plus a small cost for plain distance."""
     if not (math.isfinite(scale) and scale >= 0):
         raise InputError(f"expected an edge scale of 0 or more, got {scale}")
-    centred = cv2.blur(edges.strength, (2, 2), anchor=(1, 1), borderType=cv2.BORDER_REPLICATE)
-    return centred * np.float32(scale) + np.float32(_FLAT_COST)
+    return corners_to_pixels(edges.strength) * np.float32(scale) + np.float32(_FLAT_COST)

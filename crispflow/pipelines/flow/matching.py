@@ -47,7 +47,7 @@ class PatchMatcher:
     radius: int = 8
     passes: int = 6
     tolerance: float = 1.5
-    island: int = 10
+    island: int = 5
 
     def __post_init__(self) -> None:
         require_positive(self, "step", "cell", "coarse_step", "coarse_cell", "noise", "coarsest", "radius", "passes")

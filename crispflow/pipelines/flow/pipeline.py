@@ -34,7 +34,7 @@ Refiner = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "fast": {
-        "match": PatchMatcher(step=6, coarse_step=3, passes=4, island=5),
+        "match": PatchMatcher(step=6, coarse_step=3, passes=4),
         "prune": MatchPruner(neighbours=12),
         "interpolate": GeodesicInterpolator(neighbours=40),
         "refine": VariationalRefiner(iterations=3, sweeps=15),

@@ -7,6 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from crispflow.ops.filters import blur
 from crispflow.pipelines.flow.geodesics import CellGraph, as_cost, pixels_of
 from crispflow.pipelines.flow.interpolation import weighted_mean
 from crispflow.types import Matches, as_image, require_same_size
@@ -54,13 +55,9 @@ def saliency(image: np.ndarray) -> np.ndarray:
     trust = np.exp(-1.5 * ((lightness / 100) ** 2 - 0.6) ** 2)
     tensor = np.zeros((3, *lightness.shape), np.float32)
     for channel in (lightness, *(colour * trust for colour in colours)):
-        smooth = _blur(channel, 0.8)
+        smooth = blur(channel, 0.8)
         dx, dy = (cv2.Sobel(smooth, -1, x, 1 - x, ksize=1, scale=0.5, borderType=cv2.BORDER_REPLICATE) for x in (1, 0))
         for entry, (left, right) in zip(tensor, ((dx, dx), (dx, dy), (dy, dy)), strict=True):
             cv2.accumulateProduct(left, right, entry)
-    xx, xy, yy = (_blur(entry, 1.0) for entry in tensor)
+    xx, xy, yy = (blur(entry, 1.0) for entry in tensor)
     return np.sqrt(np.maximum((xx + yy) / 2 - cv2.magnitude((xx - yy) / 2, xy), 0))
-
-
-def _blur(values: np.ndarray, sigma: float) -> np.ndarray:
-    return cv2.GaussianBlur(values, (0, 0), sigma, borderType=cv2.BORDER_REPLICATE)

@@ -1,0 +1,60 @@
+"""``crispflow propose``."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from crispflow.cli.options import Detector, Device, Edges, EdgeScale, Images, Output, Picture, Precision
+
+
+def propose(
+    images: Images,
+    output: Output,
+    detector: Detector = "ced",
+    preset: Annotated[str, typer.Option(help="mcg, scg (one scale), or accurate (needs the hub extra).")] = "mcg",
+    count: Annotated[int, typer.Option("--count", "-n", help="The most proposals an image.")] = 3000,
+    file_format: Annotated[
+        str, typer.Option("--format", help="In an output folder: npz, json (COCO), mat (MCG) or csv (boxes).")
+    ] = "npz",
+    picture: Picture = None,
+    ranker: Annotated[str | None, typer.Option(help="Your own weights from `crispflow train`.")] = None,
+    edges: Edges = None,
+    edge_scale: EdgeScale = None,
+    device: Device = "auto",
+    precision: Precision = "auto",
+) -> None:
+    """Propose object masks, best first. The picture is a contact sheet of the best."""
+    from dataclasses import replace
+
+    from crispflow.cli.batches import Job, beside, plan_jobs, run_jobs
+    from crispflow.cli.inputs import EdgeSupply, protect_inputs
+    from crispflow.io.files import require_suffix
+    from crispflow.io.images import IMAGE_SUFFIXES, write_image
+    from crispflow.io.proposals import WRITABLE_PROPOSAL_SUFFIXES, write_proposals
+    from crispflow.pipelines.proposals import Dinov2Embedder, Diversifier, LearnedRanker, ProposalPipeline, TupleGrouper
+    from crispflow.viz.region_pictures import contact_sheet
+
+    jobs = plan_jobs(images, output, f".{file_format}")
+    require_suffix(jobs[0].output, WRITABLE_PROPOSAL_SUFFIXES, "a proposals file")
+    pictures = beside(jobs, picture, IMAGE_SUFFIXES, ".png")
+    pipeline = ProposalPipeline.from_preset(preset, None, edge_scale=edge_scale, diversify=Diversifier(count))
+    rank, embed = LearnedRanker(ranker or preset), pipeline.embed and Dinov2Embedder(device, precision)
+    supply = EdgeSupply(detector, [job.name for job in jobs], device, precision, edges)
+    pipeline = replace(pipeline, detector=supply.detector, embed=embed, group=TupleGrouper(rank.weights), rank=rank)
+    record = {"detector": supply.identity, "preset": preset, "ranker": rank.identity, "edge_scale": edge_scale}
+    protect_inputs(
+        [*(job.image for job in jobs), *supply.files.values()], [*(job.output for job in jobs), *pictures.values()]
+    )
+
+    def work(job: Job, image: Any) -> Callable[[], None]:
+        found = pipeline(image, edges=supply.stored(job.name, image)).proposals
+
+        def write() -> None:
+            write_proposals(job.output, found, image_id=job.image.stem, record=record)
+            if pictures:
+                write_image(pictures[job.name], contact_sheet(image, found))
+
+        return write
+
+    run_jobs("proposals", jobs, work)

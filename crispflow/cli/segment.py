@@ -1,0 +1,85 @@
+"""``crispflow segment``."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from crispflow.cli.options import Detector, Device, Edges, EdgeScale, Images, Output, Picture, Precision, numbers
+
+if TYPE_CHECKING:
+    import numpy as np
+
+
+def segment(
+    images: Images,
+    output: Output,
+    detector: Detector = "ced",
+    regions: Annotated[int | None, typer.Option(help="So many regions.")] = None,
+    level: Annotated[float | None, typer.Option(help="The regions between contours above this strength.")] = None,
+    coarse: Annotated[
+        Path | None, typer.Option(help="Labels, or (K, h, w) scores as .npy, to refine; or a folder of them.")
+    ] = None,
+    click: Annotated[list[str] | None, typer.Option(help="X,Y on an object, or X,Y,0 beside it. Repeatable.")] = None,
+    scribbles: Annotated[Path | None, typer.Option(help="Labels: 1 on the object, 2 on the background.")] = None,
+    box: Annotated[str | None, typer.Option(help="X0,Y0,X1,Y1 round an object.")] = None,
+    preset: Annotated[str, typer.Option(help="default, fast (one scale) or voting (refine by regions).")] = "default",
+    file_format: Annotated[
+        str, typer.Option("--format", help="In an output folder: png or npy; the whole hierarchy as mat (ucm2) or npz.")
+    ] = "png",
+    picture: Picture = None,
+    edges: Edges = None,
+    edge_scale: EdgeScale = None,
+    device: Device = "auto",
+    precision: Precision = "auto",
+) -> None:
+    """Cut images into regions, refine a coarse segmentation, or cut out an object."""
+    from crispflow.cli.batches import Job, beside, plan_jobs, run_jobs
+    from crispflow.cli.inputs import EdgeSupply, partners, protect_inputs
+    from crispflow.io.files import require_suffix
+    from crispflow.io.hierarchies import WRITABLE_HIERARCHY_SUFFIXES, write_hierarchy
+    from crispflow.io.images import IMAGE_SUFFIXES, write_image
+    from crispflow.io.labels import LABEL_SUFFIXES, VOC_PALETTE, WRITABLE_LABEL_SUFFIXES, read_instances, write_labels
+    from crispflow.pipelines.segmentation import SegmentationPipeline
+    from crispflow.viz.region_pictures import label_picture
+
+    jobs = plan_jobs(images, output, f".{file_format}")
+    names, is_hinted = [job.name for job in jobs], any((coarse, click, scribbles, box))
+    suffixes = WRITABLE_LABEL_SUFFIXES + (() if is_hinted else WRITABLE_HIERARCHY_SUFFIXES)
+    suffix = require_suffix(jobs[0].output, suffixes, "a segmentation")
+    pictures = beside(jobs, picture, IMAGE_SUFFIXES, ".png")
+    clicks, corners = [numbers(each, "--click") for each in click] if click else None, box and numbers(box, "--box")
+    coarse_files, scribble_files = (partners(path, names, LABEL_SUFFIXES) for path in (coarse, scribbles))
+    supply = EdgeSupply(detector, names, device, precision, edges)
+    pipeline = SegmentationPipeline.from_preset(preset, supply.detector, edge_scale=edge_scale)
+    record = {"detector": supply.identity, "preset": preset, "edge_scale": edge_scale}
+    read = [path for files in (supply.files, coarse_files, scribble_files) for path in files.values()]
+    protect_inputs([*(job.image for job in jobs), *read], [*(job.output for job in jobs), *pictures.values()])
+
+    def work(job: Job, image: Any) -> Callable[[], None]:
+        rough, palette = _read_coarse(coarse_files[job.name]) if coarse else (None, VOC_PALETTE)
+        drawn = read_instances(scribble_files[job.name]) if scribbles else None
+        hints = {"coarse": rough, "clicks": clicks, "scribbles": drawn, "box": corners}
+        result = pipeline(image, edges=supply.stored(job.name, image), regions=regions, level=level, **hints)
+
+        def write() -> None:
+            if suffix in WRITABLE_HIERARCHY_SUFFIXES and result.hierarchy:
+                write_hierarchy(job.output, result.hierarchy, record=record)
+            else:
+                write_labels(job.output, result.labels, palette, record=record)
+            if pictures:
+                write_image(pictures[job.name], label_picture(image, result.labels, tinted=result.hierarchy is None))
+
+        return write
+
+    run_jobs("segments", jobs, work)
+
+
+def _read_coarse(path: Path) -> "tuple[np.ndarray, np.ndarray | None]":
+    from crispflow.io.files import reading
+    from crispflow.io.labels import VOC_PALETTE, load_labels
+
+    with reading(path, "a coarse segmentation") as file:
+        values, palette = load_labels(file)
+    return values, palette if values.ndim == 2 else VOC_PALETTE

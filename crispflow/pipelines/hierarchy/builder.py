@@ -1,0 +1,76 @@
+"""Hierarchies from edge maps, aligned over scales as in MCG (Arbeláez et al., CVPR 2014)."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from crispflow.ops.kernels import parallel_map
+from crispflow.pipelines.hierarchy.graph import RegionGraph
+from crispflow.pipelines.hierarchy.merging import merge_regions
+from crispflow.pipelines.hierarchy.spectral import SpectralGlobaliser
+from crispflow.pipelines.hierarchy.watershed import oriented_watershed
+from crispflow.pipelines.tone import Tone
+from crispflow.types import EdgesLike, Hierarchy, InputError, as_edges
+from crispflow.types.errors import require_positive
+
+Builder = Callable[[Sequence[np.ndarray]], Sequence[Hierarchy]]
+
+
+@dataclass(frozen=True)
+class HierarchyBuilder:
+    """Turns one image's maps into trees over one set of superpixels.
+
+    Departures from MCG: every scale is aligned straight to the superpixels of the maps' mean, by one
+    majority vote that serves all levels; small regions merge early; and heights pass through no logistic.
+
+    Attributes:
+        superpixels: the most leaves; the weakest merges of the watershed's basins are made for good.
+        small: the share of the image below which a region's borders count for less.
+        globalise: ``(graph, strengths) -> strengths``, or None to go by local contours alone.
+    """
+
+    superpixels: int = 4096
+    small: float = 0.01
+    globalise: Callable[[RegionGraph, np.ndarray], np.ndarray] | None = SpectralGlobaliser()
+
+    def __post_init__(self) -> None:
+        require_positive(self, "superpixels")
+        if not 0 <= self.small <= 1:
+            raise InputError(f"small must lie in [0, 1], got {self.small}")
+
+    def __call__(self, maps: Sequence[EdgesLike]) -> tuple[Hierarchy, ...]:
+        """One tree for one map. For several of one size, their combination and then a tree for each."""
+        planes = [as_edges(each, np.shape(maps[0])).strength for each in maps]
+        if len(planes) == 1:
+            return (self._of_map(planes[0]).coarsened(self.superpixels),)
+        mean, *trees = parallel_map(self._of_map, [np.mean(planes, axis=0), *planes])
+        mean = mean.coarsened(self.superpixels)
+        graph = RegionGraph.of(mean.superpixels)
+        aligned = parallel_map(lambda tree: _projected(tree, graph), trees)
+        combined = np.mean([mean.merge_heights(*graph.pairs.T), *aligned], axis=0)
+        return tuple(merge_regions(graph, strengths, 0) for strengths in (combined, *aligned))
+
+    def _of_map(self, strength: np.ndarray) -> Hierarchy:
+        graph, strengths = oriented_watershed(strength)
+        return merge_regions(graph, self.globalise(graph, strengths) if self.globalise else strengths, self.small)
+
+
+def _projected(tree: Hierarchy, graph: RegionGraph) -> np.ndarray:
+    """``(E,)``: the height in ``tree`` of each arc, whose ends stand for the leaves that they overlap most."""
+    pixels = (graph.superpixels.ravel(), tree.superpixels.ravel())
+    leaves = csr_array((np.ones(graph.superpixels.size, np.int32), pixels)).argmax(axis=1)
+    return tree.merge_heights(*leaves[graph.pairs.T])
+
+
+def in_own_units(hierarchy: Hierarchy, tone: Tone) -> Hierarchy:
+    """Heights back on the detector's scale, where a level means the same from image to image."""
+    return replace(hierarchy, heights=np.maximum.accumulate(tone.undo(hierarchy.heights)))
+
+
+def build_hierarchy(edges: EdgesLike, builder: Builder = HierarchyBuilder()) -> Hierarchy:
+    """Nested regions from any edge map. Rescaling the map monotonically rescales the heights, and little else."""
+    edge_map = as_edges(edges)
+    tone = Tone.of(edge_map)
+    return in_own_units(builder([tone(edge_map.strength)])[0], tone)

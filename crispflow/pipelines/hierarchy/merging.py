@@ -1,0 +1,77 @@
+"""Greedy merging of regions by the mean strength of their border, which gives an ultrametric contour map."""
+
+import numpy as np
+
+from crispflow.ops.heap import heap_pop, heap_push
+from crispflow.ops.kernels import inline_kernel, kernel
+from crispflow.pipelines.hierarchy.graph import RegionGraph
+from crispflow.types import Hierarchy
+
+
+def merge_regions(graph: RegionGraph, strengths: np.ndarray, small: float) -> Hierarchy:
+    """Merge the pair with the weakest border until one region is left. ``strengths`` are ``(E,)`` in [0, 1].
+
+    A border's mean is multiplied by the root of ``a / (a + small)``, where ``a`` is the smaller region's
+    share of the image, so that specks go early. With ``small = 0`` this is average linkage.
+    """
+    lengths, shares = graph.lengths.astype(np.float64), graph.areas / graph.superpixels.size
+    merges, costs = _merge(graph.pairs.astype(np.int64), strengths * lengths, lengths, shares, float(small))
+    return Hierarchy(graph.superpixels, merges, np.maximum.accumulate(costs).clip(0, 1))
+
+
+@inline_kernel
+def _cost(total: float, length: float, first_area: float, second_area: float, small: float) -> float:
+    area = min(first_area, second_area)
+    return total / length * np.sqrt(area / (area + small))
+
+
+@kernel
+def _merge(
+    ends: np.ndarray, totals: np.ndarray, lengths: np.ndarray, areas: np.ndarray, small: float
+) -> tuple[np.ndarray, np.ndarray]:
+    count = len(areas)
+    # Each region chains its arcs' ends; end ``2 * arc + side`` is at the region ``ends[arc, side]``.
+    head, following, degrees = np.full(count, -1), np.empty(ends.size, np.int64), np.zeros(count, np.int64)
+    keys, queued, size = np.empty(ends.size + 1), np.empty(ends.size + 1, np.int64), 0
+    arc_between = {-1: -1}
+    for arc in range(len(ends)):
+        a, b = ends[arc, 0], ends[arc, 1]
+        arc_between[a * count + b] = arc
+        following[2 * arc], following[2 * arc + 1], head[a], head[b] = head[a], head[b], 2 * arc, 2 * arc + 1
+        degrees[a], degrees[b] = degrees[a] + 1, degrees[b] + 1
+        size = heap_push(keys, queued, size, _cost(totals[arc], lengths[arc], areas[a], areas[b], small), arc)
+
+    merges, costs, nodes = np.empty((count - 1, 2), np.int32), np.empty(count - 1), np.arange(count)
+    done = 0
+    while done < count - 1:
+        key, arc = keys[0], queued[0]
+        size = heap_pop(keys, queued, size)
+        if lengths[arc] == 0:
+            continue
+        kept, gone = ends[arc, 0], ends[arc, 1]
+        cost = _cost(totals[arc], lengths[arc], areas[kept], areas[gone], small)
+        # Growth only raises costs, so they are brought up to date when they come to the top.
+        if cost > key:
+            size = heap_push(keys, queued, size, cost, arc)
+            continue
+        if degrees[kept] < degrees[gone]:
+            kept, gone = gone, kept
+        merges[done, 0], merges[done, 1], costs[done] = nodes[kept], nodes[gone], cost
+        nodes[kept], areas[kept], lengths[arc] = count + done, areas[kept] + areas[gone], 0
+        done += 1
+        waiting = head[gone]
+        while waiting >= 0:
+            end, waiting = waiting, following[waiting]
+            arc, side = end >> 1, end & 1
+            if lengths[arc] == 0:
+                continue
+            other = ends[arc, 1 - side]
+            twin = arc_between.setdefault(min(kept, other) * count + max(kept, other), arc)
+            if twin == arc:
+                ends[arc, side], following[end], head[kept] = kept, head[kept], end
+                degrees[kept] += 1
+            else:
+                totals[twin], lengths[twin], lengths[arc] = totals[twin] + totals[arc], lengths[twin] + lengths[arc], 0
+                cost = _cost(totals[twin], lengths[twin], areas[kept], areas[other], small)
+                size = heap_push(keys, queued, size, cost, twin)
+    return merges, costs

@@ -1,0 +1,110 @@
+"""The final order: maximum marginal relevance (Carbonell and Goldstein 1998), as MCG uses it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from crispflow.ops.heap import heap_pop, heap_push
+from crispflow.ops.kernels import inline_kernel, kernel
+from crispflow.pipelines.proposals.bitsets import area_table, as_proposals, sets_of, shared_area, word_area
+from crispflow.types import InputError, Proposals
+from crispflow.types.errors import require_positive
+
+
+@dataclass(frozen=True)
+class Diversifier:
+    """Repeatedly takes the candidate that promises most beyond those already taken.
+
+    Its value is its score times ``(1 - u) ** price``, where ``u`` is its largest IoU with them. Departures from
+    MCG: overlap multiplies the score and is not subtracted, and a proposal keeps its value as its score, so
+    that scores fall and sorting by them is harmless.
+
+    Attributes:
+        count: the most proposals.
+        price: 0 keeps the ranker's order, and more favours variety.
+        duplicate: a candidate that overlaps a taken one this much is dropped.
+    """
+
+    count: int = 3000
+    price: float = 2.5
+    duplicate: float = 0.95
+
+    def __post_init__(self) -> None:
+        require_positive(self, "count", "duplicate")
+        if not 0 <= self.price < np.inf:
+            raise InputError(f"price must be 0 or more, got {self.price}")
+
+    def __call__(self, candidates: Proposals) -> Proposals:
+        """The chosen candidates, best first."""
+        if (candidates.scores < 0).any():
+            raise InputError("expected the ranker's scores to be 0 or more")
+        sets = sets_of(candidates)
+        rows, scores = self.choose(sets, candidates.scores, np.bincount(candidates.superpixels.ravel()))
+        return as_proposals(candidates.superpixels, sets[rows], scores)
+
+    def choose(self, sets: np.ndarray, scores: np.ndarray, areas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The chosen rows of bit sets and their new scores, given the superpixels' ``areas``."""
+        settings = (min(int(self.count), len(sets)), float(self.price), float(self.duplicate))
+        return _choose(sets, scores.astype(np.float64), area_table(areas), *settings)
+
+
+@kernel
+def _choose(
+    sets: np.ndarray, scores: np.ndarray, table: np.ndarray, count: int, price: float, most: float
+) -> tuple[np.ndarray, np.ndarray]:
+    words = sets.shape[1]
+    keys, queued, size = np.empty(len(sets) + 1), np.empty(len(sets) + 1, np.int64), 0
+    parts, areas = np.empty(sets.shape, np.int32), np.zeros(len(sets), np.int32)
+    for row in range(len(sets)):
+        for word in range(words):
+            parts[row, word] = word_area(table, word, sets[row, word])
+            areas[row] += parts[row, word]
+        if areas[row]:
+            size = heap_push(keys, queued, size, -scores[row], row)
+    rows, values, taken = np.empty(count, np.int64), np.empty(count), 0
+    taken_parts, taken_areas = np.empty((words, count), np.int32), np.empty(count, np.int32)
+    # A value can only fall, so a candidate is compared with the newly taken only when it comes to the top.
+    overlaps, compared, bounds = np.zeros(len(sets)), np.zeros(len(sets), np.int64), np.empty(count, np.float32)
+    while size and taken < count:
+        row = queued[0]
+        size = heap_pop(keys, queued, size)
+        overlap, start = overlaps[row], compared[row]
+        _iou_bounds(parts, areas, row, taken_parts, taken_areas, start, taken, bounds)
+        for other in range(start, taken):
+            if bounds[other] > overlap:
+                shared = shared_area(table, sets, row, sets, rows[other])
+                overlap = max(overlap, shared / (areas[row] + taken_areas[other] - shared))
+        overlaps[row], compared[row], value = overlap, taken, scores[row] * (1 - overlap) ** price
+        if overlap >= most:
+            continue
+        if size and -value > keys[0]:
+            size = heap_push(keys, queued, size, -value, row)
+        else:
+            rows[taken], values[taken], taken_areas[taken], taken_parts[:, taken] = row, value, areas[row], parts[row]
+            taken += 1
+    return rows[:taken], values[:taken]
+
+
+@inline_kernel
+def _iou_bounds(
+    parts: np.ndarray,
+    areas: np.ndarray,
+    row: int,
+    other_parts: np.ndarray,
+    other_areas: np.ndarray,
+    start: int,
+    stop: int,
+    bounds: np.ndarray,
+) -> None:
+    """Within each word two sets share at most the smaller area. A word's superpixels lie together, so that is tight."""
+    span = range(np.uint64(start), np.uint64(stop))
+    for other in span:
+        bounds[other] = 0
+    for word in range(parts.shape[1]):
+        own = np.float32(parts[row, word])
+        if own:
+            for other in span:
+                bounds[other] += min(own, np.float32(other_parts[word, other]))
+    area = np.float32(areas[row])
+    for other in span:
+        bounds[other] /= area + np.float32(other_areas[other]) - bounds[other]

@@ -1,0 +1,77 @@
+"""New candidates from good ones: holes filled, a neighbouring region added, or a part removed."""
+
+import numpy as np
+
+from crispflow.ops.kernels import kernel
+from crispflow.pipelines.proposals.bitsets import ONE, area_table, lowest_bit, meet, pack, set_areas, shared_area
+from crispflow.pipelines.proposals.scene import Scene
+
+# Smaller changes give near-duplicates.
+_LEAST_CHANGE = 0.04
+
+
+def filled(scene: Scene, sets: np.ndarray) -> np.ndarray:
+    """Each set with all that cannot be reached from the frame."""
+    on_frame = np.zeros((1, len(scene.neighbours)), bool)
+    for side in (scene.superpixels[[0, -1]], scene.superpixels[:, [0, -1]]):
+        on_frame[0, side] = True
+    result = ~_reached(sets, pack(on_frame)[0], scene.neighbours) & pack(np.ones_like(on_frame))
+    # A set that takes in the whole frame surrounds everything, and has no holes to speak of.
+    return np.where((pack(on_frame) & ~sets).any(axis=1, keepdims=True), result, sets)
+
+
+def edited(scene: Scene, sets: np.ndarray, each: int) -> np.ndarray:
+    """Up to ``each`` edits of every set for each tree, by its coarsest regions that are no larger than the set."""
+    table = area_table(scene.graph.areas)
+    areas = set_areas(table, sets)
+    return np.vstack([_edits(sets, areas, *tree, set_areas(table, tree[0]), table, each) for tree in scene.regions])
+
+
+@kernel
+def _reached(walls: np.ndarray, starts: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    reached, done = starts & ~walls, np.zeros_like(walls)
+    for row in range(len(walls)):
+        word = 0
+        while word < walls.shape[1]:
+            waiting = reached[row, word] & ~done[row, word]
+            if not waiting:
+                word += 1
+                continue
+            done[row, word] |= waiting
+            while waiting:
+                member = 64 * word + lowest_bit(waiting)
+                waiting &= waiting - ONE
+                for other in range(walls.shape[1]):
+                    reached[row, other] |= neighbours[member, other] & ~walls[row, other]
+            word = 0
+    return reached
+
+
+@kernel
+def _edits(
+    sets: np.ndarray,
+    areas: np.ndarray,
+    regions: np.ndarray,
+    touched: np.ndarray,
+    region_areas: np.ndarray,
+    table: np.ndarray,
+    each: int,
+) -> np.ndarray:
+    results, count = np.empty((len(sets) * each, sets.shape[1]), np.uint64), 0
+    outside = ~sets
+    for row in range(len(sets)):
+        least, stop = _LEAST_CHANGE * areas[row], count + each
+        for region in range(len(regions)):
+            size = region_areas[region]
+            if not (least <= size <= areas[row] and meet(sets, row, touched, region)):
+                continue
+            shared = shared_area(table, sets, row, regions, region)
+            if size - shared >= least and count < stop:
+                results[count] = sets[row] | regions[region]
+                count += 1
+            if least <= shared <= areas[row] / 2 and count < stop and meet(outside, row, touched, region):
+                results[count] = sets[row] & ~regions[region]
+                count += 1
+            if count == stop:
+                break
+    return results[:count]

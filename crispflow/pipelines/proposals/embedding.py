@@ -1,0 +1,67 @@
+"""DINOv2's view of each superpixel, and trees that group by it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from crispflow.pipelines.hierarchy.graph import RegionGraph
+from crispflow.pipelines.hierarchy.merging import merge_regions
+from crispflow.types import Hierarchy
+
+_STRIDE = 10
+# Attention takes time with the square of this, so large images get coarser tokens.
+_MOST_TOKENS = 2500
+_COMPONENTS = 24
+
+
+@dataclass(frozen=True)
+class Dinov2Embedder:
+    """The last layer of ``facebook/dinov2-small``, averaged over each superpixel. It needs the hub extra."""
+
+    device: str = "auto"
+    precision: str = "auto"
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What decides the output."""
+        from crispflow.backbones.devices import place
+
+        placement = place(self.device, self.precision)
+        return {"device": placement.device.type, "precision": placement.precision}
+
+    def __call__(self, image: np.ndarray, superpixels: np.ndarray) -> np.ndarray:
+        """``(S, 24)`` float32: unit tokens on this image's own principal axes."""
+        from crispflow.backbones.devices import place
+        from crispflow.backbones.dinov2 import LAYER_CHANNELS, Dinov2Tokens
+
+        stride = max(_STRIDE, (superpixels.size / _MOST_TOKENS) ** 0.5)
+        grid = Dinov2Tokens(place(self.device, self.precision), stride).of_image(image)[..., -LAYER_CHANNELS:]
+        tokens = grid.reshape(-1, LAYER_CHANNELS).astype(np.float32) / LAYER_CHANNELS**0.5
+        tokens -= tokens.mean(axis=0)
+        tokens = tokens @ np.linalg.eigh(tokens.T @ tokens)[1][:, -_COMPONENTS:]
+        y, x = np.indices(superpixels.shape, sparse=True)
+        cell = (y * len(grid) // y.size * grid.shape[1] + x * grid.shape[1] // x.size).ravel()
+        shape = (superpixels.max() + 1, len(tokens))
+        overlaps = csr_array((np.ones(cell.size, np.float32), (superpixels.ravel(), cell)), shape)
+        return overlaps @ tokens / overlaps.sum(axis=1)[:, None]
+
+
+def embedding_trees(tree: Hierarchy, embedding: np.ndarray) -> tuple[Hierarchy, ...]:
+    """Two more trees over a tree's superpixels: Ward's clustering of ``(S, D)`` values, and its blend with the tree."""
+    import higra
+
+    if tree.leaves == 1:
+        return tree, tree
+    graph = RegionGraph.of(tree.superpixels)
+    adjacency = higra.UndirectedGraph(tree.leaves)
+    adjacency.add_edges(*graph.pairs.T)
+    # The root of the area keeps small objects from being swallowed before large ones are whole.
+    masses = np.sqrt(graph.areas / graph.superpixels.size / tree.leaves)
+    ward, costs = higra.binary_partition_tree_ward_linkage(adjacency, embedding.astype(np.float64), masses, "none")
+    merges = np.argsort(ward.parents()[:-1], kind="stable").reshape(-1, 2)
+    costs = np.sqrt(np.maximum.accumulate(costs[tree.leaves :]).clip(0))
+    clustered = Hierarchy(tree.superpixels, merges, costs / (costs + 0.05))
+    blend = np.sqrt(clustered.merge_heights(*graph.pairs.T) * tree.merge_heights(*graph.pairs.T))
+    return clustered, merge_regions(graph, blend, 0)

@@ -1,0 +1,97 @@
+"""The proposal pipeline and its presets."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from crispflow.io.files import PathLike
+from crispflow.pipelines.hierarchy.builder import Builder, HierarchyBuilder, in_own_units
+from crispflow.pipelines.proposals.diversity import Diversifier
+from crispflow.pipelines.proposals.embedding import Dinov2Embedder, embedding_trees
+from crispflow.pipelines.proposals.ranking import LearnedRanker
+from crispflow.pipelines.proposals.scene import Scene
+from crispflow.pipelines.proposals.tuples import TupleGrouper
+from crispflow.pipelines.runner import StageRunner
+from crispflow.pipelines.scales import edges_at_scales
+from crispflow.pipelines.tone import Tone
+from crispflow.types import EdgeDetector, EdgeMap, EdgesLike, Hierarchy, Proposals, as_image, choose
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "mcg": {},
+    "scg": {"scales": (1,), "group": TupleGrouper("scg"), "rank": LearnedRanker("scg")},
+    "accurate": {"embed": Dinov2Embedder(), "group": TupleGrouper("accurate"), "rank": LearnedRanker("accurate")},
+}
+
+
+@dataclass(frozen=True, eq=False)
+class ProposalResult:
+    """Proposals and what led to them.
+
+    Attributes:
+        proposals: best first, with falling scores.
+        edges: at scale 1.
+        hierarchy: the combination of all scales, with heights on the detector's own scale.
+        candidates: all that were ranked, with the ranker's scores, in no order.
+        timings: each stage's seconds.
+    """
+
+    proposals: Proposals
+    edges: EdgeMap
+    hierarchy: Hierarchy
+    candidates: Proposals
+    timings: dict[str, float]
+
+
+@dataclass(frozen=True)
+class ProposalPipeline:
+    """An image to ranked object masks (Pont-Tuset et al., "Multiscale Combinatorial Grouping", TPAMI 2017).
+
+    Attributes:
+        detector: any ``image -> edges``; None if every call passes ``edges=``.
+        edge_scale: multiplies the edges; by default each map's values are replaced by their ranks.
+        scales: the sizes of the image that the detector sees.
+        build: ``maps -> hierarchies`` over one set of superpixels.
+        embed: None, or ``(image, superpixels) -> (S, D)`` features, which add two trees and reach the ranker.
+        group: ``Scene -> Proposals``.
+        rank: ``(Scene, Proposals) -> Proposals`` with scores.
+        diversify: ``Proposals -> Proposals`` in their final order.
+        cache: a folder in which the library's own stages keep their results.
+    """
+
+    detector: EdgeDetector | None
+    _: KW_ONLY
+    edge_scale: float | None = None
+    scales: tuple[float, ...] = (0.5, 1, 2)
+    build: Builder = HierarchyBuilder(superpixels=640, small=0.02)
+    embed: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+    group: Callable[[Scene], Proposals] = TupleGrouper()
+    rank: Callable[[Scene, Proposals], Proposals] = LearnedRanker()
+    diversify: Callable[[Proposals], Proposals] = Diversifier()
+    cache: PathLike | None = None
+
+    @classmethod
+    def from_preset(cls, name: str, detector: EdgeDetector | None, **changes: Any) -> "ProposalPipeline":
+        """The preset ``mcg`` (the default), ``scg`` or ``accurate``, with any field replaced by keyword."""
+        return cls(detector, **{**choose(PRESETS, name, "proposal preset"), **changes})
+
+    def __call__(self, image: Any, *, edges: EdgesLike | None = None) -> ProposalResult:
+        """Propose objects. ``edges`` skips the detector, and is resized for the other scales."""
+        run, image = StageRunner(self.cache), as_image(image)
+        maps = edges_at_scales(run, self.detector, image, self.scales, edges)
+        scene = self.scene(run, image, maps)
+        candidates = run("rank", self.rank, scene, run("group", self.group, scene))
+        proposals = run("diversify", self.diversify, candidates)
+        hierarchy = in_own_units(scene.trees[0], Tone.of(maps[0], self.edge_scale))
+        return ProposalResult(proposals, maps[0], hierarchy, candidates, run.timings)
+
+    def scene(self, run: StageRunner, image: np.ndarray, maps: list[EdgeMap]) -> Scene:
+        """The stages between the edges and grouping."""
+        strengths = [Tone.of(edges, self.edge_scale)(edges.strength) for edges in maps]
+        trees = tuple(run("hierarchy", self.build, strengths))
+        if self.embed is None:
+            return Scene(image, strengths[0], trees)
+        embedding = Scene(image, strengths[0], trees, run("embed", self.embed, image, trees[0].superpixels)).embedding
+        assert embedding is not None
+        return Scene(image, strengths[0], trees + run("embed", embedding_trees, trees[0], embedding), embedding)

@@ -1,0 +1,93 @@
+"""Scoring candidates by a learned estimate of their best overlap, and searching on from the best."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from crispflow.io.files import PathLike
+from crispflow.io.weights import Weights
+from crispflow.ops.kernels import parallel_map
+from crispflow.pipelines.proposals.bitsets import as_proposals, first_occurrences, sets_of
+from crispflow.pipelines.proposals.diversity import Diversifier
+from crispflow.pipelines.proposals.edits import edited, filled
+from crispflow.pipelines.proposals.features import Features
+from crispflow.pipelines.proposals.models import read_model
+from crispflow.pipelines.proposals.scene import Scene
+from crispflow.types import InputError, Proposals
+
+_BLOCK = 1024
+# A search finds the ranker's mistakes along with better masks, so each round's finds are trusted less.
+_DOUBT = 0.3
+
+
+@dataclass(frozen=True)
+class LearnedRanker:
+    """Predicts the seventh power of each candidate's best IoU with an object: roughly, the chance that it is one.
+
+    Departures from MCG: a small network on many more features takes the forest's place, and it guides a
+    search, in which the best candidates gain or lose a region or have their holes filled.
+
+    Attributes:
+        weights: a preset's name, or a file from ``crispflow train``.
+        rounds: of the search; 0 only scores the given candidates.
+        starts: how many diverse candidates a round edits.
+        edits: how many edits each gets, over all trees.
+    """
+
+    weights: PathLike = "mcg"
+    rounds: int = 1
+    starts: int = 200
+    edits: int = 12
+
+    def __post_init__(self) -> None:
+        if self.rounds < 0 or self.starts < 1 or self.edits < 1:
+            raise InputError(f"expected rounds from 0, and starts and edits from 1, got {self}")
+
+    @cached_property
+    def model(self) -> Weights:
+        """The weights and their card."""
+        return read_model(self.weights)
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What decides the output."""
+        named = {key: self.model.card[key] for key in ("name", "version")}
+        return {**named, "checksum": self.model.checksum, "search": [self.rounds, self.starts, self.edits]}
+
+    def __call__(self, scene: Scene, candidates: Proposals) -> Proposals:
+        """The distinct candidates and those that the search adds, with scores in (0, 1), in no order."""
+        if not np.array_equal(candidates.superpixels, scene.superpixels):
+            raise InputError("expected candidates made of the scene's own superpixels")
+        if self.model.architecture["embedding"] != (scene.embedding is not None):
+            kind = "with" if self.model.architecture["embedding"] else "without"
+            raise InputError(f"the ranker {self.weights} was trained {kind} the stage 'embed'")
+        features, tensors = Features(scene), self.model.tensors
+        sets, scores = self.search(scene, sets_of(candidates), lambda block: predict(tensors, features(block)))
+        return as_proposals(scene.superpixels, sets, scores)
+
+    def search(
+        self, scene: Scene, sets: np.ndarray, score: Callable[[np.ndarray], np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The bit sets that the search meets and their scores, under any ``score`` of bit sets."""
+        scores = np.empty(0, np.float32)
+        for turn in range(self.rounds + 1):
+            if turn:
+                best = sets[Diversifier(self.starts).choose(sets, scores, scene.graph.areas)[0]]
+                sets = np.vstack([sets, filled(scene, best), edited(scene, best, -(-self.edits // len(scene.trees)))])
+            sets = sets[first_occurrences(sets)]
+            blocks = (sets[start : start + _BLOCK] for start in range(len(scores), len(sets), _BLOCK))
+            scores = np.concatenate([scores, *(_DOUBT**turn * part for part in parallel_map(score, blocks))])
+        return sets, scores
+
+
+def predict(tensors: Mapping[str, np.ndarray], features: np.ndarray) -> np.ndarray:
+    """``(N,)`` float32 from ``(N, F)``: standardised, then two hidden layers with ReLU, then a sigmoid."""
+    values = ((features - tensors["mean"]) / tensors["spread"]).clip(-5, 5)
+    for layer in range(3):
+        values = np.maximum(values, 0) if layer else values
+        values = values @ tensors[f"weight{layer}"].astype(np.float32).T + tensors[f"bias{layer}"]
+    return expit(values[:, 0])

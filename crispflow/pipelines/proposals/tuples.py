@@ -1,0 +1,82 @@
+"""MCG's candidates: single regions of a tree, and pairs, triples and quadruples of adjacent ones."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from crispflow.io.files import PathLike
+from crispflow.ops.kernels import kernel, parallel_map
+from crispflow.pipelines.proposals.bitsets import as_proposals, fingerprint, first_occurrences, meet
+from crispflow.pipelines.proposals.models import read_model
+from crispflow.pipelines.proposals.scene import Scene
+from crispflow.types import Proposals
+
+
+@dataclass(frozen=True)
+class TupleGrouper:
+    """Takes the start of each tree's four lists. ``weights``, a preset's name or a ranker's file, say how much."""
+
+    weights: PathLike = "mcg"
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        """``(trees, 4)``. Trees beyond those that it was learned for get the last row."""
+        return read_model(self.weights).tensors["lengths"]
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What decides the output."""
+        return {"lengths": self.lengths.tolist()}
+
+    def __call__(self, scene: Scene) -> Proposals:
+        """Distinct candidates, with scores of zero."""
+        return as_proposals(scene.superpixels, distinct_tuples(scene, self.lengths))
+
+
+def tuple_lists(scene: Scene, lengths: np.ndarray) -> list[np.ndarray]:
+    """The sets of every tree's singles, pairs, triples and quadruples, coarsest first, up to ``lengths``."""
+
+    def of_tree(index: int) -> list[np.ndarray]:
+        singles, *others = lengths[min(index, len(lengths) - 1)]
+        regions, touched = scene.regions[index]
+        sets, counts = _tuples(regions, touched, np.array(others, np.int64))
+        return [regions[:singles], *(rows[:count] for rows, count in zip(sets, counts, strict=True))]
+
+    return [rows for lists in parallel_map(of_tree, range(len(scene.regions))) for rows in lists]
+
+
+def distinct_tuples(scene: Scene, lengths: np.ndarray) -> np.ndarray:
+    """All `tuple_lists` in one, each set once."""
+    sets = np.vstack(tuple_lists(scene, lengths))
+    return sets[first_occurrences(sets)]
+
+
+@kernel
+def _tuples(regions: np.ndarray, touched: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As each region appears, it is grown by one earlier region after another."""
+    # A shorter list is also filled while a longer one needs it to grow from.
+    room = max(wanted.max(), 1)
+    sets, counts = np.empty((len(wanted), room, regions.shape[1]), np.uint64), np.zeros(len(wanted), np.int64)
+    seen = {np.uint64(0)}
+    for region in regions:
+        seen.add(fingerprint(region))
+    for latest in range(len(regions)):
+        smaller = regions[latest : latest + 1]
+        for size in range(len(wanted)):
+            if (counts[size:] >= wanted[size:]).all():
+                break
+            grown, start = sets[size], counts[size]
+            for row in range(len(smaller)):
+                for other in range(latest):
+                    if counts[size] < room and meet(smaller, row, touched, other):
+                        if meet(smaller, row, regions, other):
+                            continue
+                        for word in range(regions.shape[1]):
+                            grown[counts[size], word] = smaller[row, word] | regions[other, word]
+                        known = len(seen)
+                        seen.add(fingerprint(grown[counts[size]]))
+                        counts[size] += len(seen) - known
+            smaller = grown[start : counts[size]]
+    return sets, np.minimum(counts, wanted)

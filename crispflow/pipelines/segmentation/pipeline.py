@@ -1,0 +1,130 @@
+"""The segmentation pipeline and its presets."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from crispflow.io.files import PathLike
+from crispflow.pipelines.hierarchy.builder import Builder, HierarchyBuilder, in_own_units
+from crispflow.pipelines.proposals import ProposalPipeline
+from crispflow.pipelines.runner import StageRunner
+from crispflow.pipelines.scales import edges_at_scales
+from crispflow.pipelines.segmentation.coarse import Coarse
+from crispflow.pipelines.segmentation.hints import Hints
+from crispflow.pipelines.segmentation.picking import ObjectPicker
+from crispflow.pipelines.segmentation.refinement import EdgePropagator, RegionVoter, Smoother
+from crispflow.pipelines.tone import Tone
+from crispflow.types import EdgeDetector, EdgeMap, EdgesLike, Hierarchy, InputError, Proposals, as_image, choose
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "fast": {"scales": (1,)},
+    "voting": {"refine": RegionVoter()},
+}
+# On the common scale, so that it suits any detector.
+_DEFAULT_LEVEL = 0.4
+
+
+@dataclass(frozen=True, eq=False)
+class SegmentationResult:
+    """Labels and what led to them.
+
+    Attributes:
+        labels: ``(H, W)`` integers: regions from 0, the coarse result's labels or channels, or 1 on the object.
+        edges: at scale 1.
+        hierarchy: with no hint, the tree that was cut, with heights on the detector's own scale; else None.
+        timings: each stage's seconds.
+    """
+
+    labels: np.ndarray
+    edges: EdgeMap
+    hierarchy: Hierarchy | None
+    timings: dict[str, float]
+
+
+@dataclass(frozen=True)
+class SegmentationPipeline:
+    """An image, and perhaps a hint, to labels that follow its edges.
+
+    Attributes:
+        detector: any ``image -> edges``; None if every call passes ``edges=``.
+        edge_scale: multiplies the edges; by default each map's values are replaced by their ranks.
+        scales: the sizes of the image that the detector sees for regions. Hints need only its own.
+        build: ``maps -> hierarchies``, of which the first is cut.
+        refine: ``(image, strength) -> a filter`` of ``(k, H, W)`` class scores.
+        propose: supplies the candidates for clicks, scribbles and boxes, from this pipeline's edges.
+        pick: ``(candidates, strength, Hints) -> mask``.
+        cache: a folder in which the library's own stages keep their results.
+    """
+
+    detector: EdgeDetector | None
+    _: KW_ONLY
+    edge_scale: float | None = None
+    scales: tuple[float, ...] = (0.5, 1, 2)
+    build: Builder = HierarchyBuilder()
+    refine: Callable[[np.ndarray, np.ndarray], Smoother] = EdgePropagator()
+    propose: ProposalPipeline = ProposalPipeline.from_preset("scg", None, diversify=lambda candidates: candidates)
+    pick: Callable[[Proposals, np.ndarray, Hints], np.ndarray] = ObjectPicker()
+    cache: PathLike | None = None
+
+    @classmethod
+    def from_preset(cls, name: str, detector: EdgeDetector | None, **changes: Any) -> "SegmentationPipeline":
+        """The preset ``default``, ``fast`` (regions from one scale) or ``voting`` (refinement by regions)."""
+        return cls(detector, **{**choose(PRESETS, name, "segmentation preset"), **changes})
+
+    def __call__(
+        self,
+        image: Any,
+        *,
+        edges: EdgesLike | None = None,
+        regions: int | None = None,
+        level: float | None = None,
+        coarse: Any = None,
+        clicks: Any = None,
+        scribbles: Any = None,
+        box: Any = None,
+    ) -> SegmentationResult:
+        """Segment in one of three ways. With no hint at all, the regions are those of the clear contours.
+
+        Args:
+            edges: skips the detector.
+            regions: so many regions, or all superpixels if there are fewer.
+            level: the regions between contours that are stronger than this, on the detector's own scale.
+            coarse: ``(h, w)`` labels, or ``(K, h, w)`` probabilities or logits, spanning the image.
+            clicks: rows of ``x, y`` on an object, or ``x, y, 0`` beside it. They combine with the next two.
+            scribbles: ``(H, W)``: 1 on the object, 2 on the background, else 0.
+            box: ``x0, y0, x1, y1`` round the object, the ends exclusive.
+        """
+        run, image = StageRunner(self.cache), as_image(image)
+        is_pointed = any(hint is not None for hint in (clicks, scribbles, box))
+        if is_pointed + sum(hint is not None for hint in (regions, level, coarse)) > 1:
+            raise InputError("expected only one of: regions, level, coarse, or clicks, scribbles and a box")
+        if is_pointed:
+            return self._object(run, image, edges, Hints.of(image.shape, clicks, scribbles, box))
+        if coarse is not None:
+            return self._refined(run, image, edges, Coarse.of(coarse, image.shape))
+
+        maps = edges_at_scales(run, self.detector, image, self.scales, edges)
+        tree = run("hierarchy", self.build, [self._common(each) for each in maps])[0]
+        hierarchy = in_own_units(tree, Tone.of(maps[0], self.edge_scale))
+        is_open = regions is None and level is None
+        labels = tree.cut(level=_DEFAULT_LEVEL) if is_open else hierarchy.cut(level=level, regions=regions)
+        return SegmentationResult(labels, maps[0], hierarchy, run.timings)
+
+    def _common(self, edges: EdgeMap) -> np.ndarray:
+        return Tone.of(edges, self.edge_scale)(edges.strength)
+
+    def _refined(
+        self, run: StageRunner, image: np.ndarray, given: EdgesLike | None, coarse: Coarse
+    ) -> SegmentationResult:
+        edges = run.edges(self.detector, image, given)
+        labels = run("refine", lambda: coarse.labels(image.shape, self.refine(image, self._common(edges))))
+        return SegmentationResult(labels, edges, None, run.timings)
+
+    def _object(self, run: StageRunner, image: np.ndarray, given: EdgesLike | None, hints: Hints) -> SegmentationResult:
+        propose = replace(self.propose, detector=self.detector, edge_scale=self.edge_scale, cache=self.cache)
+        found = propose(image, edges=given)
+        mask = run("pick", self.pick, found.candidates, self._common(found.edges), hints)
+        return SegmentationResult(mask.astype(np.uint8), found.edges, None, found.timings | run.timings)

@@ -1,0 +1,64 @@
+"""One scale of strength for the maps of all detectors."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from crispflow.ops.kernels import kernel
+from crispflow.types import EdgeMap, InputError
+
+# A contour has the common strength one half when stronger ones cover this share of the image.
+_HALF_DENSITY = 0.015
+_STEEPNESS = 1.5
+_KNOTS = 128
+
+
+@dataclass(frozen=True, eq=False)
+class Tone:
+    """A rising, piecewise linear curve from a map's ``own`` values to ``common`` ones in [0, 1]."""
+
+    own: np.ndarray
+    common: np.ndarray
+
+    @classmethod
+    def of(cls, edges: EdgeMap, scale: float | None = None) -> "Tone":
+        """Multiply by ``scale``, or by default rate each value by the length of all stronger ridges.
+
+        That length depends on neither the lines' width nor any monotone rescaling of the map.
+        """
+        if scale is not None:
+            if not (math.isfinite(scale) and scale > 0):
+                raise InputError(f"expected a positive edge scale, got {scale}")
+            return cls(np.array([0, min(1, 1 / scale)]), np.array([0, min(1, scale)]))
+        ridges = np.sort(edges.strength[_is_ridge(np.pad(edges.strength, 1, "edge"))])
+        if len(ridges) == 0:
+            return cls.of(edges, 1.0)
+        own = np.unique(ridges[-np.geomspace(1, len(ridges), _KNOTS).astype(int)])
+        # Equal values, as in a binary map, share their middle rank.
+        stronger = len(ridges) - (ridges.searchsorted(own, "left") + ridges.searchsorted(own, "right")) / 2
+        common = 1 / (1 + (stronger / edges.strength.size / _HALF_DENSITY) ** _STEEPNESS)
+        return cls(np.append(0.0, own), np.append(0.0, common))
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        """float32 on the common scale."""
+        return np.interp(values, self.own, self.common).astype(np.float32)
+
+    def undo(self, values: np.ndarray) -> np.ndarray:
+        """float32 on the map's own scale."""
+        return np.interp(values, self.common, self.own).astype(np.float32)
+
+
+@kernel
+def _is_ridge(padded: np.ndarray) -> np.ndarray:
+    """Whether a pixel is a maximum in two of four directions; a line's flank is in one at most."""
+    ridges = np.empty((padded.shape[0] - 2, padded.shape[1] - 2), np.bool_)
+    for y in range(ridges.shape[0]):
+        above, row, below = padded[y], padded[y + 1], padded[y + 2]
+        for x in range(ridges.shape[1]):
+            value = row[x + 1]
+            peaks = np.int32((value > row[x]) & (value >= row[x + 2]))
+            for shift in range(3):
+                peaks += (value > above[x + shift]) & (value >= below[x + 2 - shift])
+            ridges[y, x] = peaks >= 2
+    return ridges

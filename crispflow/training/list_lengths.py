@@ -1,0 +1,25 @@
+"""How much of each candidate list to take: a walk along the Pareto front of count against overlap."""
+
+import numpy as np
+
+LONGEST = np.array([2048, 4096, 4096, 4096])
+STEPS = np.array([0, *np.geomspace(32, 4096, 15).round()], int)
+
+
+def overlaps_by_length(ious: np.ndarray) -> np.ndarray:
+    """``(O, len(STEPS))``: each object's best among the first so many of a list's ``(O, N)`` IoUs."""
+    best = np.maximum.accumulate(np.pad(ious, ((0, 0), (1, 0))), axis=1)
+    return best[:, np.minimum(STEPS, ious.shape[1])]
+
+
+def pareto_lengths(overlaps: np.ndarray, budget: int) -> np.ndarray:
+    """``(L,)`` lengths from ``(L, O, len(STEPS))`` overlaps: always the step that gains most for each candidate."""
+    chosen, best = np.zeros(len(overlaps), int), np.zeros(overlaps.shape[1])
+    while True:
+        extra = STEPS - STEPS[chosen, None]
+        gains = (overlaps - best[:, None]).clip(0).mean(axis=1)
+        worth = np.where((extra > 0) & (extra <= budget - STEPS[chosen].sum()), gains / extra.clip(1), 0)
+        if not worth.any():
+            return STEPS[chosen]
+        index, step = np.unravel_index(worth.argmax(), worth.shape)
+        chosen[index], best = step, np.maximum(best, overlaps[index, :, step])

@@ -1,0 +1,47 @@
+"""Regions and proposals drawn on their photograph."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+
+from crispflow.io.labels import VOC_PALETTE
+from crispflow.ops.outlines import label_boundaries
+from crispflow.types import Proposals, as_image, as_labels, require_same_size
+from crispflow.types.labels import number_labels
+
+_TILE, _COLUMNS, _GAP = 256, 4, 3
+
+
+def label_picture(image: Any, labels: Any, *, tinted: bool = False) -> np.ndarray:
+    """White outlines, on each region's mean colour; or, if ``tinted``, on the photograph in VOC's class colours."""
+    image, labels = as_image(image), as_labels(labels)
+    require_same_size("the labels", labels.shape, "the image", image.shape)
+    if tinted:
+        picture = cv2.addWeighted(image, 0.55, VOC_PALETTE[labels.astype(np.uint8)], 0.45, 0)
+    else:
+        regions = number_labels(labels)[1]
+        sums = np.column_stack([np.bincount(regions.ravel(), plane.ravel()) for plane in cv2.split(image)])
+        picture = (sums / np.bincount(regions.ravel())[:, None]).astype(np.uint8)[regions]
+    picture[label_boundaries(labels)] = 255
+    return picture
+
+
+def contact_sheet(image: Any, proposals: Proposals, count: int = 16) -> np.ndarray:
+    """The first ``count`` proposals in rows of four, each with its rank and score."""
+    image = as_image(image)
+    require_same_size("the proposals' image", proposals.superpixels.shape, "the image", image.shape)
+    height, width = (max(1, side * _TILE // max(image.shape[:2])) for side in image.shape[:2])
+    small, shown = cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA), proposals[:count]
+    rows = max(1, -(-len(shown) // _COLUMNS))
+    sheet = np.full((rows * (height + _GAP), _COLUMNS * (width + _GAP), 3), 255, np.uint8)
+    for index, score in enumerate(shown.scores):
+        mask = cv2.resize(shown.mask(index).view(np.uint8), (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+        tile = np.where(mask[..., None], small, small // 4)
+        tile[label_boundaries(mask)] = (255, 220, 0)
+        cv2.putText(
+            tile, f"{index + 1}: {score:.2f}", (4, 16), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (255,) * 3, 1, cv2.LINE_AA
+        )
+        row, column = divmod(index, _COLUMNS)
+        sheet[row * (height + _GAP) :, column * (width + _GAP) :][:height, :width] = tile
+    return sheet
