@@ -10,8 +10,10 @@ from crispflow.version import __version__
 
 if TYPE_CHECKING:
     from crispflow import datasets, eval, viz
+    from crispflow.comparison.study import compare
     from crispflow.edges.foreign import as_detector
     from crispflow.edges.registry import load_detector
+    from crispflow.io.class_edges import read_edge_labels, write_class_maps, write_edge_labels
     from crispflow.io.edge_maps import read_edges, write_edges
     from crispflow.io.flow import read_flow, write_flow
     from crispflow.io.hierarchies import read_hierarchy, write_hierarchy
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from crispflow.io.labels import read_labels, write_labels
     from crispflow.io.matches import read_matches, write_matches
     from crispflow.io.proposals import read_proposals, write_proposals
+    from crispflow.ops.class_edges import class_edges
     from crispflow.ops.points import edge_points
     from crispflow.ops.suppression import nms
     from crispflow.pipelines.flow.interpolation import interpolate
@@ -41,10 +44,13 @@ _HOMES = {
     "SegmentationPipeline": "pipelines.segmentation.pipeline",
     "as_detector": "edges.foreign",
     "build_hierarchy": "pipelines.hierarchy.builder",
+    "class_edges": "ops.class_edges",
+    "compare": "comparison.study",
     "edge_points": "ops.points",
     "interpolate": "pipelines.flow.interpolation",
     "load_detector": "edges.registry",
     "nms": "ops.suppression",
+    "read_edge_labels": "io.class_edges",
     "read_edges": "io.edge_maps",
     "read_flow": "io.flow",
     "read_hierarchy": "io.hierarchies",
@@ -52,6 +58,8 @@ _HOMES = {
     "read_labels": "io.labels",
     "read_matches": "io.matches",
     "read_proposals": "io.proposals",
+    "write_class_maps": "io.class_edges",
+    "write_edge_labels": "io.class_edges",
     "write_edges": "io.edge_maps",
     "write_flow": "io.flow",
     "write_hierarchy": "io.hierarchies",
@@ -74,12 +82,15 @@ __all__ = [
     "__version__",
     "as_detector",
     "build_hierarchy",
+    "class_edges",
+    "compare",
     "datasets",
     "edge_points",
     "eval",
     "interpolate",
     "load_detector",
     "nms",
+    "read_edge_labels",
     "read_edges",
     "read_flow",
     "read_hierarchy",
@@ -88,6 +99,8 @@ __all__ = [
     "read_matches",
     "read_proposals",
     "viz",
+    "write_class_maps",
+    "write_edge_labels",
     "write_edges",
     "write_flow",
     "write_hierarchy",

@@ -69,6 +69,8 @@ def conv_norm_relu(inputs: int, outputs: int, size: int) -> nn.Sequential:
 
 def on_grid(maps: torch.Tensor, size: Sequence[int], stride: int) -> torch.Tensor:
     """Resample maps that span an image of ``size`` exactly to the cells of a stage, which may overhang it."""
+    if all(cells * stride == side for cells, side in zip(maps.shape[2:], size, strict=True)):
+        return maps
     y, x = ((torch.arange(0, side, stride, device=maps.device) + stride / 2) * 2 / side - 1 for side in size)
     grid = torch.stack(torch.meshgrid(x, y, indexing="xy"), dim=2).expand(len(maps), -1, -1, -1)
     sampled = functional.grid_sample(maps.float(), grid, padding_mode="border", align_corners=False)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from crispflow.backbones.base import Backbone
-from crispflow.backbones.guided import GuidedEncoder
+from crispflow.backbones.guided import BareTokens, GuidedEncoder, TokensOnTop
 from crispflow.backbones.resnet import ResNet
 from crispflow.backbones.vgg import VGG16
 
@@ -18,11 +18,13 @@ _RESNETS = {
 }
 
 BACKBONES: dict[str, Callable[[], Backbone]] = {
-    # These four start from ResNet-18.
+    # These five start from ResNet-18.
     "compact": partial(ResNet, (2, 2, 2, 2), (64, 128, 256, 256), stem=True, pretrained_stages=3),
     "compact-dinov2": GuidedEncoder,
     "shallow": partial(ResNet, (2, 2, 2), (64, 128, 256), stem=True),
+    "shallow-dinov2": TokensOnTop,
     "tiny": partial(ResNet, (1, 1, 1, 1), (64, 64, 64, 64), pretrained_stages=1),
+    "dinov2": BareTokens,
     "vgg16": VGG16,
     "vgg16-dilated": partial(VGG16, dilated=True),
     **{name: partial(ResNet, *shape) for name, shape in _RESNETS.items()},

@@ -1,14 +1,43 @@
-"""A convolutional encoder whose middle stages also get DINOv2's tokens."""
+"""Encoders that take DINOv2's tokens."""
 
 import torch
 from torch import nn
 from torch.nn import functional
 
-from crispflow.backbones.base import conv_norm_relu, on_grid
+from crispflow.backbones.base import Backbone, conv_norm_relu, on_grid
 from crispflow.backbones.dinov2 import TOKEN_CHANNELS
 from crispflow.backbones.resnet import ResNet
 
 _WIDTH = 128
+
+
+def token_reduction(width: int) -> nn.Sequential:
+    """A 1x1 convolution of the tokens. They all but name their photograph, so it needs dropout."""
+    return nn.Sequential(nn.Dropout2d(0.25), *conv_norm_relu(TOKEN_CHANNELS, width, 1))
+
+
+class BareTokens(Backbone):
+    """The tokens themselves as the one stage, with nothing to learn."""
+
+    channels, strides, pretrained_layers, token_stride = (TOKEN_CHANNELS,), (8,), (), 8
+
+    def forward(self, images: torch.Tensor, tokens: torch.Tensor | None = None) -> list[torch.Tensor]:
+        assert tokens is not None
+        return [on_grid(tokens, images.shape[2:], 8)]
+
+
+class TokensOnTop(ResNet):
+    """A stem and ResNet-18 down to stride 4 as the sides, and convolved tokens in place of all deeper stages."""
+
+    token_stride = 8
+
+    def __init__(self) -> None:
+        super().__init__((1,), (64,), stem=True)
+        self.channels, self.strides = (*self.channels, _WIDTH), (*self.strides, 8)
+        self.reduce_tokens, self.mix_tokens = token_reduction(_WIDTH), conv_norm_relu(_WIDTH, _WIDTH, 3)
+
+    def forward(self, images: torch.Tensor, tokens: torch.Tensor | None = None) -> list[torch.Tensor]:
+        return [*super().forward(images), self.mix_tokens(on_grid(self.reduce_tokens(tokens), images.shape[2:], 8))]
 
 
 class GuidedEncoder(ResNet):
@@ -20,9 +49,7 @@ class GuidedEncoder(ResNet):
         super().__init__((2, 2, 2, 2), (64, 128, 256, 256), stem=True, pretrained_stages=3)
         joined = zip(self.channels, self.strides, strict=True)
         self.channels = tuple(channels + _WIDTH * (stride in (8, 16)) for channels, stride in joined)
-        # Tokens all but name their photograph, so without dropout a small set is learned by heart.
-        self.reduce_tokens = nn.Sequential(nn.Dropout2d(0.25), *conv_norm_relu(TOKEN_CHANNELS, _WIDTH, 1))
-        self.mix_tokens = conv_norm_relu(_WIDTH, _WIDTH, 3)
+        self.reduce_tokens, self.mix_tokens = token_reduction(_WIDTH), conv_norm_relu(_WIDTH, _WIDTH, 3)
 
     def forward(self, images: torch.Tensor, tokens: torch.Tensor | None = None) -> list[torch.Tensor]:
         stages = super().forward(images)

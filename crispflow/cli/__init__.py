@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from crispflow.cli import demo, edges, epicflow, evaluate, export, flow, propose, segment, train
+from crispflow.cli import compare, demo, edges, epicflow, evaluate, export, flow, propose, segment, train
 from crispflow.cli.messages import say
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app.command()(flow.flow)
 app.command(context_settings=epicflow.CONTEXT)(epicflow.epicflow)
 app.command()(propose.propose)
 app.command()(segment.segment)
+app.command()(compare.compare)
 app.command()(train.train)
 app.command()(export.export)
 app.command("list")(edges.list_detectors)

@@ -1,19 +1,22 @@
 """Commands that turn each of many images into a file."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import typer
 
+from crispflow.cli.cluster import connected
 from crispflow.cli.messages import say
 from crispflow.cli.progress import progress
 from crispflow.io.files import list_files, require_suffix
 from crispflow.io.images import IMAGE_SUFFIXES, read_image
 from crispflow.io.pairing import item_name
+from crispflow.ops.executors import spread
 from crispflow.types import InputError, naming
 
 
@@ -79,20 +82,35 @@ def _with_suffix(path: Path, name: str) -> str:
     return name + path.suffix
 
 
-def run_jobs(title: str, jobs: Sequence[Job], work: Work) -> None:
-    """Do every job. Bad input is reported and skipped, and makes the exit status 2."""
-    failed = False
-    with progress(title) as report, ThreadPoolExecutor(2 * _AHEAD) as threads:
-        for done, (job, outcome) in enumerate(zip(jobs, _overlapped(jobs, work, threads), strict=True), 1):
-            try:
-                with naming(job.image):
-                    outcome.result()
-            except InputError as error:
-                say("error", error)
+def run_jobs(title: str, jobs: Sequence[Job], work: Work, scheduler: str | None = None) -> None:
+    """Do every job, here or on a cluster. Bad input is reported and skipped, and makes the exit status 2."""
+    with connected(scheduler) as cluster, progress(title) as report, ThreadPoolExecutor(2 * _AHEAD) as threads:
+        if cluster:
+            causes: Iterable[str | None] = spread(partial(_whole_job, work), jobs, cluster, report)
+        else:
+            outcomes = zip(jobs, _overlapped(jobs, work, threads), strict=True)
+            causes = (_cause(job, outcome.result) for job, outcome in outcomes)
+        failed = False
+        for done, cause in enumerate(causes, 1):
+            if cause:
+                say("error", cause)
                 failed = True
             report(done, len(jobs))
     if failed:
         raise typer.Exit(2)
+
+
+def _cause(job: Job, finish: Callable[[], None]) -> str | None:
+    try:
+        with naming(job.image):
+            finish()
+    except InputError as error:
+        return str(error)
+    return None
+
+
+def _whole_job(work: Work, job: Job) -> str | None:
+    return _cause(job, lambda: work(job, read_image(job.image))())
 
 
 def _overlapped(jobs: Sequence[Job], work: Work, threads: Executor) -> Iterator[Future[None]]:

@@ -1,11 +1,12 @@
 """``crispflow edges`` and ``crispflow list``."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from crispflow.cli.options import Detector, Device, Images, Output, Precision, numbers
+from crispflow.cli.options import Detector, Device, Images, Output, Picture, Precision, Scheduler, numbers
 
 
 def edges(
@@ -18,29 +19,55 @@ def edges(
     file_format: Annotated[
         str, typer.Option("--format", help="In an output folder: png, npy, or f32 for EpicFlow.")
     ] = "png",
+    class_maps: Annotated[
+        Path | None, typer.Option(help="Also write each class's map into class_001, ... of this folder.")
+    ] = None,
+    picture: Picture = None,
+    sides: Annotated[Path | None, typer.Option(help="Also draw a CASENet's side activations, likewise.")] = None,
+    scheduler: Scheduler = None,
     device: Device = "auto",
     precision: Precision = "auto",
 ) -> None:
     """Find edges in images. Maps are bright on dark, at the size of their image."""
-    from crispflow.cli.batches import Job, plan_jobs, run_jobs
+    from crispflow.cli.batches import Job, beside, plan_jobs, run_jobs
     from crispflow.cli.inputs import EdgeSupply, protect_inputs
+    from crispflow.io.class_edges import write_class_maps
     from crispflow.io.edge_maps import WRITABLE_EDGE_SUFFIXES, write_edges
     from crispflow.io.files import require_suffix
+    from crispflow.io.images import IMAGE_SUFFIXES, write_image
     from crispflow.ops import suppression
     from crispflow.pipelines.runner import StageRunner
+    from crispflow.types import InputError
+    from crispflow.viz.class_pictures import class_picture, sides_picture
 
     jobs = plan_jobs(images, output, f".{file_format}")
     require_suffix(jobs[0].output, WRITABLE_EDGE_SUFFIXES, "an edge file")
+    pictures, side_pictures = (beside(jobs, path, IMAGE_SUFFIXES, ".png") for path in (picture, sides))
     views: dict[str, Any] = {"scales": numbers(scales, "--scales"), "mirror": mirror}
     supply = EdgeSupply(detector, [job.name for job in jobs], device, precision, **views)
-    protect_inputs([*(job.image for job in jobs), *supply.files.values()], [job.output for job in jobs])
+    source: Any = supply.detector
+    if (class_maps or sides) and not getattr(source, "class_names", ()):
+        raise InputError(f"--class-maps and --sides need one detector with classes, such as casenet, not {detector}")
+    outputs = [*(job.output for job in jobs), *pictures.values(), *side_pictures.values()]
+    protect_inputs([*(job.image for job in jobs), *supply.files.values()], outputs)
+    record = {"detector": supply.identity, "nms": nms}
 
     def work(job: Job, image: Any) -> Callable[[], None]:
-        found = StageRunner().edges(supply.detector, image, supply.stored(job.name, image))
-        record = {"detector": supply.identity, "nms": nms}
-        return lambda: write_edges(job.output, suppression.nms(found) if nms else found, record=record)
+        found = StageRunner().edges(source, image, supply.stored(job.name, image))
+        activations = source.sides(image) if sides else {}
 
-    run_jobs("edges", jobs, work)
+        def write() -> None:
+            write_edges(job.output, suppression.nms(found) if nms else found, record=record)
+            if class_maps:
+                write_class_maps(class_maps, job.name, found, record=record)
+            if pictures:
+                write_image(pictures[job.name], 1 - found.strength if found.classes is None else class_picture(found))
+            if sides:
+                write_image(side_pictures[job.name], sides_picture(activations))
+
+        return write
+
+    run_jobs("edges", jobs, work, scheduler)
 
 
 def list_detectors() -> None:

@@ -15,6 +15,9 @@ Edges = Annotated[Path | None, typer.Option(help="Your own edge map, in place of
 Images = Annotated[list[Path], typer.Argument(help="Image files, or folders of them.")]
 Output = Annotated[Path, typer.Option("--output", "-o", help="A file for one image, else a folder.")]
 Picture = Annotated[Path | None, typer.Option(help="Also draw the result: a file for one image, else a folder.")]
+Scheduler = Annotated[
+    str | None, typer.Option(help="Run on the workers of this Dask scheduler, which must see the same files.")
+]
 EdgeScale = Annotated[float | None, typer.Option(help="Multiplies the edges. Default: from each map's own statistics.")]
 
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 
 _SECONDS_BETWEEN_LINES = 30
 
@@ -16,7 +17,7 @@ def progress(title: str) -> Iterator[Callable[..., None]]:
     console = Console(stderr=True)
     remark_column = TextColumn("{task.fields[remark]}", markup=False)
     columns = (title, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), remark_column)
-    bar = Progress(*columns, console=console, transient=True)
+    bar = Progress(*columns, console=console, transient=True, speed_estimate_period=300)
     task = bar.add_task(title, total=None, remark="")
     last_line = time.monotonic()
 
@@ -24,7 +25,9 @@ def progress(title: str) -> Iterator[Callable[..., None]]:
         nonlocal last_line
         bar.update(task, completed=done, total=total, remark=remark)
         if not console.is_terminal and time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
-            console.out(f"{title} {done}/{total} {remark}".rstrip(), highlight=False)
+            left = bar.tasks[0].time_remaining
+            parts = (title, f"{done}/{total}", remark, f"({timedelta(seconds=round(left))} left)" if left else "")
+            console.out(" ".join(filter(None, parts)), highlight=False)
             last_line = time.monotonic()
 
     if console.is_terminal:

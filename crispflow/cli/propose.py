@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from crispflow.cli.options import Detector, Device, Edges, EdgeScale, Images, Output, Picture, Precision
+from crispflow.cli.options import Detector, Device, Edges, EdgeScale, Images, Output, Picture, Precision, Scheduler
 
 
 def propose(
@@ -21,6 +21,7 @@ def propose(
     ranker: Annotated[str | None, typer.Option(help="Your own weights from `crispflow train`.")] = None,
     edges: Edges = None,
     edge_scale: EdgeScale = None,
+    scheduler: Scheduler = None,
     device: Device = "auto",
     precision: Precision = "auto",
 ) -> None:
@@ -57,4 +58,4 @@ def propose(
 
         return write
 
-    run_jobs("proposals", jobs, work)
+    run_jobs("proposals", jobs, work, scheduler)

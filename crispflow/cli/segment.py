@@ -6,7 +6,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from crispflow.cli.options import Detector, Device, Edges, EdgeScale, Images, Output, Picture, Precision, numbers
+from crispflow.cli.options import (
+    Detector,
+    Device,
+    Edges,
+    EdgeScale,
+    Images,
+    Output,
+    Picture,
+    Precision,
+    Scheduler,
+    numbers,
+)
 
 if TYPE_CHECKING:
     import numpy as np
@@ -31,10 +42,11 @@ def segment(
     picture: Picture = None,
     edges: Edges = None,
     edge_scale: EdgeScale = None,
+    scheduler: Scheduler = None,
     device: Device = "auto",
     precision: Precision = "auto",
 ) -> None:
-    """Cut images into regions, refine a coarse segmentation, or cut out an object."""
+    """Cut images into regions, refine a coarse segmentation, or cut out an object; with casenet, label classes."""
     from crispflow.cli.batches import Job, beside, plan_jobs, run_jobs
     from crispflow.cli.inputs import EdgeSupply, partners, protect_inputs
     from crispflow.io.files import require_suffix
@@ -42,6 +54,7 @@ def segment(
     from crispflow.io.images import IMAGE_SUFFIXES, write_image
     from crispflow.io.labels import LABEL_SUFFIXES, VOC_PALETTE, WRITABLE_LABEL_SUFFIXES, read_instances, write_labels
     from crispflow.pipelines.segmentation import SegmentationPipeline
+    from crispflow.types import InputError
     from crispflow.viz.region_pictures import label_picture
 
     jobs = plan_jobs(images, output, f".{file_format}")
@@ -64,7 +77,9 @@ def segment(
         result = pipeline(image, edges=supply.stored(job.name, image), regions=regions, level=level, **hints)
 
         def write() -> None:
-            if suffix in WRITABLE_HIERARCHY_SUFFIXES and result.hierarchy:
+            if suffix in WRITABLE_HIERARCHY_SUFFIXES:
+                if result.hierarchy is None:
+                    raise InputError(f"{job.output}: classes are no hierarchy; write .png, or pass --regions")
                 write_hierarchy(job.output, result.hierarchy, record=record)
             else:
                 write_labels(job.output, result.labels, palette, record=record)
@@ -73,7 +88,7 @@ def segment(
 
         return write
 
-    run_jobs("segments", jobs, work)
+    run_jobs("segments", jobs, work, scheduler)
 
 
 def _read_coarse(path: Path) -> "tuple[np.ndarray, np.ndarray | None]":

@@ -1,5 +1,6 @@
 """What every detector of the registry offers."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from crispflow.types.arrays import require_unit_range
 
 if TYPE_CHECKING:
     import torch
+
+BUNDLED = Path(__file__).resolve().parent / "weights"
 
 
 class Detector:

@@ -1,6 +1,8 @@
 """The wrapper that turns a trained network into a detector."""
 
 from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,14 +12,15 @@ from torch import nn
 from crispflow.backbones.base import fold_batch_norm
 from crispflow.backbones.devices import place
 from crispflow.backbones.dinov2 import Dinov2Tokens
-from crispflow.edges.detector import Detector
+from crispflow.edges.detector import BUNDLED, Detector
 from crispflow.edges.ensembles import averaged
 from crispflow.edges.nets import network_from_weights
 from crispflow.edges.nets.base import EdgeNetwork
+from crispflow.edges.nets.casenet import SemanticNetwork
 from crispflow.edges.tiling import run_tiled
 from crispflow.io.files import PathLike
 from crispflow.io.weights import read_weights
-from crispflow.types import EdgeMap, InputError, as_image, naming
+from crispflow.types import EdgeMap, InputError, as_image, choose, naming
 
 
 class WithTokens(nn.Module):
@@ -37,6 +40,7 @@ class LearnedDetector(Detector):
     Attributes:
         network: the `torch.nn.Module`, in eval mode with batch norm folded into its convolutions.
         layers: the part of it that the weights file holds, which is all but DINOv2.
+        class_names: those of `EdgeMap.classes`; none for a plain detector.
         card: the weights' name, version, training data, terms and recipe.
         tile: images of more than ``tile`` squared pixels run in overlapping tiles, which bounds memory.
     """
@@ -49,6 +53,7 @@ class LearnedDetector(Detector):
         precision: str = "auto",
         scales: Sequence[float] = (1,),
         mirror: bool = False,
+        classes: Sequence[str] | None = None,
     ) -> None:
         if not (len(scales) and all(1 / 8 <= scale <= 4 for scale in scales)):
             raise InputError(f"expected one or more scales from 0.125 to 4, got {list(scales)}")
@@ -57,6 +62,12 @@ class LearnedDetector(Detector):
         stored = read_weights(weights)
         with naming(weights):
             self.layers = network_from_weights(stored)
+        numbers = {name: number for number, name in enumerate(self.layers.class_names)}
+        if classes is not None and not (numbers and classes):
+            raise InputError(f"expected one or more classes of a detector that has them, got {list(classes)}")
+        self.class_names = tuple(dict.fromkeys(numbers if classes is None else classes))
+        self._chosen = [choose(numbers, name, "class") for name in self.class_names]
+        self._source = (Path(weights).resolve(), device, precision, self.scales, mirror, classes and self.class_names)
         fold_batch_norm(self.layers)
         self.layers.requires_grad_(False)
         self.layers.to(self.placement.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -79,24 +90,69 @@ class LearnedDetector(Detector):
             "tile": self.tile,
             "scales": self.scales,
             "mirror": self.mirror,
+            **({"classes": self.class_names} if self.class_names else {}),
         }
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process gets only what to load, and loads it once however many tasks it is sent."""
+        path, *options = self._source
+        return _loaded, (path.name if path.parent == BUNDLED else path, self.checksum, self.tile, *options)
 
     def __call__(self, image: Any) -> EdgeMap:
         """The edges of one image, at its size."""
-        maps = self._strengths(self.pixels(image))[0].cpu().numpy()
-        names = self.layers.class_names
-        return EdgeMap(maps[0], maps[1:] if names else None, names)
+        maps, count = self._maps(self.pixels(image))[0].cpu().numpy(), len(self.class_names)
+        scores = maps[1 + count :] if self.layers.has_regions else None
+        return EdgeMap(maps[0], maps[1 : 1 + count] if count else None, self.class_names, scores)
+
+    def sides(self, image: Any) -> dict[str, np.ndarray]:
+        """For a CASENet, ``(H, W)`` maps in [0, 1] of what is fused, and of the result. The image is not tiled."""
+        if not isinstance(self.layers, SemanticNetwork):
+            raise InputError(f"only a detector with classes has sides to show, not {self.card['name']}")
+        pixels = self.pixels(image)
+        with torch.no_grad(), self.placement.autocast():
+            fused, own, shared, _ = self.layers.activations(pixels, self.tokens and self.tokens(pixels))
+        # A shared side has no scale of its own, since the fusion weighs it.
+        maps = {f"shared side {n}": (s - s.min()) / (s.max() - s.min() + 1e-9) for n, s in enumerate(shared, 1)}
+        maps |= {f"class side {n}": side.amax(dim=1, keepdim=True).sigmoid() for n, side in enumerate(own, 1)}
+        maps["fused"] = self.layers.class_edges(fused).amax(dim=1, keepdim=True)
+        return {name: side[0, 0].cpu().numpy() for name, side in maps.items()}
 
     def pixels(self, image: Any) -> torch.Tensor:
         """One image as the network takes it: ``(1, 3, H, W)`` in [0, 1], on its device."""
         return torch.from_numpy(np.asarray(as_image(image))).to(self.placement.device).permute(2, 0, 1)[None] / 255
 
     def _strengths(self, images: torch.Tensor) -> torch.Tensor:
+        return self._maps(images)[:, : 1 + len(self.class_names)]
+
+    def _maps(self, images: torch.Tensor) -> torch.Tensor:
+        images = images.to(self.placement.device, torch.float32)
         with torch.no_grad(), self.placement.autocast():
-            return run_tiled(self._run, images.to(self.placement.device, torch.float32), self.tile)
+            return run_tiled(lambda tile: self._of_chosen_classes(self._run(tile)), images, self.tile)
+
+    def _of_chosen_classes(self, maps: torch.Tensor) -> torch.Tensor:
+        """All other classes become background."""
+        count = len(self.layers.class_names)
+        if self._chosen == list(range(count)):
+            return maps
+        edges = maps[:, 1:][:, self._chosen]
+        parts = [edges.amax(dim=1, keepdim=True), edges]
+        if self.layers.has_regions:
+            areas = maps[:, 2 + count :][:, self._chosen]
+            parts += [1 - areas.sum(dim=1, keepdim=True), areas]
+        return torch.cat(parts, dim=1)
 
     def _run(self, images: torch.Tensor) -> torch.Tensor:
         if self.scales == (1,) and not self.mirror:
             return self.network(images.contiguous(memory_format=torch.channels_last))
         tokens = None if self.tokens is None else self.tokens(images)
         return self.layers.sharpen(*averaged(self.layers, images, tokens, self.scales, self.mirror))
+
+
+@lru_cache(maxsize=16)
+def _loaded(path: str | Path, checksum: str, tile: int, *options: Any) -> LearnedDetector:
+    names = ("device", "precision", "scales", "mirror", "classes")
+    detector = LearnedDetector(BUNDLED / path, **dict(zip(names, options, strict=True)))
+    if detector.checksum != checksum:
+        raise InputError(f"{path}: this process sees other weights than the one that sent the detector")
+    detector.tile = tile
+    return detector

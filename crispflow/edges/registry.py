@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from crispflow.edges.classical import Canny, NoEdges, Sobel
-from crispflow.edges.detector import Detector
+from crispflow.edges.combined import Combined
+from crispflow.edges.detector import BUNDLED, Detector
 from crispflow.edges.foreign import OnnxDetector, StructuredEdges
 from crispflow.io.files import PathLike
 from crispflow.types import InputError, choose
-
-_WEIGHTS = Path(__file__).parent / "weights"
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,11 @@ _BSDS = "trained on BSDS500: non-commercial research and education"
 _BSDS_VOC = "trained on BSDS500 and VOC2007: non-commercial research and education"
 
 DETECTORS = {
-    "ced": Entry(_WEIGHTS / "ced.safetensors", "learned crisp boundaries (the default)", _BSDS_VOC),
-    "ced-large": Entry(_WEIGHTS / "ced-large.safetensors", "the most accurate; needs the hub extra", _BSDS),
-    "hed": Entry(_WEIGHTS / "hed.safetensors", "the baseline, with thick lines", _BSDS),
+    "ced": Entry(BUNDLED / "ced.safetensors", "learned crisp boundaries (the default)", _BSDS_VOC),
+    "ced-tiny": Entry(BUNDLED / "ced-tiny.safetensors", "small and quick, for video", _BSDS_VOC),
+    "ced-large": Entry(BUNDLED / "ced-large.safetensors", "the most accurate; needs the hub extra", _BSDS),
+    "hed": Entry(BUNDLED / "hed.safetensors", "the baseline, with thick lines", _BSDS),
+    "casenet": Entry(BUNDLED / "casenet.safetensors", "edges of VOC's 20 classes; needs the hub extra", _BSDS_VOC),
     "sobel": Entry(Sobel(), "gradient magnitude", "MIT"),
     "canny": Entry(Canny(), "Canny's binary lines", "MIT"),
     "none": Entry(NoEdges(), "no edges, as a control", "MIT"),
@@ -55,25 +57,38 @@ def load_detector(
     precision: str = "auto",
     scales: Sequence[float] = (1,),
     mirror: bool = False,
+    classes: Sequence[str] | None = None,
 ) -> Detector:
     """Load a detector. Missing weights are an error. Only those on DINOv2 download anything.
 
     Args:
-        name: one of those that ``crispflow list`` shows.
+        name: one of those that ``crispflow list`` shows. ``casenet:person,car`` chooses classes, and
+            ``ced+casenet`` is the mean of two detectors.
         weights: a file from ``crispflow train``, in place of the bundled one; or the model of ``onnx``
             or ``structured``.
         device: ``auto`` (CUDA when it is there), ``cpu``, ``cuda`` or ``cuda:N``.
         precision: ``auto`` (bf16 where the hardware has it, else fp32), ``fp32``, ``bf16`` or ``fp16``.
         scales: average a learned detector over these sizes of the image; the CED paper has 0.5, 1 and 2.
         mirror: and over the mirrored image.
+        classes: keep only these of the detector's classes, in this order.
     """
+    options: dict[str, Any] = {"device": device, "precision": precision, "scales": scales, "mirror": mirror}
+    if "+" in name:
+        if weights is not None or classes is not None:
+            raise InputError(f"a combination such as {name!r} takes neither weights nor classes")
+        return Combined(tuple(load_detector(part, **options) for part in name.split("+")))
+    name, colon, listed = name.partition(":")
+    classes = listed if colon else classes
+    if isinstance(classes, str):
+        classes = [part.strip() for part in classes.split(",")]
     source = choose(DETECTORS | MODEL_READERS, name, "detector").source
     if isinstance(source, Path):
         from crispflow.edges.learned import LearnedDetector
 
-        path = source if weights is None else weights
-        return LearnedDetector(path, device=device, precision=precision, scales=scales, mirror=mirror)
+        return LearnedDetector(source if weights is None else weights, classes=classes, **options)
     require_one_view(name, scales, mirror)
+    if classes is not None:
+        raise InputError(f"the detector {name!r} has no classes to choose from")
     if isinstance(source, Detector):
         if weights is not None:
             raise InputError(f"the detector {name!r} takes no weights, got {weights}")

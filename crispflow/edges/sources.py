@@ -15,8 +15,10 @@ _LOADERS = {".safetensors": "ced", ".onnx": "onnx", **dict.fromkeys(STRUCTURED_S
 
 def open_source(spec: str, **options: Any) -> Detector | Path:
     """The detector that ``spec`` names, or its folder of maps. Options are `load_detector`'s."""
-    if spec not in DETECTORS:
-        path = Path(spec)
+    if not all(part.partition(":")[0] in DETECTORS for part in spec.split("+")):
+        path, (file, _, classes) = Path(spec), spec.rpartition(":")
+        if file.endswith(".safetensors"):
+            return load_detector(weights=file, classes=classes, **options)
         if path.is_file() or (path.suffix.lower() in _LOADERS and not path.is_dir()):
             return load_detector(_LOADERS.get(path.suffix.lower(), "ced"), weights=spec, **options)
         if path.is_dir() or ":" in spec:

@@ -9,7 +9,7 @@ import torch
 # Tiles start on the coarsest feature grid, so that each sees what the whole image would show it.
 _ALIGNMENT = 32
 _CONTEXT = 96
-_BLEND = 32
+_BLEND = 96
 
 
 def run_tiled(network: Callable[[torch.Tensor], torch.Tensor], images: torch.Tensor, tile: int) -> torch.Tensor:

@@ -1,6 +1,7 @@
 """The BSDS boundary benchmark: ODS, OIS, AP and R50."""
 
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -84,6 +85,7 @@ def boundaries(
     thin: bool = True,
     names: Sequence[str] | None = None,
     progress: Progress | None = None,
+    executor: Executor | None = None,
 ) -> BoundaryScore:
     """Score edge maps as the BSDS benchmark does (Arbeláez et al. 2011), but with an exact matcher.
 
@@ -96,6 +98,7 @@ def boundaries(
         thin: thin the binary map at each threshold.
         names: the images' names, for tables and errors.
         progress: called with the number of images done and in all.
+        executor: runs the images in place of this machine's threads.
     """
 
     def record(edges: Any, masks: Any) -> tuple[np.ndarray, list[str]]:
@@ -103,7 +106,7 @@ def boundaries(
         counts = boundary_counts(suppressed(strength) if nms else strength, lines, [tolerance], thresholds, thin)
         return counts[0], suspicions(strength, lines, nms)
 
-    labels, records = score_items(record, maps, truths, item_ndim=2, names=names, progress=progress)
+    labels, records = score_items(record, maps, truths, item_ndim=2, names=names, progress=progress, executor=executor)
     warn_once_each(labels, [found for _, found in records])
     curve = Curve(np.stack([counts for counts, _ in records]))
     return BoundaryScore(boundary_protocol(tolerance, thresholds, nms, thin), labels, curve)

@@ -1,6 +1,7 @@
 """How precisely edges are placed (Wang, Zhao and Huang, CVPR 2017), and how well annotators agree."""
 
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
 
@@ -117,6 +118,7 @@ def crispness(
     nms: bool = True,
     names: Sequence[str] | None = None,
     progress: Progress | None = None,
+    executor: Executor | None = None,
 ) -> CrispnessScore:
     """`boundaries` at ``tolerance``, half and a quarter of it, and raw, in one pass. Arguments are the same."""
     tolerances = _stricter(tolerance)
@@ -128,7 +130,7 @@ def crispness(
         raw = boundary_counts(strength, lines, [tolerance], thresholds, thin=False)
         return np.vstack([thinned, raw]), (ridges.sum(), strength.sum()), suspicions(strength, lines, nms)
 
-    labels, records = score_items(record, maps, truths, item_ndim=2, names=names, progress=progress)
+    labels, records = score_items(record, maps, truths, item_ndim=2, names=names, progress=progress, executor=executor)
     counts, masses, found = zip(*records, strict=True)
     warn_once_each(labels, found)
     *thinned, raw = map(Curve, np.stack(counts, axis=1))
@@ -151,6 +153,7 @@ def human_agreement(
     tolerance: float = 0.0075,
     names: Sequence[str] | None = None,
     progress: Progress | None = None,
+    executor: Executor | None = None,
 ) -> HumanScore:
     """Score each annotator's lines against the others' at d, d/2 and d/4, adding all counts."""
     tolerances = _stricter(tolerance)
@@ -165,7 +168,7 @@ def human_agreement(
         ]
         return np.sum(counts, axis=0)
 
-    labels, records = score_items(record, truths, item_ndim=3, names=names, progress=progress)
+    labels, records = score_items(record, truths, item_ndim=3, names=names, progress=progress, executor=executor)
     protocol = boundary_protocol(tolerance, 1, nms=False, thin=True) | {"tolerances": tolerances}
     return HumanScore(protocol, labels, dict(zip(tolerances, map(Curve, np.stack(records, axis=1)), strict=True)))
 

@@ -40,6 +40,14 @@ def rates(counts: np.ndarray) -> np.ndarray:
     return np.array([recall, precision, _f(recall, precision)])
 
 
+def average_precision(recall: np.ndarray, precision: np.ndarray) -> float:
+    """By the benchmark's rule, from ``(T,)`` rates at ascending thresholds."""
+    distinct, index = np.unique(recall[::-1], return_index=True)
+    if len(distinct) < 2:
+        return 0.0
+    return float(np.interp(np.arange(101) / 100, distinct, precision[::-1][index], left=0, right=0).sum() / 100)
+
+
 @dataclass(frozen=True, eq=False)
 class Curve:
     """The precision-recall curve of a set of images.
@@ -82,11 +90,7 @@ class Curve:
     @property
     def ap(self) -> float:
         """The benchmark's average precision; a curve that stops short of full recall is penalised."""
-        _, recall, precision, _ = np.array(self.points[::-1]).T
-        distinct, index = np.unique(recall, return_index=True)
-        if len(distinct) < 2:
-            return 0.0
-        return float(np.interp(np.arange(101) / 100, distinct, precision[index], left=0, right=0).sum() / 100)
+        return average_precision(*np.array(self.points).T[1:3])
 
     @property
     def r50(self) -> float:

@@ -1,6 +1,7 @@
 """End-point error and its relatives, as Middlebury, Sintel and KITTI report them."""
 
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
 
@@ -67,13 +68,16 @@ def flow(
     *,
     names: Sequence[str] | None = None,
     progress: Progress | None = None,
+    executor: Executor | None = None,
 ) -> FlowScore:
     """Score one ``(H, W, 2)`` flow, or a sequence of them, where the truth is not NaN.
 
     ``occlusions`` has for each pair an ``(H, W)`` mask of the pixels hidden in the second frame, or None.
     """
     columns = (truths,) if occlusions is None else (truths, occlusions)
-    labels, records = score_items(flow_record, flows, *columns, item_ndim=3, names=names, progress=progress)
+    labels, records = score_items(
+        flow_record, flows, *columns, item_ndim=3, names=names, progress=progress, executor=executor
+    )
     return FlowScore(dict(_PROTOCOL), labels, records)
 
 

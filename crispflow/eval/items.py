@@ -1,18 +1,16 @@
 """Scoring a set one item at a time, on all cores, with errors that name the item."""
 
-import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
-from crispflow.ops.kernels import parallel_map
+from crispflow.ops.executors import Progress, spread
 from crispflow.types import InputError, as_array, naming
 
 R = TypeVar("R")
-
-Progress = Callable[[int, int], None]
 
 
 @dataclass(frozen=True)
@@ -38,6 +36,7 @@ def score_items(
     item_ndim: int,
     names: Sequence[str] | None = None,
     progress: Progress | None = None,
+    executor: Executor | None = None,
 ) -> tuple[tuple[str, ...], list[R]]:
     """The items' names, and ``score(prediction, *truths)`` of each.
 
@@ -57,20 +56,17 @@ def score_items(
             raise InputError(f"got {count} predictions but {len(column)} {what}")
     if count == 0:
         raise InputError("expected at least one item to score, got none")
-    done, lock = 0, threading.Lock()
 
-    def run(index: int) -> R:
-        nonlocal done
-        inputs = [column[index] for column in columns]
-        with naming(labels[index]):
-            record = score(*inputs)
-        with lock:
-            done += 1
-            if progress:
-                progress(done, count)
-        return record
+    def run(job: tuple[str, list[Any]]) -> R:
+        inputs = [part[0] for part in job[1]]
+        with naming(job[0]):
+            return score(*inputs)
 
-    return labels, parallel_map(run, range(count))
+    def job(index: int) -> tuple[str, list[Any]]:
+        # A lazy column stays so, and its file is read by whoever scores the item.
+        return labels[index], [c[index : index + 1] if isinstance(c, Lazy) else [c[index]] for c in columns]
+
+    return labels, spread(run, Lazy(job, range(count)), executor, progress)
 
 
 def annotators(truths: Any) -> list[np.ndarray]:
@@ -86,10 +82,10 @@ def annotators(truths: Any) -> list[np.ndarray]:
     return planes
 
 
-def _by_key(column: Any, predictions: Mapping[Any, Any]) -> Lazy:
+def _by_key(column: Any, predictions: Mapping[Any, Any]) -> list[Any]:
     if not isinstance(column, Mapping):
         raise InputError(f"predictions by name need truths by name, got {type(column).__name__}")
     for key in (*column, *predictions):
         if key not in predictions or key not in column:
             raise InputError(f"{key}: no {'truth' if key in predictions else 'prediction'}")
-    return Lazy(column.__getitem__, list(predictions))
+    return [column[key] for key in predictions]

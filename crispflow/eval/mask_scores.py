@@ -1,6 +1,7 @@
 """Semantic masks: Jaccard, boundary IoU (Cheng et al., CVPR 2021) and accuracy in a trimap."""
 
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
 
@@ -101,6 +102,7 @@ def masks(
     class_names: Sequence[str] = (),
     names: Sequence[str] | None = None,
     progress: Progress | None = None,
+    executor: Executor | None = None,
 ) -> MaskScore:
     """Score ``(H, W)`` label images against true ones.
 
@@ -112,7 +114,7 @@ def masks(
         true = truth.classes if isinstance(truth, Annotation) else as_labels(truth, "true labels")
         return _record(as_labels(predicted), true, void)
 
-    items, records = score_items(record, labels, truths, item_ndim=2, names=names, progress=progress)
+    items, records = score_items(record, labels, truths, item_ndim=2, names=names, progress=progress, executor=executor)
     return MaskScore({"void": void, **_RULES}, items, records, tuple(class_names))
 
 

@@ -1,6 +1,7 @@
 """Object proposals: best overlaps against the number of proposals (Pont-Tuset et al., TPAMI 2017)."""
 
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -109,6 +110,7 @@ def proposals(
     boxes: bool | None = None,
     names: Sequence[str] | None = None,
     progress: Progress | None = None,
+    executor: Executor | None = None,
 ) -> ProposalScore:
     """Score ranked proposals against the objects of each image.
 
@@ -134,7 +136,9 @@ def proposals(
             raise InputError("expected masks, got boxes")
         return _record(*_box_overlaps(found, label_boxes(objects, len(classes))), classes), True
 
-    items, results = score_items(record, candidates, truths, item_ndim=3, names=names, progress=progress)
+    items, results = score_items(
+        record, candidates, truths, item_ndim=3, names=names, progress=progress, executor=executor
+    )
     kinds = [by_box for _, by_box in results]
     if len(set(kinds)) > 1:
         raise InputError(f"{items[kinds.index(True)]} has boxes, but {items[kinds.index(False)]} has masks")

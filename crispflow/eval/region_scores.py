@@ -1,6 +1,7 @@
 """The BSDS region benchmark: covering, probabilistic Rand index and variation of information."""
 
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
 
@@ -98,6 +99,7 @@ def regions(
     thresholds: int = 99,
     names: Sequence[str] | None = None,
     progress: Progress | None = None,
+    executor: Executor | None = None,
 ) -> RegionScore:
     """Score hierarchies or segmentations as the BSDS benchmark does (Arbeláez et al. 2011).
 
@@ -114,7 +116,9 @@ def regions(
         tables, is_hierarchy = _overlap_tables(segmentation, labels, grid.astype(np.float32))
         return _record(tables, labels), is_hierarchy
 
-    items, results = score_items(record, segmentations, truths, item_ndim=2, names=names, progress=progress)
+    items, results = score_items(
+        record, segmentations, truths, item_ndim=2, names=names, progress=progress, executor=executor
+    )
     records, is_hierarchy = [result[0] for result in results], results[0][1]
     for name, (other, kind) in zip(items, results, strict=True):
         if kind != is_hierarchy or len(other.figures) != len(records[0].figures):

@@ -47,7 +47,7 @@ class Score:
     def to_dict(self) -> Row:
         """The whole result in plain Python types."""
         header = {"format_version": FORMAT_VERSION, "crispflow": __version__, "task": self.task}
-        return _plain({**header, "items": len(self.names), **self.summary, "protocol": self.protocol, **self.tables})
+        return plain({**header, "items": len(self.names), **self.summary, "protocol": self.protocol, **self.tables})
 
     def to_json(self) -> str:
         """`to_dict` as JSON text."""
@@ -79,15 +79,16 @@ def mean(values: Any) -> float:
 
 
 def _cell(value: Any) -> str:
-    plain = _plain(value)
-    return "-" if plain is None else f"{plain:.4f}" if isinstance(plain, float) else str(plain)
+    shown = plain(value)
+    return "-" if shown is None else f"{shown:.4f}" if isinstance(shown, float) else str(shown)
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    """In the types that JSON has, with None for NaN."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict):
-        return {key: _plain(entry) for key, entry in value.items()}
+        return {key: plain(entry) for key, entry in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(entry) for entry in value]
+        return [plain(entry) for entry in value]
     return None if isinstance(value, float) and math.isnan(value) else value

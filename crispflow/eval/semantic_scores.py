@@ -1,6 +1,7 @@
 """Edges by category: MF and AP for each class (Hariharan et al. 2011; Yu et al. 2017 and 2018)."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -86,6 +87,7 @@ def semantic(
     class_names: Sequence[str] | None = None,
     names: Sequence[str] | None = None,
     progress: Progress | None = None,
+    executor: Executor | None = None,
     **changes: Any,
 ) -> SemanticScore:
     """Score each class as a one-annotator boundary problem, with no NMS.
@@ -114,7 +116,7 @@ def semantic(
             raise InputError(f"expected class edges of shape ({count}, H, W), got {getattr(planes, 'shape', None)}")
         return *_counts(planes, truth, labels, rules, thresholds), getattr(edges, "class_names", ())
 
-    items, records = score_items(record, maps, truths, item_ndim=3, names=names, progress=progress)
+    items, records = score_items(record, maps, truths, item_ndim=3, names=names, progress=progress, executor=executor)
     counts, found, own_names = zip(*records, strict=True)
     for name, each in zip(items, counts, strict=True):
         if len(each) != len(counts[0]):

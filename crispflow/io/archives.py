@@ -21,7 +21,7 @@ def write_archive(
         np.savez_compressed(partial, header=json.dumps(header), **arrays)
 
 
-def load_archive(path: Path, kind: str, newest: int) -> dict[str, np.ndarray]:
+def load_archive(path: Path, kind: str, newest: int) -> dict[str, Any]:
     """The arrays of a file of this kind, whose version is at most ``newest``."""
     with np.load(path) as stored:
         header = json.loads(str(stored["header"])) if "header" in stored else {}

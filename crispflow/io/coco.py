@@ -26,6 +26,9 @@ def coco_text(proposals: Proposals, image_id: int | str) -> str:
         mask = {"size": proposals.superpixels.shape, "counts": _compress(counts)}
         box = [x0, y0, x1 - x0, y1 - y0]
         entries.append({"image_id": image_id, "category_id": 1, "segmentation": mask, "bbox": box, "score": score})
+        if proposals.classes is not None and proposals.confidences is not None:
+            number, confidence = proposals.classes[index].item(), proposals.confidences[index].item()
+            entries[-1] |= {"category_id": number + 1, "confidence": confidence}
     return json.dumps(entries)
 
 

@@ -1,6 +1,7 @@
 """Proposal files: our ``.npz``, COCO's ``.json``, MCG's ``.mat``, mask stacks, and boxes as ``.csv``."""
 
 from collections.abc import Mapping
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from crispflow.io.archives import load_archive, write_archive
 from crispflow.io.arrays import load_mat, load_npy, write_mat
 from crispflow.io.coco import coco_text, load_coco
 from crispflow.io.files import PathLike, reading, require_suffix, write_text
-from crispflow.io.tables import load_table
+from crispflow.io.tables import csv_text, load_table
 from crispflow.types import InputError, Proposals, as_labels
 
 FORMAT_VERSION = 1
@@ -29,14 +30,15 @@ def write_proposals(
     image_id: int | str | None = None,
     record: Mapping[str, Any] | None = None,
 ) -> None:
-    """Write in the format that the suffix names; ``.csv`` holds the boxes and scores alone.
+    """Write in the format that the suffix names; ``.csv`` holds boxes in place of masks, and ``.mat`` no classes.
 
     ``image_id`` is COCO's, by default the file's stem, as a number if it is one. ``record`` says what made the
     proposals, and is kept by ``.npz`` and ``.mat``.
     """
     suffix = require_suffix(path, WRITABLE_PROPOSAL_SUFFIXES, "a proposals file")
     if suffix == ".npz":
-        arrays = {name: getattr(proposals, name) for name in ("superpixels", "members", "scores")}
+        arrays = {field.name: getattr(proposals, field.name) for field in fields(proposals)}
+        arrays = {name: values for name, values in arrays.items() if values is not None}
         write_archive(path, "proposals", FORMAT_VERSION, arrays, record)
     elif suffix == ".json":
         name = Path(path).stem if image_id is None else image_id
@@ -44,9 +46,7 @@ def write_proposals(
     elif suffix == ".mat":
         write_mat(path, _to_mcg(proposals), record)
     else:
-        rows = zip(proposals.boxes.tolist(), proposals.scores, strict=True)
-        lines = [",".join(map(str, (*box, score))) for box, score in [(_CORNERS, "score"), *rows]]
-        write_text(path, "\n".join(lines) + "\n")
+        write_text(path, csv_text(*_box_table(proposals)))
 
 
 def read_proposals(path: PathLike) -> Proposals:
@@ -69,6 +69,15 @@ def read_proposals_or_boxes(path: PathLike) -> Proposals | np.ndarray:
             return _from_mcg(load_mat(file))
         array = load_npy(file) if suffix == ".npy" else load_table(file, _CORNERS)
         return Proposals.from_masks(array) if array.ndim == 3 else array
+
+
+def _box_table(proposals: Proposals) -> tuple[list[str], list[list[Any]]]:
+    columns = {**dict(zip(_CORNERS, proposals.boxes.T, strict=True)), "score": proposals.scores}
+    if proposals.classes is not None:
+        names = proposals.class_names
+        columns["class"] = np.array(names, object)[proposals.classes] if names else proposals.classes
+        columns["confidence"] = proposals.confidences
+    return list(columns), [list(row) for row in zip(*columns.values(), strict=True)]
 
 
 def _to_mcg(proposals: Proposals) -> dict[str, np.ndarray]:

@@ -1,14 +1,18 @@
 """Text tables of numbers, as programs and spreadsheets write them."""
 
+import csv
+import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from crispflow.types import InputError
 
 _STARTS_WITH_NUMBER = re.compile(r"[-+]?(\.?\d|nan$|inf$)", re.IGNORECASE)
+_FORMULA_SIGNS = tuple("=+-@\t\r")
 
 
 def load_table(path: Path, columns: Sequence[str]) -> np.ndarray:
@@ -36,6 +40,16 @@ def load_table(path: Path, columns: Sequence[str]) -> np.ndarray:
         except (ValueError, IndexError):
             raise InputError(f"line {number}: expected {' '.join(columns)}, got {line.strip()[:60]!r}") from None
     return np.array(rows).reshape(-1, len(columns))
+
+
+def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    """A table as CSV. Text that a spreadsheet would run as a formula gets an apostrophe before it."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(
+        [f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_SIGNS) else cell for cell in row]
+        for row in (header, *rows)
+    )
+    return text.getvalue()
 
 
 def _fields(line: str, count: int) -> list[str]:

@@ -22,7 +22,7 @@ class _Opaque(Exception):
 def run(folder: Path, stage: Callable[..., Any], inputs: tuple[Any, ...]) -> Any:
     """``stage(*inputs)``, from ``folder`` if it is there. A user's function is always run."""
     try:
-        key = hashlib.sha256(json.dumps(_describe((__version__, stage, inputs))).encode()).hexdigest()
+        key = hashlib.sha256(json.dumps(describe((__version__, stage, inputs))).encode()).hexdigest()
     except _Opaque:
         return stage(*inputs)
     path = folder / f"{key}.npz"
@@ -37,19 +37,20 @@ def run(folder: Path, stage: Callable[..., Any], inputs: tuple[Any, ...]) -> Any
     return result
 
 
-def _describe(value: Any) -> Any:
+def describe(value: Any) -> Any:
+    """A stage or an input in JSON's types: its options, checksums and contents."""
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, np.ndarray | np.generic):
         return [value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()]
     if isinstance(value, tuple | list):
-        return [_describe(entry) for entry in value]
+        return [describe(entry) for entry in value]
     kind = type(value)
     if kind.__module__.startswith("crispflow.") and getattr(value, "cacheable", True):
         if hasattr(value, "identity"):
             return [kind.__qualname__, value.identity]
         if is_dataclass(value):
-            return [kind.__qualname__, {f.name: _describe(getattr(value, f.name)) for f in fields(value)}]
+            return [kind.__qualname__, {f.name: describe(getattr(value, f.name)) for f in fields(value)}]
     raise _Opaque
 
 

@@ -18,16 +18,24 @@ def edges_at_scales(
     given: EdgesLike | None = None,
 ) -> list[EdgeMap]:
     """A map for each scale, that of scale 1 first. ``given`` edges are resized in place of the image."""
+    own = run.edges(detector, image, given)
+    return with_other_scales(run, detector if given is None else None, image, scales, own)
+
+
+def with_other_scales(
+    run: StageRunner, detector: EdgeDetector | None, image: np.ndarray, scales: Sequence[float], own: EdgeMap
+) -> list[EdgeMap]:
+    """``own``, and then the detector's map at each other scale; with no detector, ``own`` resized."""
     if 1 not in scales or not all(1 / 8 <= scale <= 4 for scale in scales):
         raise InputError(f"expected scales from 0.125 to 4 that include 1, got {list(scales)}")
-    maps = [run.edges(detector, image, given)]
+    maps = [own]
     for scale in (scale for scale in scales if scale != 1):
         height, width = (max(1, round(side * scale)) for side in image.shape[:2])
-        if given is None:
+        if detector is None:
+            strength = resize_edges(own.strength, (height, width))
+        else:
             method = cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
             strength = run.edges(detector, cv2.resize(image, (width, height), interpolation=method)).strength
-        else:
-            strength = resize_edges(maps[0].strength, (height, width))
         maps.append(EdgeMap(resize_edges(strength, image.shape)))
     return maps
 

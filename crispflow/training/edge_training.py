@@ -1,5 +1,6 @@
 """Training an edge detector: its crops, targets and validation."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -19,9 +20,9 @@ from crispflow.training.edge_recipe import EdgeRecipe
 from crispflow.training.loop import Lesson, fit
 from crispflow.training.losses import with_teacher
 from crispflow.training.processes import Team
-from crispflow.training.recipes import Report, each_reported
+from crispflow.training.recipes import Report
 from crispflow.training.starts import initialise
-from crispflow.training.stores import stored_tokens
+from crispflow.training.stores import filled, stored_tokens
 from crispflow.types import InputError
 
 _VALIDATION_THRESHOLDS = 19
@@ -43,12 +44,13 @@ def train_edges(recipe: EdgeRecipe, folder: Path, team: Team, report: Report) ->
 
     cache, device, stride = recipe.cache or folder / "cache", team.placement.device, network.backbone.token_stride
     images = [example.image for example in examples + held_out]
-    tokens, taught = [], []
+    tokens: Sequence[np.ndarray] = []
+    taught: Sequence[np.ndarray] = []
     if stride:
         compute = partial(stored_tokens, cache, stride=stride, placement=team.placement)
-        tokens = each_reported(compute, images, report, "backbone features")
+        tokens = filled(compute, images, report, "backbone features")
     if has_teacher:
-        taught = each_reported(recipe.teacher.load(cache, team.placement), images[: len(examples)], report, "teacher")
+        taught = filled(recipe.teacher.load(cache, team.placement), images[: len(examples)], report, "teacher")
 
     def crop(index: int, rng: np.random.Generator) -> Crop:
         example = examples[index]
@@ -75,7 +77,7 @@ def train_edges(recipe: EdgeRecipe, folder: Path, team: Team, report: Report) ->
     return weights_from_network(network, recipe.network.architecture, card)
 
 
-def _ods(examples: list[Example], tokens: list[np.ndarray], device: torch.device, network: EdgeNetwork) -> float:
+def _ods(examples: list[Example], tokens: Sequence[np.ndarray], device: torch.device, network: EdgeNetwork) -> float:
     maps = []
     for index, example in enumerate(examples):
         guide = channels_first([tokens[index]], device) if tokens else None

@@ -3,7 +3,7 @@
 import os
 import tomllib
 from collections.abc import Callable, Sequence
-from dataclasses import MISSING, dataclass, fields, is_dataclass
+from dataclasses import MISSING, dataclass, fields, is_dataclass, replace
 from pathlib import Path
 from types import UnionType
 from typing import Any, NewType, TypeVar, get_args, get_origin
@@ -85,10 +85,13 @@ def read_table(path: PathLike) -> dict[str, Any]:
 def from_table(kind: type[R], table: dict[str, Any], folder: Path, prefix: str = "") -> R:
     """Build the dataclass ``kind``. Paths expand ``$VARIABLES`` and ``~``, and are relative to ``folder``."""
     known = {prefix + field.name: field for field in fields(kind)}  # type: ignore[arg-type]
-    values = {
-        key: _convert(choose(known, prefix + key, "key").type, value, folder, prefix + key)
-        for key, value in table.items()
-    }
+    values = {}
+    for key, value in table.items():
+        field = choose(known, prefix + key, "key")
+        values[key] = _convert(field.type, value, folder, prefix + key)
+        if is_dataclass(field.default):
+            # Keys that a table leaves out keep this task's defaults, which may not be the class's own.
+            values[key] = replace(field.default, **{name: getattr(values[key], name) for name in value})  # type: ignore[type-var]
     for key, field in known.items():
         if field.name not in values and field.default is MISSING:
             raise InputError(f"the key {key!r} is missing")

@@ -12,10 +12,13 @@ from crispflow.training.edge_training import train_edges
 from crispflow.training.processes import Team, join
 from crispflow.training.ranker_training import RankerRecipe, train_ranker
 from crispflow.training.recipes import Report, from_table, read_table
+from crispflow.training.semantic_recipe import SemanticRecipe
+from crispflow.training.semantic_training import train_semantic_edges
 from crispflow.types import choose, naming
 
 TASKS: dict[str, tuple[type, Callable[[Any, Path, Team, Report], Weights]]] = {
     "edges": (EdgeRecipe, train_edges),
+    "semantic-edges": (SemanticRecipe, train_semantic_edges),
     "ranker": (RankerRecipe, train_ranker),
 }
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,9 @@ import numpy as np
 
 from crispflow.backbones.devices import Placement
 from crispflow.backbones.dinov2 import HUB_NAME, LAYERS, Dinov2Tokens
+from crispflow.eval import Lazy
 from crispflow.io.arrays import write_npy
+from crispflow.training.recipes import Report, each_reported
 from crispflow.version import __version__
 
 
@@ -27,3 +29,9 @@ def stored_tokens(folder: Path, image: np.ndarray, stride: float, placement: Pla
     """An image's ``(h, w, C)`` float16 DINOv2 tokens."""
     identity = [HUB_NAME, LAYERS, float(stride), placement.precision]
     return stored(folder, identity, image, lambda pixels: Dinov2Tokens(placement, stride).of_image(pixels))
+
+
+def filled(store: Callable[[Any], np.ndarray], sources: Sequence[Any], report: Report, remark: str) -> Lazy:
+    """Fill a store now, and map its files at each use: a process may hold only so many open."""
+    each_reported(lambda source: len(store(source)), sources, report, remark)
+    return Lazy(store, sources)

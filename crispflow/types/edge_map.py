@@ -20,15 +20,21 @@ class EdgeMap:
         strength: ``(H, W)`` float32 in [0, 1]. uint8 and uint16 input is scaled by its type's range.
         classes: optional ``(K, H, W)`` float32 in [0, 1], with no background class.
         class_names: one name for each of the K classes.
+        class_scores: optional ``(1 + K, H, W)`` float32, how likely each pixel is background or of each class.
     """
 
     strength: np.ndarray
     classes: np.ndarray | None = None
     class_names: tuple[str, ...] = ()
+    class_scores: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "strength", _unit_array(self.strength, "an edge map", "(H, W)"))
         object.__setattr__(self, "class_names", tuple(self.class_names))
+        if self.class_scores is not None:
+            scores = _unit_array(self.class_scores, "class scores", "(K, H, W)")
+            require_same_size("the edge map", self.shape, "each class's scores", scores.shape[1:])
+            object.__setattr__(self, "class_scores", scores)
         if self.classes is None:
             return
         classes = _unit_array(self.classes, "class edges", "(K, H, W)")

@@ -22,11 +22,17 @@ class Proposals:
         superpixels: ``(H, W)`` int32 labels from 0 to S - 1.
         members: ``(N, ceil(S / 8))`` uint8. Bit ``s % 8`` of byte ``s // 8`` says whether superpixel ``s`` is in.
         scores: ``(N,)`` float32, higher for better. The order decides the rank, whatever the scores say.
+        classes: ``(N,)`` int32 from 0, if the detector had classes; else None.
+        confidences: with those, ``(N,)`` float32 in [0, 1].
+        class_names: what the classes stand for.
     """
 
     superpixels: np.ndarray
     members: np.ndarray
     scores: np.ndarray
+    classes: np.ndarray | None = None
+    confidences: np.ndarray | None = None
+    class_names: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         superpixels = as_labels(self.superpixels, "superpixels").astype(np.int32, copy=False)
@@ -44,6 +50,18 @@ class Proposals:
             raise InputError("the proposals' scores hold NaN or infinite values")
         for name, array in (("superpixels", superpixels), ("members", members), ("scores", scores)):
             object.__setattr__(self, name, array)
+        object.__setattr__(self, "class_names", tuple(map(str, self.class_names)))
+        if self.classes is not None or self.confidences is not None:
+            self._check_classes()
+
+    def _check_classes(self) -> None:
+        for name, kind in (("classes", np.int32), ("confidences", np.float32)):
+            values = as_array(getattr(self, name), name).astype(kind)
+            if values.shape != self.scores.shape or not (values >= 0).all():
+                raise InputError(f"expected {len(self)} {name} of 0 or more, got the shape {values.shape}")
+            if name == "classes" and self.class_names and (values >= len(self.class_names)).any():
+                raise InputError(f"got the class {values.max()}, but only {len(self.class_names)} names")
+            object.__setattr__(self, name, values)
 
     @classmethod
     def from_masks(cls, masks: Sequence[Any] | np.ndarray, scores: Any = None) -> "Proposals":
@@ -73,7 +91,10 @@ class Proposals:
 
     def __getitem__(self, selection: int | slice | np.ndarray) -> "Proposals":
         rows = np.atleast_1d(np.arange(len(self))[selection])
-        return Proposals(self.superpixels, self.members[rows], self.scores[rows])
+        classes, confidences = (None if values is None else values[rows] for values in (self.classes, self.confidences))
+        return Proposals(
+            self.superpixels, self.members[rows], self.scores[rows], classes, confidences, self.class_names
+        )
 
     def membership(self, index: int | slice) -> np.ndarray:
         """Bool, with a last axis of at least S: which superpixels are in a proposal, or in each of a slice."""

@@ -15,11 +15,8 @@ _HUMAN = {"color": "green", "marker": "o"}
 
 def plot_precision_recall(scores: Mapping[str, BoundaryScore], human: HumanScore | None = None) -> Figure:
     """Precision against recall over lines of equal F, with each ODS point and the annotators' own."""
-    figure, axes = _axes("recall", "precision")
-    for f in np.arange(1, 10) / 10:
-        recall = np.linspace(f / (2 - f), 1, 100)
-        axes.plot(recall, f * recall / (2 * recall - f), color="0.85", linewidth=0.8, zorder=0)
-        axes.annotate(f"F={f:.1f}", (0.99, f / (2 - f)), color="0.6", fontsize=7, ha="right", va="bottom")
+    figure, axes = new_axes("recall", "precision")
+    draw_equal_f(axes)
     lines = {}
     if human is not None:
         point = next(iter(human.curves.values())).best
@@ -28,14 +25,13 @@ def plot_precision_recall(scores: Mapping[str, BoundaryScore], human: HumanScore
         _, recall, precision, f = np.array(score.curve.points).T
         line = lines[f"[{score.ods:.3f}] {title}"] = axes.plot(recall[f > 0], precision[f > 0])[0]
         axes.plot(score.curve.best.recall, score.curve.best.precision, ".", color=line.get_color())
-    axes.set(xlim=(0, 1), ylim=(0, 1), aspect="equal")
-    _legend(axes, lines, "lower left")
+    add_legend(axes, lines, "lower left")
     return figure
 
 
 def plot_tolerance(scores: Mapping[str, CrispnessScore], human: HumanScore | None = None) -> Figure:
     """ODS against the matching tolerance: the crisper a detector, the less it falls to the left."""
-    figure, axes = _axes("tolerance, as a share of the diagonal", "ODS")
+    figure, axes = new_axes("tolerance, as a share of the diagonal", "ODS")
     lines, ticks = {}, set()
     if human is not None:
         figures = [curve.best.f for curve in human.curves.values()]
@@ -45,26 +41,26 @@ def plot_tolerance(scores: Mapping[str, CrispnessScore], human: HumanScore | Non
         lines[title] = axes.plot(list(score.by_tolerance), [s.ods for s in score.by_tolerance.values()], "o-")[0]
     axes.set_xticks(sorted(ticks))
     axes.grid(color="0.9")
-    _legend(axes, lines, "lower right")
+    add_legend(axes, lines, "lower right")
     return figure
 
 
 def plot_proposals(scores: Mapping[str, ProposalScore], figure_name: str = "ji") -> Figure:
     """A figure of `ProposalScore.at` against the mean number of proposals really used."""
-    figure, axes = _axes("proposals an image", "Jaccard over objects" if figure_name == "ji" else figure_name)
+    figure, axes = new_axes("proposals an image", "Jaccard over objects" if figure_name == "ji" else figure_name)
     lines = {
         title: axes.plot([row["mean_count"] for row in score.curve], [row[figure_name] for row in score.curve])[0]
         for title, score in scores.items()
     }
     axes.set(xscale="log", ylim=(0, 1))
     axes.grid(color="0.9")
-    _legend(axes, lines, "lower right")
+    add_legend(axes, lines, "lower right")
     return figure
 
 
 def plot_training(losses: Sequence[float], scores: Mapping[int, float]) -> Figure:
     """A run's loss, as a mean over 50 steps, and its validation scores by step."""
-    figure, axes = _axes("step", "loss")
+    figure, axes = new_axes("step", "loss")
     window = min(50, len(losses))
     axes.plot(np.arange(window, len(losses) + 1), np.convolve(losses, np.ones(window) / window, "valid"))
     if scores:
@@ -81,12 +77,26 @@ def save_plot(path: PathLike, figure: Figure) -> None:
         figure.savefig(partial, dpi=130)
 
 
-def _axes(x_title: str, y_title: str) -> tuple[Figure, Any]:
+def new_axes(x_title: str, y_title: str) -> tuple[Figure, Any]:
+    """A square figure and its axes."""
     figure = Figure(figsize=(5, 5), layout="constrained")
-    return figure, figure.add_subplot(xlabel=x_title, ylabel=y_title)
+    axes = figure.add_subplot()
+    axes.set_xlabel(x_title, parse_math=False)
+    axes.set_ylabel(y_title, parse_math=False)
+    return figure, axes
 
 
-def _legend(axes: Any, lines: Mapping[str, Any], place: str) -> None:
+def draw_equal_f(axes: Any) -> None:
+    """Make the axes the unit square of recall and precision, with lines of equal F."""
+    for f in np.arange(1, 10) / 10:
+        recall = np.linspace(f / (2 - f), 1, 100)
+        axes.plot(recall, f * recall / (2 * recall - f), color="0.85", linewidth=0.8, zorder=0)
+        axes.annotate(f"F={f:.1f}", (0.99, f / (2 - f)), color="0.6", fontsize=7, ha="right", va="bottom")
+    axes.set(xlim=(0, 1), ylim=(0, 1), aspect="equal")
+
+
+def add_legend(axes: Any, lines: Mapping[str, Any], place: str) -> None:
+    """A legend of ``lines`` by title."""
     # Titles are users' text: a dollar sign must not start a formula, nor an underscore hide the entry.
     legend = axes.legend(lines.values(), [f" {title}" for title in lines], loc=place)
     for text in legend.get_texts():

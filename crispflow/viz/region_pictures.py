@@ -39,9 +39,9 @@ def contact_sheet(image: Any, proposals: Proposals, count: int = 16) -> np.ndarr
         mask = cv2.resize(shown.mask(index).view(np.uint8), (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
         tile = np.where(mask[..., None], small, small // 4)
         tile[label_boundaries(mask)] = (255, 220, 0)
-        cv2.putText(
-            tile, f"{index + 1}: {score:.2f}", (4, 16), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (255,) * 3, 1, cv2.LINE_AA
-        )
+        name = shown.class_names[shown.classes[index]] if shown.class_names and shown.classes is not None else ""
+        title = f"{index + 1}: {score:.2f} {name}"
+        cv2.putText(tile, title, (4, 16), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (255,) * 3, 1, cv2.LINE_AA)
         row, column = divmod(index, _COLUMNS)
         sheet[row * (height + _GAP) :, column * (width + _GAP) :][:height, :width] = tile
     return sheet

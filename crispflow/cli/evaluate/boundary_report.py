@@ -23,12 +23,18 @@ class BoundaryRun:
         thresholds: int,
         nms: bool | None,
         thin: bool,
+        scheduler: str | None,
     ) -> None:
         self.pairs, self.tolerance, self.thin = pairs, tolerance, thin
         self.first_is_ucm = self._read(*pairs[0])[1]
         self.nms_is_guessed = nms is None
         self.nms = not self.first_is_ucm if nms is None else nms
-        self.options: dict[str, Any] = {"tolerance": tolerance, "thresholds": thresholds, "nms": self.nms}
+        self.options: dict[str, Any] = {
+            "tolerance": tolerance,
+            "thresholds": thresholds,
+            "nms": self.nms,
+            "scheduler": scheduler,
+        }
 
     def score(self, crispness: bool) -> tuple[Score, scores.BoundaryScore]:
         """The score to show, and its part at the full tolerance."""
@@ -42,7 +48,13 @@ class BoundaryRun:
     def humans(self) -> scores.HumanScore:
         """The annotators' agreement on these images."""
         pairs = [(item.truth_paths[0], item) for _, item in self.pairs]
-        return score_pairs(scores.human_agreement, pairs, lambda _, item: item.boundaries(), tolerance=self.tolerance)
+        return score_pairs(
+            scores.human_agreement,
+            pairs,
+            lambda _, item: item.boundaries(),
+            tolerance=self.tolerance,
+            scheduler=self.options["scheduler"],
+        )
 
     def plot(
         self,

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from crispflow.cli.evaluate.options import Json, PerImage, Plot, Predictions, Split, Subset, Thresholds, Truth
+from crispflow.cli.options import Scheduler
 
 _PRESETS = "sbd, seal-thin, seal-raw, cityscapes, cityscapes-raw, voc or voc-seal. Default: the data set's own."
 
@@ -31,6 +32,7 @@ def boundaries(
     ] = None,
     per_image: PerImage = False,
     as_json: Json = False,
+    scheduler: Scheduler = None,
 ) -> None:
     """ODS, OIS, AP and R50, as the BSDS benchmark gives them."""
     from crispflow.cli.evaluate.boundary_report import BoundaryRun
@@ -48,7 +50,7 @@ def boundaries(
     check_plot(plot, inputs)
     protect_inputs(inputs, drawn)
 
-    run = BoundaryRun(pairs, tolerance, thresholds, nms, thin)
+    run = BoundaryRun(pairs, tolerance, thresholds, nms, thin, scheduler)
     humans = run.humans() if human else None
     score, plain = run.score(crispness)
     show(score, as_json, per_image, humans)
@@ -73,6 +75,7 @@ def semantic(
     subset: Subset = False,
     per_image: PerImage = False,
     as_json: Json = False,
+    scheduler: Scheduler = None,
 ) -> None:
     """MF and AP of edges by category, for each class, under a named benchmark's rules."""
     from crispflow import eval as scores
@@ -89,5 +92,6 @@ def semantic(
         tolerance=tolerance,
         thresholds=thresholds,
         labels=maps.labels,
+        scheduler=scheduler,
     )
     show(score, as_json, per_image)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from crispflow.cli.evaluate.options import Json, PerImage, Plot, Predictions, Split, Subset, Thresholds, Truth
+from crispflow.cli.options import Scheduler
 
 
 def flow(
@@ -14,6 +15,7 @@ def flow(
     subset: Subset = False,
     per_image: PerImage = False,
     as_json: Json = False,
+    scheduler: Scheduler = None,
 ) -> None:
     """AEE, Fl, angular error, and AEE by speed, near motion boundaries and by occlusion."""
     from crispflow import eval as scores
@@ -28,6 +30,7 @@ def flow(
         lambda file, _: read_flow(file),
         lambda _, item: item.flow(),
         lambda _, item: item.occluded(),
+        scheduler=scheduler,
     )
     show(score, as_json, per_image)
 
@@ -41,6 +44,7 @@ def proposals(
     plot: Plot = None,
     per_image: PerImage = False,
     as_json: Json = False,
+    scheduler: Scheduler = None,
 ) -> None:
     """Best overlap and recall against the number of proposals, for masks or boxes."""
     from crispflow import eval as scores
@@ -57,6 +61,7 @@ def proposals(
         lambda file, _: read_proposals_or_boxes(file),
         lambda _, item: item.annotation() if item.dataset else read_instances(item.class_path),
         boxes=boxes or None,
+        scheduler=scheduler,
     )
     show(score, as_json, per_image)
     if plot:
@@ -73,6 +78,7 @@ def regions(
     subset: Subset = False,
     per_image: PerImage = False,
     as_json: Json = False,
+    scheduler: Scheduler = None,
 ) -> None:
     """Covering, PRI and VI of hierarchies (ucm2 or our .npz) or of label images."""
     from crispflow import eval as scores
@@ -87,6 +93,7 @@ def regions(
         lambda file, item: read_regions(file, item.segmentations()[0].shape),
         lambda _, item: item.segmentations(),
         thresholds=thresholds,
+        scheduler=scheduler,
     )
     show(score, as_json, per_image)
 
@@ -99,6 +106,7 @@ def masks(
     subset: Subset = False,
     per_image: PerImage = False,
     as_json: Json = False,
+    scheduler: Scheduler = None,
 ) -> None:
     """Jaccard for each class and its mean, boundary IoU and trimap accuracy."""
     from crispflow import eval as scores
@@ -115,5 +123,6 @@ def masks(
         lambda _, item: item.labels(),
         void=void,
         class_names=("background", *VOC_CLASSES) if pairs[0][1].dataset in ("voc", "sbd") else (),
+        scheduler=scheduler,
     )
     show(score, as_json, per_image)

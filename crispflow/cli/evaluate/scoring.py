@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from crispflow.cli.cluster import connected
 from crispflow.cli.inputs import protect_inputs
 from crispflow.cli.messages import say
 from crispflow.cli.progress import progress
@@ -57,12 +58,13 @@ def score_pairs(
     metric: Callable[..., S],
     pairs: Sequence[tuple[Path, T]],
     *loaders: Callable[[Path, T], Any],
+    scheduler: str | None,
     **options: Any,
 ) -> S:
     """Run a metric with progress. Each loader reads one of its columns from a prediction's path and its item."""
     columns = [Lazy(lambda both, load=load: load(*both), pairs) for load in loaders]  # type: ignore[misc]
-    with progress("scoring") as report:
-        return metric(*columns, names=[str(file) for file, _ in pairs], progress=report, **options)
+    with connected(scheduler) as executor, progress("scoring") as report:
+        return metric(*columns, names=[str(file) for file, _ in pairs], progress=report, executor=executor, **options)
 
 
 def check_plot(plot: Path | None, inputs: Iterable[Path | None]) -> None:

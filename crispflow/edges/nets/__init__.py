@@ -8,20 +8,31 @@ import torch
 
 from crispflow.backbones.catalogue import BACKBONES
 from crispflow.edges.nets.base import EdgeNetwork
+from crispflow.edges.nets.casenet import CASENet
 from crispflow.edges.nets.ced import CED
+from crispflow.edges.nets.guided_casenet import GuidedCASENet
 from crispflow.edges.nets.hed import HED
 from crispflow.edges.nets.original_ced import OriginalCED
 from crispflow.io.weights import Weights
 from crispflow.types import InputError, choose
 
-NETWORKS: dict[str, Callable[..., EdgeNetwork]] = {"ced": CED, "original-ced": OriginalCED, "hed": HED}
+NETWORKS: dict[str, Callable[..., EdgeNetwork]] = {
+    "ced": CED,
+    "original-ced": OriginalCED,
+    "hed": HED,
+    "casenet": CASENet,
+    "guided-casenet": GuidedCASENet,
+}
 
 
 def build_network(kind: str, backbone: str, **options: Any) -> EdgeNetwork:
     """An untrained network. ``options`` are those of its class."""
     network = choose(NETWORKS, kind, "edge network")
-    for name in options.keys() - inspect.signature(network).parameters:
+    known = inspect.signature(network).parameters
+    for name in options.keys() - known:
         raise InputError(f"a network of the kind {kind!r} has no option {name!r}")
+    if "classes" in known and "classes" not in options:
+        raise InputError(f'a network of the kind {kind!r} needs classes: set task = "semantic-edges"')
     return network(choose(BACKBONES, backbone, "backbone")(), **options)
 
 

@@ -16,11 +16,13 @@ class EdgeNetwork(nn.Module):
 
     Attributes:
         outputs: for each channel of `logits`, the target that it learns.
+        has_regions: 1 + K more channels follow the classes' edges: the background's and each class's area.
     """
 
     backbone: Backbone
     outputs: tuple[str, ...]
     class_names: tuple[str, ...] = ()
+    has_regions = False
 
     def logits(self, images: torch.Tensor, tokens: torch.Tensor | None = None) -> torch.Tensor:
         """``(N, len(outputs), H, W)`` float32."""

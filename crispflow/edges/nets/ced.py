@@ -93,11 +93,14 @@ class CED(EdgeNetwork):
                 nn.init.constant_(parameter, -3.0)
 
     def logits(self, images: torch.Tensor, tokens: torch.Tensor | None = None) -> torch.Tensor:
-        stages = self.backbone(images, tokens)
+        return self.decode(self.backbone(images, tokens), images.shape[2:])
+
+    def decode(self, stages: list[torch.Tensor], size: Sequence[int]) -> torch.Tensor:
+        """The backward path. It empties ``stages``, so that each is freed once it has been used."""
         features = self.top(stages.pop())
         for refinement in self.path:
             features = refinement(stages.pop(), features)
-        return self.head(features)[..., : images.shape[2], : images.shape[3]].contiguous().float()
+        return self.head(features)[..., : size[0], : size[1]].contiguous().float()
 
     def presence(self, logits: torch.Tensor) -> torch.Tensor:
         return logits[:, -1:].sigmoid()

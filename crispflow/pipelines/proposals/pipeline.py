@@ -8,6 +8,7 @@ import numpy as np
 
 from crispflow.io.files import PathLike
 from crispflow.pipelines.hierarchy.builder import Builder, HierarchyBuilder, in_own_units
+from crispflow.pipelines.proposals.classing import with_classes
 from crispflow.pipelines.proposals.diversity import Diversifier
 from crispflow.pipelines.proposals.embedding import Dinov2Embedder, embedding_trees
 from crispflow.pipelines.proposals.ranking import LearnedRanker
@@ -30,7 +31,7 @@ class ProposalResult:
     """Proposals and what led to them.
 
     Attributes:
-        proposals: best first, with falling scores.
+        proposals: best first, with falling scores; and with classes, if the edges have them.
         edges: at scale 1.
         hierarchy: the combination of all scales, with heights on the detector's own scale.
         candidates: all that were ranked, with the ranker's scores, in no order.
@@ -83,6 +84,8 @@ class ProposalPipeline:
         scene = self.scene(run, image, maps)
         candidates = run("rank", self.rank, scene, run("group", self.group, scene))
         proposals = run("diversify", self.diversify, candidates)
+        if maps[0].classes is not None:
+            proposals = run("classify", with_classes, proposals, maps[0])
         hierarchy = in_own_units(scene.trees[0], Tone.of(maps[0], self.edge_scale))
         return ProposalResult(proposals, maps[0], hierarchy, candidates, run.timings)
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from crispflow.io.files import PathLike
 from crispflow.pipelines.hierarchy.builder import Builder, HierarchyBuilder, in_own_units
-from crispflow.pipelines.proposals import ProposalPipeline
+from crispflow.pipelines.proposals import Diversifier, ProposalPipeline
 from crispflow.pipelines.runner import StageRunner
-from crispflow.pipelines.scales import edges_at_scales
+from crispflow.pipelines.scales import with_other_scales
 from crispflow.pipelines.segmentation.coarse import Coarse
 from crispflow.pipelines.segmentation.hints import Hints
 from crispflow.pipelines.segmentation.picking import ObjectPicker
@@ -65,7 +65,7 @@ class SegmentationPipeline:
     scales: tuple[float, ...] = (0.5, 1, 2)
     build: Builder = HierarchyBuilder()
     refine: Callable[[np.ndarray, np.ndarray], Smoother] = EdgePropagator()
-    propose: ProposalPipeline = ProposalPipeline.from_preset("scg", None, diversify=lambda candidates: candidates)
+    propose: ProposalPipeline = ProposalPipeline.from_preset("scg", None, diversify=Diversifier(1))
     pick: Callable[[Proposals, np.ndarray, Hints], np.ndarray] = ObjectPicker()
     cache: PathLike | None = None
 
@@ -86,7 +86,10 @@ class SegmentationPipeline:
         scribbles: Any = None,
         box: Any = None,
     ) -> SegmentationResult:
-        """Segment in one of three ways. With no hint at all, the regions are those of the clear contours.
+        """Segment in one of three ways.
+
+        With no hint at all, the regions are those of the clear contours. But a detector with class scores,
+        such as ``casenet``, then gives 0 for the background and ``k`` for ``edges.class_names[k - 1]``.
 
         Args:
             edges: skips the detector.
@@ -103,25 +106,21 @@ class SegmentationPipeline:
             raise InputError("expected only one of: regions, level, coarse, or clicks, scribbles and a box")
         if is_pointed:
             return self._object(run, image, edges, Hints.of(image.shape, clicks, scribbles, box))
-        if coarse is not None:
-            return self._refined(run, image, edges, Coarse.of(coarse, image.shape))
-
-        maps = edges_at_scales(run, self.detector, image, self.scales, edges)
+        rough = None if coarse is None else Coarse.of(coarse, image.shape)
+        own, is_open = run.edges(self.detector, image, edges), regions is None and level is None
+        if rough is None and is_open and own.class_scores is not None:
+            rough = Coarse.of(own.class_scores, image.shape)
+        if rough is not None:
+            labels = run("refine", lambda: rough.labels(image.shape, self.refine(image, self._common(own))))
+            return SegmentationResult(labels, own, None, run.timings)
+        maps = with_other_scales(run, self.detector if edges is None else None, image, self.scales, own)
         tree = run("hierarchy", self.build, [self._common(each) for each in maps])[0]
         hierarchy = in_own_units(tree, Tone.of(maps[0], self.edge_scale))
-        is_open = regions is None and level is None
         labels = tree.cut(level=_DEFAULT_LEVEL) if is_open else hierarchy.cut(level=level, regions=regions)
         return SegmentationResult(labels, maps[0], hierarchy, run.timings)
 
     def _common(self, edges: EdgeMap) -> np.ndarray:
         return Tone.of(edges, self.edge_scale)(edges.strength)
-
-    def _refined(
-        self, run: StageRunner, image: np.ndarray, given: EdgesLike | None, coarse: Coarse
-    ) -> SegmentationResult:
-        edges = run.edges(self.detector, image, given)
-        labels = run("refine", lambda: coarse.labels(image.shape, self.refine(image, self._common(edges))))
-        return SegmentationResult(labels, edges, None, run.timings)
 
     def _object(self, run: StageRunner, image: np.ndarray, given: EdgesLike | None, hints: Hints) -> SegmentationResult:
         propose = replace(self.propose, detector=self.detector, edge_scale=self.edge_scale, cache=self.cache)

@@ -1,0 +1,70 @@
+"""``crispflow compare``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from crispflow.cli.options import Device, Precision, Scheduler
+
+DataSet = Annotated[list[Path] | None, typer.Option(help="That data set, in its official layout.", metavar="DIR")]
+
+
+def compare(
+    detector: Annotated[
+        list[str],
+        typer.Option("--detector", "-d", help="A name, a weights file, module:function, or a folder. Repeatable."),
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the report and its cache.")],
+    bsds: DataSet = None,
+    sintel: DataSet = None,
+    middlebury: DataSet = None,
+    kitti: DataSet = None,
+    voc: DataSet = None,
+    sbd: DataSet = None,
+    own: Annotated[
+        list[Path] | None,
+        typer.Option(help="A folder with images, and boundaries, regions, objects or flow.", metavar="DIR"),
+    ] = None,
+    baseline: Annotated[str | None, typer.Option(help="The detector to compare with. Default: the first.")] = None,
+    task: Annotated[
+        list[str] | None,
+        typer.Option(help="Only boundaries, crispness, regions, flow, proposals, refinement or semantic. Repeatable."),
+    ] = None,
+    split: Annotated[str | None, typer.Option(help="Of VOC and SBD. Default: val.")] = None,
+    limit: Annotated[int | None, typer.Option(help="Only the first so many items of each data set.")] = None,
+    scheduler: Scheduler = None,
+    device: Device = "auto",
+    precision: Precision = "auto",
+) -> None:
+    """Find which detector is best for each job, and whether the difference is real."""
+    from crispflow.cli.cluster import connected
+    from crispflow.cli.messages import say
+    from crispflow.cli.progress import progress
+    from crispflow.comparison import study
+
+    with connected(scheduler) as executor, progress("comparing") as report:
+        result = study.compare(
+            detector,
+            bsds=bsds,
+            sintel=sintel,
+            middlebury=middlebury,
+            kitti=kitti,
+            voc=voc,
+            sbd=sbd,
+            own=own,
+            output=output,
+            baseline=baseline,
+            tasks=task,
+            split=split,
+            limit=limit,
+            device=device,
+            precision=precision,
+            executor=executor,
+            progress=report,
+        )
+    print(f"{result}\nThe report is {output / 'report.html'}")
+    for failure in result.failures:
+        say("error", f"{failure['dataset']}, {failure['name']} was left out: {failure['cause']}")
+    if result.failures:
+        raise typer.Exit(2)

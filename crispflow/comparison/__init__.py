@@ -1,0 +1,1 @@
+"""Which edge detector is best for a job, and whether the difference is real."""

@@ -1,0 +1,92 @@
+"""CASENet's fusion on frozen DINOv2 tokens, with a frozen CED's crisp lines among its sides."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+from crispflow.backbones.base import Backbone, conv_norm_relu
+from crispflow.backbones.catalogue import BACKBONES
+from crispflow.backbones.dinov2 import LAYER_CHANNELS, TOKEN_CHANNELS
+from crispflow.backbones.guided import token_reduction
+from crispflow.edges.nets.base import enlarge
+from crispflow.edges.nets.casenet import RARE, Activations, GroupedFusion, SemanticNetwork
+from crispflow.edges.nets.ced import CED, Refinement, SubPixel
+from crispflow.types import InputError
+
+_TINY_WIDTHS = (40, 32, 24, 16, 12)
+_WIDTH, _CLASS_WIDTH = 64, 16
+
+
+class RegionHead(nn.Module):
+    """Tokens to ``(N, 1 + K, h, w)`` logits. It is linear, since a few examples a class support no more."""
+
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.drop = nn.Dropout2d(0.2)
+        self.classify = nn.Conv2d(2 * LAYER_CHANNELS, 1 + classes, 1)
+        nn.init.zeros_(self.classify.weight)
+
+    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+        return self.classify(self.drop(tokens[:, -2 * LAYER_CHANNELS :])).float()
+
+
+class ClassOutlines(nn.Module):
+    """From each class's area and class-blind features to that class's edge logits at twice their resolution.
+
+    All classes share the weights, so a rare one draws its outline as well as a common one.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.from_area = nn.Conv2d(1, _CLASS_WIDTH, 3, padding=1, padding_mode="replicate")
+        self.from_features = nn.Conv2d(_WIDTH, _CLASS_WIDTH, 3, padding=1)
+        self.mix = nn.Conv2d(_CLASS_WIDTH, _CLASS_WIDTH, 3, padding=1)
+        self.head = SubPixel(_CLASS_WIDTH, 1)
+
+    def forward(self, areas: torch.Tensor, features: torch.Tensor) -> torch.Tensor:
+        own = self.from_area(4 * areas.flatten(0, 1)[:, None])
+        joined = (own + self.from_features(features).repeat_interleave(areas.shape[1], dim=0)).relu()
+        logits = self.head(joined + self.mix(joined).relu())
+        # Where a class is all but ruled out, so is its edge, and by how much ranks the doubtful ones.
+        near = functional.max_pool2d(areas, 3, 1, 1).clamp_min(1e-4).log()
+        return logits[:, 0].unflatten(0, areas.shape[:2]) + functional.interpolate(near, scale_factor=2) + RARE / 2
+
+
+class GuidedCASENet(SemanticNetwork):
+    """A CASENet that learns from a few hundred photographs.
+
+    Departures from the paper: the class logits are drawn round the areas of a segmentation head, and the
+    shared sides are a frozen ``ced-tiny``'s location and confidence, and a learned outline of any object.
+    """
+
+    has_regions = True
+
+    def __init__(self, backbone: Backbone, classes: Sequence[str]) -> None:
+        super().__init__(backbone, classes)
+        if backbone.channels != (TOKEN_CHANNELS,):
+            raise InputError("a network of the kind 'guided-casenet' needs the backbone 'dinov2'")
+        self.lines = CED(BACKBONES["tiny"](), _TINY_WIDTHS).requires_grad_(False)
+        self.regions, self.outlines = RegionHead(len(classes)), ClassOutlines()
+        self.reduce, self.mix = token_reduction(_WIDTH), conv_norm_relu(_WIDTH, _WIDTH, 3)
+        half, quarter = self.lines.backbone.channels[:2]
+        self.path = nn.ModuleList([Refinement(quarter, _WIDTH, 24, SubPixel), Refinement(half, 24, 12, SubPixel)])
+        self.side = SubPixel(12, 1)
+        self.fuse = GroupedFusion(len(classes), (1, 1, 0.1, 0.1))
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.lines.eval()
+        return self
+
+    def activations(self, images: torch.Tensor, tokens: torch.Tensor | None = None) -> Activations:
+        size, (grid,), stages = images.shape[2:], self.backbone(images, tokens), self.lines.backbone(images)
+        regions, features = self.regions(grid), self.mix(self.reduce(grid))
+        own = enlarge(self.outlines(regions.softmax(dim=1)[:, 1:], features), 4, size)
+        for refinement, skip in zip(self.path, stages[1::-1], strict=True):
+            features = refinement(skip, features)
+        crisp = self.lines.decode(stages, size)[:, 1:] - RARE
+        shared = [enlarge(self.side(features), 1, size), *crisp.split(1, dim=1)]
+        return Activations(self.fuse([own], shared), [own], shared, regions)

@@ -1,0 +1,91 @@
+"""The photographs and masks that a detector of edges by category learns from."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from crispflow.datasets import ObjectsItem, cityscapes, sbd, voc
+from crispflow.ops.class_edges import class_edges, require_classes
+from crispflow.ops.outlines import distance_to, nearest_known
+from crispflow.training.edge_data import paired_files
+from crispflow.training.views import View
+from crispflow.types import Annotation, InputError, naming, require_same_size
+from crispflow.types.errors import require_positive
+from crispflow.types.labels import CITYSCAPES_CLASSES, VOC_CLASSES, VOID, number_labels
+
+
+@dataclass(frozen=True)
+class SemanticData:
+    """One data set in its official layout, and its ``split``; or folders whose files are paired by name.
+
+    Attributes:
+        labels: 0 for the background, 1 for the first class and so on, 255 to ignore.
+        instances: optional, a value an object.
+    """
+
+    voc: Path | None = None
+    sbd: Path | None = None
+    cityscapes: Path | None = None
+    split: str = "train"
+    images: Path | None = None
+    labels: Path | None = None
+    instances: Path | None = None
+
+    def __post_init__(self) -> None:
+        sources = sum(folder is not None for folder in (self.voc, self.sbd, self.cityscapes, self.images))
+        if sources != 1 or bool(self.images) != bool(self.labels) or (self.instances and not self.images):
+            raise InputError("expected data from one of: voc, sbd, cityscapes, or images with labels")
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The data set's own; none for plain folders."""
+        return () if self.images else CITYSCAPES_CLASSES if self.cityscapes else VOC_CLASSES
+
+    def items(self) -> list[ObjectsItem]:
+        """Their pixels are read on demand, so the set need not fit in memory."""
+        for root, layout in ((self.voc, voc), (self.sbd, sbd), (self.cityscapes, cityscapes)):
+            if root:
+                return layout(root, self.split)
+        assert self.images is not None
+        pairs = zip(paired_files(self.images, self.labels), paired_files(self.images, self.instances), strict=True)
+        return [ObjectsItem(a.name, "", a.image_path, *a.truth_paths, *b.truth_paths) for a, b in pairs]
+
+
+def check_item(item: ObjectsItem, count: int) -> list[int]:
+    """The classes that an item holds. A wrong size or label is an error that names the file."""
+    image, annotation = item.image(), item.annotation()
+    with naming(item.class_path):
+        require_same_size("the mask", annotation.classes.shape, "its image", image.shape)
+        return require_classes(annotation.classes, count)
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """How masks become edge labels.
+
+    Attributes:
+        radius: an edge is this many pixels wide on either side of an outline.
+        instances: boundaries between two objects of one class are edges too.
+        fill_void: void this many pixels or less from a label takes that label, as VOC's band round each
+            object needs. Other void is ignored.
+    """
+
+    radius: float = 2.0
+    instances: bool = True
+    fill_void: float = 6.0
+
+    def __post_init__(self) -> None:
+        require_positive(self, "radius")
+
+    def targets(self, annotation: Annotation, view: View, count: int) -> np.ndarray:
+        """``(count + 1, S, S)`` uint8: each class's edges, and then the classes themselves."""
+        # Edge maps speak of pixel corners, half a pixel beyond the centres that masks speak of.
+        corners = replace(view, to_source=view.to_source @ [[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
+        classes = corners.labels(annotation.classes.astype(np.uint8))
+        objects = annotation.classes if annotation.instances is None else annotation.instances
+        instances = corners.labels(number_labels(objects)[1].astype(np.uint16))
+        nearest, is_far = nearest_known(classes == VOID), distance_to(classes != VOID) > self.fill_void
+        filled = Annotation(np.where(is_far, VOID, classes[nearest]).astype(np.uint8), instances[nearest])
+        edges = class_edges(filled, count, radius=self.radius, instances=self.instances)
+        return np.concatenate([edges, filled.classes[None]])

@@ -1,0 +1,66 @@
+"""The settings of a training run for edges by category."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from crispflow.training.augmentation import Augmentation
+from crispflow.training.optimisation import Optimiser
+from crispflow.training.recipes import NetworkRecipe, Source
+from crispflow.training.semantic_data import Labelling, SemanticData
+from crispflow.training.semantic_losses import SemanticLoss
+from crispflow.types import InputError
+from crispflow.types.labels import VOID
+
+
+@dataclass(frozen=True)
+class SemanticArchitecture:
+    """The architecture, and where its first weights come from.
+
+    Attributes:
+        kind: ``guided-casenet``, or the paper's ``casenet`` with a ``head``: casenet, dsn, basic or softmax.
+        pretrained: the backbone's ImageNet weights, as a hub name or a file.
+        start: a detector's name or a weights file, whose layers are taken where they fit.
+        lines: the ``ced-tiny`` that a ``guided-casenet`` keeps, frozen, for its sides.
+    """
+
+    kind: str = "guided-casenet"
+    backbone: str = "dinov2"
+    head: str | None = None
+    pretrained: Source = Source("none")
+    start: Source = Source("none")
+    lines: Source = Source("ced-tiny")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SemanticRecipe(NetworkRecipe):
+    """Everything that `crispflow train` needs to make a detector of edges by category.
+
+    Attributes:
+        classes: the names of the labels 1, 2, ...; by default the data set's own.
+        validation: if given, mean MF is measured as the run goes, and the best weights are the result.
+    """
+
+    data: SemanticData
+    classes: tuple[str, ...] = ()
+    validation: SemanticData | None = None
+    network: SemanticArchitecture = SemanticArchitecture()
+    labels: Labelling = Labelling()
+    augmentation: Augmentation = Augmentation(zoom=1.3, rotation=0)
+    loss: SemanticLoss = SemanticLoss()
+    optimiser: Optimiser = Optimiser(steps=500, batch=4, learning_rate=2e-3, warm_up=30)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 < len(self.class_names) < VOID:
+            raise InputError(f"expected the key 'classes' with 1 to {VOID - 1} names, for the labels 1, 2, ...")
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """The recipe's, or else the data set's."""
+        return self.classes or self.data.classes
+
+    @property
+    def architecture(self) -> dict[str, Any]:
+        """What a weights file needs in order to rebuild the network."""
+        head = {"head": self.network.head} if self.network.head else {}
+        return {"kind": self.network.kind, "backbone": self.network.backbone, "classes": self.class_names, **head}

@@ -1,0 +1,81 @@
+"""Training a detector of edges by category: its checks, crops and validation."""
+
+import warnings
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from crispflow.edges.nets import build_network, weights_from_network
+from crispflow.edges.nets.base import EdgeNetwork
+from crispflow.edges.nets.casenet import SemanticNetwork
+from crispflow.edges.nets.guided_casenet import GuidedCASENet
+from crispflow.eval import Lazy, semantic
+from crispflow.io.weights import Weights
+from crispflow.training.batches import Crop, batch, channels_first
+from crispflow.training.loop import Lesson, fit
+from crispflow.training.processes import Team
+from crispflow.training.recipes import Report, each_reported
+from crispflow.training.semantic_data import check_item
+from crispflow.training.semantic_recipe import SemanticRecipe
+from crispflow.training.starts import initialise
+from crispflow.training.stores import filled, stored_tokens
+from crispflow.types import InputError
+
+_VALIDATION_THRESHOLDS = 19
+
+
+def train_semantic_edges(recipe: SemanticRecipe, folder: Path, team: Team, report: Report) -> Weights:
+    """Check every file, then train, going on from ``folder/checkpoint.pt`` if it is there."""
+    torch.manual_seed(recipe.seed)
+    network, count = build_network(**recipe.architecture), len(recipe.class_names)
+    assert isinstance(network, SemanticNetwork)
+    items, held_out = recipe.data.items(), recipe.validation.items() if recipe.validation else []
+    present = each_reported(partial(check_item, count=count), items + held_out, report, "checking labels")
+    _require_examples(recipe.class_names, {label for labels in present[: len(items)] for label in labels})
+
+    device, stride = team.placement.device, network.backbone.token_stride
+    tokens = partial(stored_tokens, recipe.cache or folder / "cache", stride=stride or 0, placement=team.placement)
+    if stride:
+        filled(lambda item: tokens(item.image()), items + held_out, report, "backbone features")
+
+    def crop(index: int, rng: np.random.Generator) -> Crop:
+        image = items[index].image()
+        view = recipe.augmentation.view(image.shape, rng)
+        targets = recipe.labels.targets(items[index].annotation(), view, count)
+        guide = view.tokens(tokens(image), stride) if stride else None
+        return recipe.augmentation.photograph(view.image(image), rng), targets, guide
+
+    def loss(positions: range) -> torch.Tensor:
+        pixels, targets, guides = batch(crop, len(items), recipe.seed, positions, device)
+        return recipe.loss(network.activations(pixels, guides), targets)
+
+    def validate(trained: EdgeNetwork) -> float:
+        def class_maps(image: np.ndarray) -> np.ndarray:
+            guide = channels_first([tokens(image)], device) if stride else None
+            # Scoring calls this from its own threads, which have their own autograd state.
+            with torch.no_grad(), team.placement.autocast():
+                return trained(channels_first([image], device) / 255, guide)[0, 1 : 1 + count].cpu().numpy()
+
+        maps, truths = Lazy(lambda i: class_maps(i.image()), held_out), Lazy(lambda i: i.annotation(), held_out)
+        return semantic(maps, truths, preset="voc", thresholds=_VALIDATION_THRESHOLDS).mf
+
+    def start() -> None:
+        if isinstance(network, GuidedCASENet):
+            initialise(network.lines, recipe.network.lines, "none")
+        initialise(network, recipe.network.start, recipe.network.pretrained)
+
+    lesson = Lesson(network, start, loss, validate if held_out else None, recipe.settings)
+    scores = fit(lesson, recipe.optimiser, (recipe.checkpoint_every, recipe.validate_every), folder, team, report)
+    card = {**asdict(recipe.card), "recipe": recipe.settings, "validation_mf": scores}
+    return weights_from_network(network, recipe.architecture, card)
+
+
+def _require_examples(names: tuple[str, ...], present: set[int]) -> None:
+    missing = [name for label, name in enumerate(names, 1) if label not in present]
+    if not present:
+        raise InputError("the masks hold nothing but 0 (background) and 255 (ignored); the first class is 1")
+    if missing:
+        warnings.warn(f"no mask holds the classes {', '.join(missing)}, so they cannot be learned", stacklevel=2)
