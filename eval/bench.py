@@ -10,8 +10,15 @@ from pathlib import Path
 
 import numpy as np
 
+from crispflow.comparison.statistics import Sample
 from crispflow.eval.scores import table
 from crispflow.ops.kernels import thread_count
+from crispflow.pipelines.runner import StageRunner
+
+ROOT = Path(__file__).resolve().parent.parent
+RUNS, PICTURES = ROOT / "runs", ROOT / "docs/pictures"
+# Keyed by contents, so the benchmarks and the recipes can share it.
+CACHE = RUNS / "cache"
 
 
 def data_folder():
@@ -30,7 +37,8 @@ def run_parts(description, *parts):
         parser.error(f"no such part: {', '.join(unknown)}")
     print(f"{platform.machine()}, {thread_count()} cores")
     for name in chosen:
-        print(f"\n## {by_name[name].__doc__}\n{table(list(by_name[name]()))}", flush=True)
+        print(f"\n## {by_name[name].__doc__}", flush=True)
+        print(table(list(by_name[name]())), flush=True)
 
 
 def median_seconds(calls, repeats=5):
@@ -60,3 +68,30 @@ def command_cost(*arguments, **environment):
 
 def geometric_mean(values):
     return float(np.exp(np.mean(np.log(values))))
+
+
+def cached_edges(detector, image):
+    return StageRunner(CACHE).edges(detector, image)
+
+
+def paired(metric, sums, baseline):
+    """A figure as text, with its difference from the baseline's and the 95 % interval over items."""
+    own, other = (Sample(metric, each, range(len(sums))) for each in (sums, baseline))
+    found = own.against(other)
+    difference = f" ({found['difference']:+.4f}: {found['low']:+.4f} to {found['high']:+.4f})"
+    return f"{own.value:.4f}{difference * (sums is not baseline)}"
+
+
+def with_stored_tokens(detector):
+    """The detector, taking DINOv2's tokens from the cache: they are most of its time, and the same for all."""
+    from crispflow.training.batches import channels_first
+    from crispflow.training.stores import stored_tokens
+    from crispflow.types import as_image
+
+    def forward(images):
+        tokens = stored_tokens(CACHE, as_image(images[0]), detector.tokens.stride, detector.placement)
+        return channels_first([tokens], images.device)
+
+    if getattr(detector, "tokens", None):
+        detector.tokens.forward = forward
+    return detector

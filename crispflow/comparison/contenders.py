@@ -80,7 +80,8 @@ def line_ups(contenders: Sequence[Contender], cases: Sequence[Case]) -> list[lis
         if not isinstance(contender.source, Path):
             columns.append([contender] * len(cases))
             continue
-        index, files = FileIndex(contender.source, EDGE_SUFFIXES), {}
+        index = FileIndex(contender.source, EDGE_SUFFIXES)
+        files: dict[tuple[str, str], Path] = {}
         for dataset in dict.fromkeys(case.dataset for case in cases):
             names = [case.name for case in cases if case.dataset == dataset]
             # Sets such as Sintel's two passes share names, so each may have a subfolder of its own.

@@ -1,5 +1,6 @@
 """From the folders that a user names to the items of a comparison."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -28,8 +29,8 @@ def gather(sets: Mapping[str, Folders], split: str | None, limit: int | None) ->
         raise InputError(f"expected a limit of 1 or more, got {limit}")
     cases: list[Case] = []
     for layout, given in sets.items():
-        for folder in [given] if given and not isinstance(given, list | tuple) else given or ():
-            found = list(_own(Path(folder)) if layout == "own" else _official(layout, Path(folder), split))  # type: ignore[arg-type]
+        for folder in [given] if isinstance(given, str | os.PathLike) else given or ():
+            found = list(_own(Path(folder)) if layout == "own" else _official(layout, Path(folder), split))
             taken, counts = {case.dataset for case in cases}, Counter[tuple[str, str]]()
             for case in found:
                 counts[case.dataset, case.kind] += 1

@@ -106,7 +106,7 @@ def _semantic(case: ObjectsCase, edges: EdgeMap, _: bool, __: None) -> Sums:
     names, present = edges.class_names, np.unique(case.annotation.classes)
     if case.item.dataset and edges.classes is not None and not set(names) <= set(VOC_CLASSES):
         raise InputError(f"the classes {', '.join(names)} are not this data set's")
-    planes = [] if edges.classes is None else edges.classes
+    planes: Any = [] if edges.classes is None else edges.classes
     labels = [VOC_CLASSES.index(name) + 1 for name in names] if case.item.dataset else []
     by_label = dict(zip(labels or range(1, len(planes) + 1), planes, strict=True))
     held = [label for label in present.tolist() if label not in (0, 255)]

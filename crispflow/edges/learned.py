@@ -110,7 +110,7 @@ class LearnedDetector(Detector):
             raise InputError(f"only a detector with classes has sides to show, not {self.card['name']}")
         pixels = self.pixels(image)
         with torch.no_grad(), self.placement.autocast():
-            fused, own, shared, _ = self.layers.activations(pixels, self.tokens and self.tokens(pixels))
+            fused, own, shared, _ = self.layers.activations(pixels, self.tokens(pixels) if self.tokens else None)
         # A shared side has no scale of its own, since the fusion weighs it.
         maps = {f"shared side {n}": (s - s.min()) / (s.max() - s.min() + 1e-9) for n, s in enumerate(shared, 1)}
         maps |= {f"class side {n}": side.amax(dim=1, keepdim=True).sigmoid() for n, side in enumerate(own, 1)}

@@ -115,7 +115,8 @@ def learn(recipe: RankerRecipe, examples: Sequence[Labelled], report: Report) ->
 
     overlaps = np.concatenate(each_reported(list_overlaps, examples, report, "list lengths"), axis=1)
     lengths = pareto_lengths(overlaps, recipe.budget).reshape(-1, len(LONGEST))
-    rng, samples, tensors = np.random.default_rng(recipe.seed), [], {}
+    rng, samples = np.random.default_rng(recipe.seed), []
+    tensors: dict[str, np.ndarray] = {}
 
     def sample(example: Labelled) -> tuple[np.ndarray, np.ndarray]:
         scene, features = example.scene, Features(example.scene)

@@ -27,7 +27,7 @@ class SemanticLoss:
     positive: float = 4.0
     sides: float = 1.0
     regions: float = 1.0
-    background: float = 0.5
+    background: float = 0.3
     summed: bool = False
 
     def __post_init__(self) -> None:

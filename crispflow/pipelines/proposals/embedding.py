@@ -41,7 +41,7 @@ class Dinov2Embedder:
         tokens = grid.reshape(-1, LAYER_CHANNELS).astype(np.float32) / LAYER_CHANNELS**0.5
         tokens -= tokens.mean(axis=0)
         tokens = tokens @ np.linalg.eigh(tokens.T @ tokens)[1][:, -_COMPONENTS:]
-        y, x = np.indices(superpixels.shape, sparse=True)
+        y, x = np.arange(len(superpixels))[:, None], np.arange(superpixels.shape[1])
         cell = (y * len(grid) // y.size * grid.shape[1] + x * grid.shape[1] // x.size).ravel()
         shape = (superpixels.max() + 1, len(tokens))
         overlaps = csr_array((np.ones(cell.size, np.float32), (superpixels.ravel(), cell)), shape)

@@ -14,7 +14,7 @@ class Features:
 
     def __init__(self, scene: Scene) -> None:
         self.pool = cue_pool(scene)
-        self.size = np.float32(scene.superpixels.shape[::-1])
+        self.size = np.array(scene.superpixels.shape[::-1], np.float32)
         self.whole = {name: values.sum(axis=0).astype(np.float32) for name, values in self.pool.inside.items()}
         self.looks = [name for name in ("colour", "embedding") if name in self.whole]
 
@@ -28,7 +28,8 @@ class Features:
         x, y, xx, yy, xy = inside["moments"].T / area
         xx, yy, xy = (xx - x * x).clip(1e-7), (yy - y * y).clip(1e-7), xy - x * y
         unit = np.sqrt(self.size.prod())
-        (left, top, right, bottom), width, height = boxes.T / unit, *(boxes[:, 2:] - boxes[:, :2]).T / unit
+        left, top, right, bottom = boxes.T / unit
+        width, height = (boxes[:, 2:] - boxes[:, :2]).T / unit
         perimeter = outline["chord"] + frame.sum(axis=1) + _TINY
         spread = np.sqrt((xx * yy - xy * xy).clip(1e-14))
         ratios = [area, width / height, xx / yy, perimeter / np.sqrt(area), perimeter / (width + height)]

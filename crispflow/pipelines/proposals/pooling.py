@@ -26,12 +26,16 @@ class Pool:
         self.starts, self.neighbours, arcs = symmetric_csr(graph.pairs, len(graph.areas))
         from_second = self.neighbours == graph.pairs[arcs, 0]
         self.tables = _table(inside), _table(outline)[arcs + len(graph.pairs) * from_second]
-        self.corners = label_boxes(graph.superpixels, len(graph.areas)) * np.int32([1, 1, -1, -1])
+        self.corners = label_boxes(graph.superpixels, len(graph.areas)) * np.array([1, 1, -1, -1], np.int32)
 
     def __call__(self, sets: np.ndarray) -> tuple[Columns, Columns, np.ndarray]:
         """The float32 sums inside and along the outline, and ``(N, 4)`` boxes, of sets that are not empty."""
         inside, outline, corners = _pool(sets, *self.tables, self.corners, self.starts, self.neighbours)
-        return _named(inside, self.inside), _named(outline, self.outline), corners * np.float32([1, 1, -1, -1])
+        return (
+            _named(inside, self.inside),
+            _named(outline, self.outline),
+            corners * np.array([1, 1, -1, -1], np.float32),
+        )
 
 
 def _table(columns: Columns) -> np.ndarray:
