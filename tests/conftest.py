@@ -25,6 +25,27 @@ def ced():
 
 
 @pytest.fixture(scope="session")
+def dinov2():
+    """Skips unless the hub extra and the backbone's weights are at hand."""
+    from crispflow.backbones.devices import place
+    from crispflow.backbones.dinov2 import Dinov2Tokens
+
+    try:
+        Dinov2Tokens(place("cpu", "fp32"), 14)
+    except cf.InputError as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def toy():
+    """A 120x96 picture of a disc, red on the left and orange on the right, on green; and its mask."""
+    y, x = np.indices((96, 120))
+    mask = np.hypot(x - 60, y - 48) < 29
+    colours = np.array([[70, 150, 90], [200, 30, 40], [230, 80, 30]])[mask * (1 + (x >= 60))]
+    return (colours + np.random.default_rng(0).integers(0, 12, colours.shape)).astype(np.uint8), mask
+
+
+@pytest.fixture(scope="session")
 def photo():
     return np.ascontiguousarray(samples.astronaut()[::2, ::2])
 
@@ -80,4 +101,19 @@ def tiny_bsds(tmp_path, rng):
             cells[0, index] = {"Segmentation": drawn, "Boundaries": label_boundaries(drawn).astype(np.uint8)}
         (root / "groundTruth" / split).mkdir(parents=True, exist_ok=True)
         savemat(root / f"groundTruth/{split}/{number}.mat", {"groundTruth": cells})
+    return root
+
+
+@pytest.fixture
+def tiny_voc(tmp_path, toy):
+    """The disc, as the first class, at three places in the layout of PASCAL VOC. Both splits hold all three."""
+    root = tmp_path / "VOC"
+    for number in range(3):
+        image, mask = (np.roll(array, 9 * number - 9, axis=1) for array in toy)
+        cf.write_image(root / f"JPEGImages/{number}.jpg", image)
+        for kind in ("Class", "Object"):
+            cf.write_labels(root / f"Segmentation{kind}/{number}.png", mask)
+    (root / "ImageSets/Segmentation").mkdir(parents=True)
+    for split in ("train", "val"):
+        (root / f"ImageSets/Segmentation/{split}.txt").write_text("0\n1\n2\n")
     return root

@@ -1,18 +1,24 @@
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
 from safetensors.numpy import save_file
+from skimage import data as samples
 
 import crispflow as cf
 from crispflow.edges.nets import network_from_weights
 from crispflow.edges.registry import DETECTORS
-from crispflow.io.weights import read_weights
+from crispflow.io.weights import read_weights, write_weights
 
 CED_FILE = DETECTORS["ced"].source
 
 
 @pytest.fixture(scope="module", params=DETECTORS)
 def detector(request):
+    if request.param in ("ced-large", "casenet"):
+        request.getfixturevalue("dinov2")
     return cf.load_detector(request.param, device="cpu", precision="fp32")
 
 
@@ -25,6 +31,8 @@ def test_any_size_gives_a_map_of_that_size(detector, photo, shape):
 @pytest.mark.parametrize("last", [30, 37])
 @pytest.mark.parametrize("axis", [0, 1])
 def test_a_step_is_found_on_the_pixel_before_it(detector, rng, last, axis):
+    if getattr(detector, "class_names", ()):
+        pytest.skip("a step is no object of any class")
     image = rng.integers(40, 50, (71, 71, 3), np.uint8)
     image[:, last + 1 :] += np.uint8([170, 140, 60])
     profile = detector(image if axis else image.transpose(1, 0, 2)).strength.mean(axis=1 - axis)
@@ -37,12 +45,28 @@ def test_a_batch_equals_single_images(detector, photo):
     np.testing.assert_allclose(maps[:, 0], [detector(image).strength for image in images], atol=1e-4)
 
 
-def test_tiles_are_close_to_the_whole(ced, photo, monkeypatch):
-    image = np.tile(photo, (2, 2, 1))[:470, :500]
-    whole = ced(image).strength
-    monkeypatch.setattr(ced, "tile", 384)
-    difference = np.abs(ced(image).strength - whole)
-    assert 0 < difference.mean() < 0.002 and difference.max() < 0.15
+def test_tiles_are_close_to_the_whole(detector, monkeypatch):
+    if not hasattr(detector, "tile"):
+        pytest.skip("only networks are tiled")
+    image = samples.astronaut()[40:200]
+    whole = detector(image).strength
+    monkeypatch.setattr(detector, "tile", 280)
+    difference = np.abs(detector(image).strength - whole)
+    # Attention sees less in a tile, so networks on DINOv2 differ more, but no more at a seam than elsewhere.
+    assert 0 < difference.mean() < (0.02 if detector.tokens else 0.002)
+    assert np.abs(np.diff(difference.mean(axis=0))).max() < 0.03
+
+
+def test_shipped_weights_give_their_stored_output(detector, photo):
+    if not hasattr(detector, "card"):
+        pytest.skip("it has no weights")
+    stored = cf.read_edges(Path(__file__).parents[1] / f"samples/{detector.card['name']}.png").strength
+    np.testing.assert_allclose(detector(photo[:96, 64:160]).strength, stored, atol=0.005)
+
+
+@pytest.mark.parametrize(("name", "most"), [("ced", 7e6), ("ced-tiny", 5e5), ("ced-large", 7e6), ("hed", 3e6)])
+def test_shipped_networks_are_small(name, most):
+    assert sum(tensor.size for tensor in read_weights(DETECTORS[name].source).tensors.values()) <= most
 
 
 def test_folding_batch_norm_changes_nothing(ced, photo):
@@ -69,7 +93,15 @@ def test_bad_weights_say_what_is_wrong(tmp_path):
     (tmp_path / "cut").write_bytes(whole[:100_000])
     (tmp_path / "altered").write_bytes(whole[:-2] + b"\x01\x02")
     save_file({"a": np.zeros(1)}, tmp_path / "foreign")
-    causes = {"cut": "cannot be read", "altered": "checksum", "foreign": "not written by", "gone": "no such file"}
+    weights = read_weights(CED_FILE)
+    write_weights(tmp_path / "other", replace(weights, architecture={"kind": "hed", "backbone": "tiny"}))
+    causes = {
+        "other": "do not fit the architecture",
+        "cut": "cannot be read",
+        "altered": "checksum",
+        "foreign": "not written by",
+        "gone": "no such file",
+    }
     for name, cause in causes.items():
         with pytest.raises(cf.InputError, match=f"{name}: .*{cause}"):
             cf.load_detector("ced", weights=tmp_path / name)

@@ -1,4 +1,7 @@
 import math
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -11,6 +14,7 @@ from crispflow.training.augmentation import Augmentation
 from crispflow.training.losses import IGNORED, EdgeLoss, balanced_cross_entropy
 from crispflow.training.run import train
 
+LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
 RECIPE = """
 checkpoint_every = 2
 validate_every = 2
@@ -84,3 +88,46 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path, recipe, photo):
 def test_bad_recipes_name_the_key(tmp_path, recipe, refused, old, new, message):
     recipe.write_text(RECIPE.replace(old, new))
     assert message in refused("train", recipe, "-o", tmp_path / "run")
+
+
+def test_two_processes_train_as_one_does(tmp_path, recipe):
+    # With batch norm each process would see other statistics, so the norms are frozen.
+    text = RECIPE.replace("widths = [8, 8, 8, 8, 8, 8]", 'kind = "hed", backbone = "tiny"')
+    recipe.write_text(
+        text.replace("steps = 5", 'steps = 2, kind = "sgd", freeze_norms = true, accumulate = ACCUMULATE')
+    )
+    (tmp_path / "one.toml").write_text(recipe.read_text().replace("ACCUMULATE", "2"))
+    recipe.write_text(recipe.read_text().replace("ACCUMULATE", "1"))
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+    command = ["-m", "crispflow", "train", recipe, "-o", tmp_path / "two", "--device", "cpu", "--precision", "fp32"]
+    loopback = ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    subprocess.run([*launcher, *loopback, *command], check=True, timeout=300, env=os.environ | LOOPBACK)
+    train(tmp_path / "one.toml", tmp_path / "one", device="cpu", precision="fp32")
+    one, two = (torch.load(tmp_path / name / "checkpoint.pt", weights_only=True) for name in ("one", "two"))
+    np.testing.assert_allclose(two["losses"], one["losses"], rtol=1e-4)
+    torch.testing.assert_close(two["parts"]["network"], one["parts"]["network"], atol=1e-6, rtol=1e-4)
+
+
+def test_a_loss_that_turns_nan_keeps_the_last_checkpoint(tmp_path, recipe, monkeypatch):
+    def poison(done, *_):
+        if done == 3:
+            monkeypatch.setattr(EdgeLoss, "__call__", lambda _, logits, *__: logits.sum() * math.nan)
+
+    with pytest.raises(cf.InputError, match="NaN or infinite at step 4"):
+        train(recipe, tmp_path / "run", report=poison)
+    assert len(torch.load(tmp_path / "run/checkpoint.pt", weights_only=True)["losses"]) == 2
+    assert (tmp_path / "run/curves.png").exists()
+
+
+@pytest.mark.parametrize("truth", ["edges", "labels", "teacher"])
+def test_fine_tuning_on_a_folder_starts_from_our_weights(tmp_path, toy, truth):
+    image, mask = toy
+    cf.write_image(tmp_path / "images/a.jpg", image)
+    cf.write_edges(tmp_path / "edges/a.png", label_boundaries(mask))
+    cf.write_labels(tmp_path / "labels/a.png", mask)
+    source = 'teacher.weights = "ced-tiny"' if truth == "teacher" else f'data.{truth} = "{truth}"'
+    network = 'network = { backbone = "tiny", widths = [40, 32, 24, 16, 12], start = "ced-tiny" }'
+    plan = "augmentation.crop = 64\noptimiser = { steps = 2, batch = 2 }"
+    (tmp_path / "mine.toml").write_text(f'data.images = "images"\n{source}\n{network}\n{plan}')
+    tuned = cf.load_detector(weights=train(tmp_path / "mine.toml", tmp_path / "run"))
+    assert 0 < np.abs(tuned(image).strength - cf.load_detector("ced-tiny")(image).strength).mean() < 0.02

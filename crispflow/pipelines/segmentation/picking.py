@@ -20,14 +20,14 @@ class ObjectPicker:
     """Candidates vote on each superpixel. A random walk (Grady 2006) then spreads the marks that the vote missed.
 
     Attributes:
-        trust: a vote's log weight rises by this for a ranker's score of 1.
-        marks: and by this for agreeing with all marks of one kind.
+        trust: a vote's log weight is this many times the log of the ranker's score.
+        marks: and rises by this for agreeing with all marks of one kind.
         box: and by this for a box that matches, by IoU.
         spread: how strongly neighbours with no edge between them hold together, against the vote.
         threshold: the share of the vote that puts a superpixel in.
     """
 
-    trust: float = 15.0
+    trust: float = 1.0
     marks: float = 15.0
     box: float = 25.0
     spread: float = 0.1
@@ -46,7 +46,8 @@ class ObjectPicker:
             boxed[y0:y1, x0:x1] = True
         within = graph.region_means(boxed) * graph.areas
         covered, crossed, kept, area = candidates.sums(np.column_stack([on, off, within, graph.areas])).T
-        fit = self.trust * candidates.scores + self.marks * (covered / max(on.sum(), 1) - crossed / max(off.sum(), 1))
+        fit = self.trust * np.log(candidates.scores.clip(1e-9))
+        fit += self.marks * (covered / max(on.sum(), 1) - crossed / max(off.sum(), 1))
         if hints.box is not None:
             fit += self.box * (_box_ious(candidates.boxes, np.array(hints.box)) + kept / area) / 2
         voters = np.argsort(-fit, kind="stable")[:_VOTERS]

@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+
+import crispflow as cf
+from crispflow.pipelines.proposals import LearnedRanker, TupleGrouper
+from crispflow.training.run import train
+
+
+@pytest.mark.parametrize("preset", ["scg", "mcg", "accurate"])
+def test_an_object_of_two_colours_is_among_the_first(request, ced, toy, preset):
+    if preset == "accurate":
+        request.getfixturevalue("dinov2")
+    image, mask = toy
+    found = cf.ProposalPipeline.from_preset(preset, ced)(image).proposals
+    assert cf.eval.proposals([found[:5]], [mask]).ji > 0.9 and (np.diff(found.scores) <= 0).all()
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 40), (30, 40)])
+def test_flat_and_tiny_images_give_the_whole_image(shape):
+    found = cf.ProposalPipeline(None)(np.zeros(shape, np.uint8), edges=np.zeros(shape)).proposals
+    assert len(found) == 1 and found.mask(0).all()
+
+
+def test_the_cache_changes_nothing(tmp_path, toy):
+    pipeline = cf.ProposalPipeline(cf.load_detector("sobel"), cache=tmp_path)
+    first, second = (pipeline(toy[0]).proposals for _ in range(2))
+    np.testing.assert_array_equal(first.members, second.members)
+    np.testing.assert_array_equal(first.scores, second.scores)
+
+
+def test_a_trained_ranker_can_be_used(tmp_path, tiny_voc, toy):
+    (tmp_path / "r.toml").write_text('task = "ranker"\nvoc = "VOC"\ndetectors = ["sobel"]\npreset = "scg"\nsteps = 200')
+    weights = train(tmp_path / "r.toml", tmp_path / "run")
+    stages = {"group": TupleGrouper(weights), "rank": LearnedRanker(weights)}
+    found = cf.ProposalPipeline.from_preset("scg", cf.load_detector("sobel"), **stages)(toy[0]).proposals
+    assert cf.eval.proposals([found[:3]], [toy[1]]).ji > 0.85
+
+
+def test_quality_on_real_photographs(data, ced):
+    items, pipeline = cf.datasets.voc(data / "VOC2007", "val")[:8], cf.ProposalPipeline.from_preset("scg", ced)
+    score = cf.eval.proposals([pipeline(item.image()).proposals for item in items], [i.annotation() for i in items])
+    assert score.at(100)["ji"] > 0.6 and score.ji > 0.75
