@@ -21,9 +21,11 @@ if TYPE_CHECKING:
     from crispflow.io.labels import read_labels, write_labels
     from crispflow.io.matches import read_matches, write_matches
     from crispflow.io.proposals import read_proposals, write_proposals
+    from crispflow.io.videos import read_frames
     from crispflow.ops.class_edges import class_edges
     from crispflow.ops.points import edge_points
     from crispflow.ops.suppression import nms
+    from crispflow.ops.warping import warp
     from crispflow.pipelines.flow.interpolation import interpolate
     from crispflow.pipelines.flow.pipeline import FlowPipeline
     from crispflow.pipelines.hierarchy.builder import build_hierarchy
@@ -53,11 +55,13 @@ _HOMES = {
     "read_edge_labels": "io.class_edges",
     "read_edges": "io.edge_maps",
     "read_flow": "io.flow",
+    "read_frames": "io.videos",
     "read_hierarchy": "io.hierarchies",
     "read_image": "io.images",
     "read_labels": "io.labels",
     "read_matches": "io.matches",
     "read_proposals": "io.proposals",
+    "warp": "ops.warping",
     "write_class_maps": "io.class_edges",
     "write_edge_labels": "io.class_edges",
     "write_edges": "io.edge_maps",
@@ -93,12 +97,14 @@ __all__ = [
     "read_edge_labels",
     "read_edges",
     "read_flow",
+    "read_frames",
     "read_hierarchy",
     "read_image",
     "read_labels",
     "read_matches",
     "read_proposals",
     "viz",
+    "warp",
     "write_class_maps",
     "write_edge_labels",
     "write_edges",

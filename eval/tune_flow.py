@@ -15,14 +15,16 @@ import crispflow as cf
 from crispflow.ops.kernels import parallel_map
 
 
+def with_setting(settings, name, value):
+    first, _, rest = name.partition(".")
+    return replace(settings, **{first: with_setting(getattr(settings, first), rest, value) if rest else value})
+
+
 def changed(pipeline, changes):
     """The pipeline after changes such as ``match.cell=3,edge_scale=2``."""
     for change in filter(None, changes.split(",")):
         name, value = change.split("=")
-        stage, _, option = name.partition(".")
-        setting = literal_eval(value)
-        part = replace(getattr(pipeline, stage), **{option: setting}) if option else setting
-        pipeline = replace(pipeline, **{stage: part})
+        pipeline = with_setting(pipeline, name, literal_eval(value))
     return pipeline
 
 

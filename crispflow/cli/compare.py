@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from crispflow.cli.options import Device, Precision, Scheduler
+from crispflow.cli.options import DETECTOR_HELP, Device, Precision, Scheduler
 
 DataSet = Annotated[list[Path] | None, typer.Option(help="That data set, in its official layout.", metavar="DIR")]
 
@@ -13,7 +13,7 @@ DataSet = Annotated[list[Path] | None, typer.Option(help="That data set, in its 
 def compare(
     detector: Annotated[
         list[str],
-        typer.Option("--detector", "-d", help="A name, a weights file, module:function, or a folder. Repeatable."),
+        typer.Option("--detector", "-d", help=f"{DETECTOR_HELP} Repeatable."),
     ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the report and its cache.")],
     bsds: DataSet = None,

@@ -41,7 +41,7 @@ def epicflow(
     -sintel, -kitti, -middlebury   that data set's settings
     Later flags override earlier ones.
     """
-    from crispflow.cli.inputs import protect_inputs, read_frames
+    from crispflow.cli.inputs import protect_inputs, read_pair
     from crispflow.io.edge_maps import read_raw_edges
     from crispflow.io.flow import write_flow
     from crispflow.io.matches import read_matches
@@ -49,7 +49,7 @@ def epicflow(
 
     program = OriginalEpicFlow(**parse_flags(flags or []))
     protect_inputs([image1, image2, edges, matches], [output])
-    first, second = read_frames(image1, image2)
+    first, second = read_pair(image1, image2)
     flow = program(first, second, read_raw_edges(edges, first.shape), read_matches(matches))
     write_flow(output, flow, format=".flo")
 

@@ -5,19 +5,27 @@ from typing import Annotated
 
 import typer
 
-from crispflow.cli.options import Detector, Device, Edges, EdgeScale, Precision
+from crispflow.cli.options import DETECTOR_HELP, Device, Edges, EdgeScale, Picture, Precision
 
 
 def flow(
-    first: Annotated[Path, typer.Argument(help="The first frame.")],
-    second: Annotated[Path, typer.Argument(help="The second frame.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help=".flo, KITTI .png, .pfm, .npy, or a folder.")],
-    detector: Detector = "ced",
-    preset: Annotated[str, typer.Option(help="default or fast.")] = "default",
+    first: Annotated[Path, typer.Argument(help="The first frame; or a video, or a folder of frames.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help=".flo, KITTI .png, .pfm, .npy or a folder; for a video also .mp4.")
+    ],
+    second: Annotated[Path | None, typer.Argument(help="The second frame.")] = None,
+    detector: Annotated[
+        str | None, typer.Option("--detector", "-d", help=f"{DETECTOR_HELP} Default: the preset's.")
+    ] = None,
+    preset: Annotated[str, typer.Option(help="default, fast (on ced-tiny), accurate or epicflow.")] = "default",
     matches: Annotated[Path | None, typer.Option(help="Your own matches: rows of x1 y1 x2 y2.")] = None,
     edges: Edges = None,
     edge_scale: EdgeScale = None,
-    picture: Annotated[Path | None, typer.Option(help="Also draw the flow in the colour wheel.")] = None,
+    picture: Picture = None,
+    longest: Annotated[float | None, typer.Option(help="The motion in pixels that pictures saturate at.")] = None,
+    backward: Annotated[Path | None, typer.Option(help="Also write the flow from the second frame back.")] = None,
+    occlusion: Annotated[Path | None, typer.Option(help="Also write a mask, white where a pixel gets hidden.")] = None,
+    confidence: Annotated[Path | None, typer.Option(help="Also write a confidence map, as .png or .npy.")] = None,
     timings: Annotated[bool, typer.Option("--timings", help="Print each stage's seconds.")] = False,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print the settings, the weights' checksum and the timings.")
@@ -25,38 +33,35 @@ def flow(
     device: Device = "auto",
     precision: Precision = "auto",
 ) -> None:
-    """Compute dense optical flow from the first frame to the second."""
+    """Compute dense optical flow from each frame to the next. For a video, every output is a folder."""
     import json
 
-    from crispflow.cli.inputs import EdgeSupply, protect_inputs, read_frames
-    from crispflow.io.files import require_suffix
-    from crispflow.io.flow import FLOW_SUFFIXES, write_flow
-    from crispflow.io.images import IMAGE_SUFFIXES, write_image
-    from crispflow.io.matches import read_matches
+    from crispflow.cli import flow_jobs
+    from crispflow.cli.inputs import EdgeSupply
+    from crispflow.io.videos import read_frames
     from crispflow.pipelines.flow import FlowPipeline
+    from crispflow.types import InputError
     from crispflow.version import __version__
-    from crispflow.viz.flow_pictures import flow_colours
 
-    if output.is_dir() or not output.suffix:
-        output = output / f"{first.stem}.flo"
-    require_suffix(output, FLOW_SUFFIXES, "a flow file")
-    if picture:
-        require_suffix(picture, IMAGE_SUFFIXES, "a picture")
-    frames = read_frames(first, second)
-    given = read_matches(matches) if matches else None
-    name = f"{first.resolve().parent.name}/{first.stem}"
-    supply = EdgeSupply(detector, [name], device, precision, edges)
-    protect_inputs([first, second, matches, *supply.files.values()], [output, picture])
-
+    FlowPipeline.from_preset(preset, None)
+    if second is None and matches:
+        raise InputError("--matches needs two frames")
+    frames = None if second else read_frames(first)
+    names = flow_jobs.pair_names(frames) if frames else [f"{first.resolve().parent.name}/{first.stem}"]
+    supply = EdgeSupply(detector or ("ced-tiny" if preset == "fast" else "ced"), names, device, precision, edges)
     pipeline = FlowPipeline.from_preset(preset, supply.detector, edge_scale=edge_scale)
-    result = pipeline(*frames, edges=supply.stored(name, frames[0]), matches=given)
-    write_flow(output, result.flow)
-    if picture:
-        write_image(picture, flow_colours(result.flow))
+    outputs = flow_jobs.Outputs(output, picture, backward, occlusion, confidence, longest)
+    if frames:
+        seconds = flow_jobs.run_stream(pipeline, supply, frames, outputs)
+        record = {}
+    else:
+        assert second is not None
+        result = flow_jobs.run_pair(pipeline, supply, names[0], (first, second, matches), outputs)
+        seconds = result.timings
+        record = {"edge_scale": result.edge_scale, "matches": len(result.matches), "kept": len(result.kept)}
     if as_json:
-        settings = {"preset": preset, "detector": supply.identity, "edge_scale": result.edge_scale}
-        counts = {"matches": len(result.matches), "kept": len(result.kept)}
-        print(json.dumps({"crispflow": __version__, **settings, **counts, "timings": result.timings}))
+        settings = {"crispflow": __version__, "preset": preset, "detector": supply.identity}
+        print(json.dumps({**settings, **record, "timings": seconds}))
     elif timings:
-        for stage, seconds in result.timings.items():
-            print(f"{stage:12}{seconds:7.3f} s")
+        for stage, spent in seconds.items():
+            print(f"{stage:12}{spent:7.3f} s")

@@ -27,7 +27,7 @@ def protect_inputs(inputs: Iterable[Path | None], outputs: Iterable[Path | None]
         written.add(path.resolve())
 
 
-def read_frames(first: Path, second: Path) -> tuple[np.ndarray, np.ndarray]:
+def read_pair(first: Path, second: Path) -> tuple[np.ndarray, np.ndarray]:
     """Two images of one size."""
     frames = read_image(first), read_image(second)
     require_same_size(str(first), frames[0].shape, str(second), frames[1].shape)

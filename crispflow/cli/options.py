@@ -5,10 +5,9 @@ from typing import Annotated
 
 import typer
 
-Detector = Annotated[
-    str,
-    typer.Option("--detector", "-d", help="A name, a weights file, module:function, or a folder of maps."),
-]
+DETECTOR_HELP = "A name, a weights file, module:function, or a folder of maps."
+
+Detector = Annotated[str, typer.Option("--detector", "-d", help=DETECTOR_HELP)]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Precision = Annotated[str, typer.Option(help="auto, fp32, bf16 or fp16.")]
 Edges = Annotated[Path | None, typer.Option(help="Your own edge map, in place of the detector.")]

@@ -29,19 +29,21 @@ class GeodesicInterpolator:
         slope: the gradient of flow, in px/px, to expect in an affine fit. The more its neighbours
             disagree, the more a steeper fit is flattened, so that noise is not extrapolated across
             an occlusion. None, as in the original, never flattens.
+        outlier: fit twice more, with a match that is this many pixels off the last fit weighing half.
+            None, as in the original, fits once.
     """
 
     neighbours: int = 100
     decay: float = 1.0
     affine: bool = True
     slope: float | None = 0.1
+    outlier: float | None = None
 
     def __post_init__(self) -> None:
         require_positive(self, "neighbours")
         if not 0 <= self.decay < np.inf:
             raise InputError(f"decay must be 0 or more, got {self.decay}")
-        if self.slope is not None:
-            require_positive(self, "slope")
+        require_positive(self, *(name for name in ("slope", "outlier") if getattr(self, name) is not None))
 
     def __call__(self, matches: Matches, cost: np.ndarray) -> np.ndarray:
         """``(H, W, 2)`` float32 flow from matches and the ``(H, W)`` cost of crossing each pixel."""
@@ -52,7 +54,15 @@ class GeodesicInterpolator:
             means = graph.reduce(self.neighbours, self.decay, partial(weighted_mean, matches.displacement))
             return means[graph.cells]
         stiffness = 0.0 if self.slope is None else self.slope**-2
-        fit = partial(_fit_affine, matches.source, matches.displacement, stiffness)
+        points, motion = matches.source, matches.displacement
+
+        def fit(indices: np.ndarray, weights: np.ndarray) -> np.ndarray:
+            models = _fit_affine(points, motion, stiffness, indices, weights)
+            for _ in range(2 if self.outlier else 0):
+                discounted = _discounted(points, motion, float(self.outlier or 0), indices, weights, models)
+                models = _fit_affine(points, motion, stiffness, indices, discounted)
+            return models
+
         models = graph.reduce(self.neighbours, self.decay, fit)
         flow = np.empty((*graph.cells.shape, 2), np.float32)
         parallel_range(_evaluate, len(flow), graph.cells, models, flow)
@@ -96,6 +106,22 @@ def weighted_mean(values: np.ndarray, indices: np.ndarray, weights: np.ndarray) 
             total, u, v = total + weight, u + weight * values[index, 0], v + weight * values[index, 1]
         means[row, 0], means[row, 1] = u / total, v / total
     return means
+
+
+@vector_kernel
+def _discounted(
+    source: np.ndarray, motion: np.ndarray, scale: float, indices: np.ndarray, weights: np.ndarray, models: np.ndarray
+) -> np.ndarray:
+    """The weights, lowered by Cauchy's rule once the fit has squared them."""
+    lowered = np.empty_like(weights)
+    for row in range(len(indices)):
+        for column in range(indices.shape[1]):
+            other, error = indices[row, column], 0.0
+            for c in range(2):
+                fitted = models[row, c, 0] * source[other, 0] + models[row, c, 1] * source[other, 1] + models[row, c, 2]
+                error += (fitted - motion[other, c]) ** 2
+            lowered[row, column] = weights[row, column] / np.sqrt(1 + error / scale**2)
+    return lowered
 
 
 @kernel

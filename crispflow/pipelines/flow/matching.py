@@ -54,31 +54,32 @@ class PatchMatcher:
 
     def __call__(self, first: Any, second: Any) -> Matches:
         """Match two frames of one size. Blank frames give no matches."""
-        first, second = as_image(first), as_image(second)
-        require_same_size("the first frame", first.shape, "the second", second.shape)
-        if _is_blank(first) or _is_blank(second):
-            return Matches(np.empty((0, 2)), np.empty((0, 2)))
-        forward = backward = None
-        for levels in zip(self._pyramid(first), self._pyramid(second), strict=True):
-            is_finest = levels[0].shape == first.shape
-            step, cell = (self.step, self.cell) if is_finest else (self.coarse_step, self.coarse_cell)
-            ours, theirs = (describe(level, cell, self.colour, self.chroma, self.noise) for level in levels)
-            radius = max(ours.shape[:2]) if forward is None else self.radius
-            forward = search(ours, theirs, step, forward, radius, self.passes)
-            backward = search(theirs, ours, step, backward, radius, self.passes)
-        assert forward is not None and backward is not None
-        keep = self._checked(forward, backward, first.shape)
-        keep &= _island_sizes(forward, keep) >= self.island
-        source = forward.seeds[keep]
-        return Matches(source, source + forward.flow[keep] + sub_pixel_offsets(ours, theirs, forward)[keep])
+        return MatchTracker(self)(first, second)
 
-    def _pyramid(self, image: np.ndarray) -> list[np.ndarray]:
-        """Lab levels, coarsest first."""
+    def describe(self, image: np.ndarray) -> list[np.ndarray]:
+        """A frame's descriptors on each level, coarsest first."""
         lab = cv2.cvtColor(image.astype(np.float32) / 255, cv2.COLOR_RGB2Lab)
         levels = [cv2.GaussianBlur(lab, (0, 0), 0.6)]
         while max(levels[0].shape[:2]) >= 2 * self.coarsest and min(levels[0].shape[:2]) >= 16:
             levels.insert(0, cv2.pyrDown(levels[0]))
-        return levels
+        cells = [self.coarse_cell] * (len(levels) - 1) + [self.cell]
+        return [describe(*level, self.colour, self.chroma, self.noise) for level in zip(levels, cells, strict=True)]
+
+    def fields(self, ours: list[np.ndarray], theirs: list[np.ndarray], guesses: list[SeedField]) -> list[SeedField]:
+        """The flow one way on each level, given both frames' descriptors, and perhaps an earlier such result."""
+        found: list[SeedField] = []
+        for level, (own, other) in enumerate(zip(ours, theirs, strict=True)):
+            step = self.step if own is ours[-1] else self.coarse_step
+            coarser, radius = (found[-1], self.radius) if found else (None, max(own.shape[:2]))
+            found.append(search(own, other, step, coarser, radius, self.passes, guesses[level] if guesses else None))
+        return found
+
+    def matches(self, ours: np.ndarray, theirs: np.ndarray, forward: SeedField, backward: SeedField) -> Matches:
+        """Those that pass the checks, from the finest level."""
+        keep = self._checked(forward, backward, ours.shape)
+        keep &= _island_sizes(forward, keep) >= self.island
+        source = forward.seeds[keep]
+        return Matches(source, source + forward.flow[keep] + sub_pixel_offsets(ours, theirs, forward)[keep])
 
     def _checked(self, forward: SeedField, backward: SeedField, shape: tuple[int, ...]) -> np.ndarray:
         """Which seeds come back to their start, with both ends' descriptors inside the frame."""
@@ -88,6 +89,30 @@ class PatchMatcher:
         ends = np.stack([source, target])
         inside = ((ends >= self.cell) & (ends < np.array(shape[1::-1]) - self.cell)).all(axis=(0, 3))
         return inside & (np.hypot(miss[..., 0], miss[..., 1]) <= self.tolerance)
+
+
+class MatchTracker:
+    """A matcher for consecutive pairs. If ``first`` is the last call's ``second``, it reuses that call's work."""
+
+    cacheable = False
+
+    def __init__(self, matcher: PatchMatcher) -> None:
+        self.matcher, self.frame = matcher, np.empty(0)
+        self.descriptors: list[np.ndarray] = []
+        self.forward: list[SeedField] = []
+        self.backward: list[SeedField] = []
+
+    def __call__(self, first: Any, second: Any) -> Matches:
+        first, second = as_image(first), as_image(second)
+        require_same_size("the first frame", first.shape, "the second", second.shape)
+        if _is_blank(first) or _is_blank(second):
+            return Matches(np.empty((0, 2)), np.empty((0, 2)))
+        if first is not self.frame:
+            self.descriptors, self.forward, self.backward = self.matcher.describe(first), [], []
+        ours, self.frame, self.descriptors = self.descriptors, second, self.matcher.describe(second)
+        self.forward = self.matcher.fields(ours, self.descriptors, self.forward)
+        self.backward = self.matcher.fields(self.descriptors, ours, self.backward)
+        return self.matcher.matches(ours[-1], self.descriptors[-1], self.forward[-1], self.backward[-1])
 
 
 def _is_blank(image: np.ndarray) -> bool:

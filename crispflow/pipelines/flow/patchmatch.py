@@ -38,17 +38,26 @@ class SeedField:
 
 
 def search(
-    first: np.ndarray, second: np.ndarray, step: int, coarser: SeedField | None, radius: int, passes: int
+    first: np.ndarray,
+    second: np.ndarray,
+    step: int,
+    coarser: SeedField | None,
+    radius: int,
+    passes: int,
+    guess: SeedField | None = None,
 ) -> SeedField:
     """Match two descriptor images, starting from the level above or else from no motion.
 
     Each pass tries the neighbours' flows, then random ones within ``radius`` px, half of it, and so on.
+    A seed starts from the ``guess`` instead where that fits better.
     """
     step = min(step, *first.shape[:2])
     grid = (first.shape[0] // step, first.shape[1] // step)
     field = SeedField(step, np.zeros((*grid, 2), np.int32), np.empty(grid, np.int32))
     if coarser is not None:
         field.flow[:] = 2 * coarser.flow[coarser.nearest(field.seeds // 2)]
+    if guess is not None:
+        parallel_range(_take_better, grid[0], first, second, step, guess.flow, field.flow)
     bands = -(-grid[0] // _BAND)
     for turn in range(passes):
         before = field.flow.copy()
@@ -80,6 +89,20 @@ def _scramble(state: np.uint64) -> np.uint64:
     state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return state ^ (state >> np.uint64(31))
+
+
+@kernel
+def _take_better(
+    start: int, stop: int, first: np.ndarray, second: np.ndarray, step: int, guess: np.ndarray, flow: np.ndarray
+) -> None:
+    for row in range(start, stop):
+        for column in range(flow.shape[1]):
+            x, y = column * step + step // 2, row * step + step // 2
+            u, v = guess[row, column, 0], guess[row, column, 1]
+            if _cost(first, second, x, y, u, v) < _cost(
+                first, second, x, y, flow[row, column, 0], flow[row, column, 1]
+            ):
+                flow[row, column, 0], flow[row, column, 1] = u, v
 
 
 @kernel

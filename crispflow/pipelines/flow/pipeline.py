@@ -1,8 +1,9 @@
 """The flow pipeline and its presets."""
 
 import warnings
-from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import KW_ONLY, dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,12 @@ import numpy as np
 from crispflow.io.files import PathLike
 from crispflow.pipelines.flow.cost import automatic_edge_scale, edge_cost
 from crispflow.pipelines.flow.interpolation import GeodesicInterpolator, as_matches
-from crispflow.pipelines.flow.matching import PatchMatcher
+from crispflow.pipelines.flow.matching import MatchTracker, PatchMatcher
 from crispflow.pipelines.flow.pruning import MatchPruner
+from crispflow.pipelines.flow.refinement import OcclusionRefiner
+from crispflow.pipelines.flow.reliability import coverage
+from crispflow.pipelines.flow.rematching import TwoRoundMatcher
+from crispflow.pipelines.flow.result import FlowResult
 from crispflow.pipelines.flow.variational import VariationalRefiner
 from crispflow.pipelines.runner import StageRunner
 from crispflow.types import (
@@ -39,30 +44,15 @@ PRESETS: dict[str, dict[str, Any]] = {
         "interpolate": GeodesicInterpolator(neighbours=40),
         "refine": VariationalRefiner(iterations=3, sweeps=15),
     },
+    "accurate": {"match": TwoRoundMatcher(), "refine": OcclusionRefiner()},
+    "epicflow": {
+        "prune": MatchPruner(decay=0.8, tolerance=5.0),
+        "interpolate": GeodesicInterpolator(decay=0.8, slope=None),
+        "refine": VariationalRefiner(sigma=1.0, edge_relief=0.0),
+    },
 }
-
-
-@dataclass(frozen=True, eq=False)
-class FlowResult:
-    """Flow and what led to it.
-
-    Attributes:
-        flow: ``(H, W, 2)`` float32 ``(dx, dy)`` in pixels, first frame to second, finite everywhere.
-        edges: the first frame's.
-        matches: as found or given.
-        kept: those that survived pruning.
-        interpolated: the flow before refinement.
-        edge_scale: the scale that was used.
-        timings: each stage's seconds.
-    """
-
-    flow: np.ndarray
-    edges: EdgeMap
-    matches: Matches
-    kept: Matches
-    interpolated: np.ndarray
-    edge_scale: float
-    timings: dict[str, float]
+# Unrelated frames still give some matches by chance, but on less of the frame than this.
+_LEAST_COVERAGE = 0.2
 
 
 @dataclass(frozen=True)
@@ -92,30 +82,63 @@ class FlowPipeline:
 
     @classmethod
     def from_preset(cls, name: str, detector: EdgeDetector | None, **changes: Any) -> "FlowPipeline":
-        """The preset ``default`` or ``fast``, with any field replaced by keyword."""
+        """The preset ``default``, ``fast``, ``accurate`` or ``epicflow``, with any field replaced by keyword."""
         return cls(detector, **{**choose(PRESETS, name, "flow preset"), **changes})
 
     def __call__(
-        self, first: Any, second: Any, *, edges: EdgesLike | None = None, matches: Matches | None = None
+        self,
+        first: Any,
+        second: Any,
+        *,
+        edges: EdgesLike | None = None,
+        matches: Matches | None = None,
+        backward: bool = False,
     ) -> FlowResult:
-        """Flow from ``first`` to ``second``. ``edges`` skips the detector, and ``matches`` the matcher."""
-        first, second = as_image(first), as_image(second)
-        require_same_size("the first frame", first.shape, "the second", second.shape)
-        given = None if matches is None else as_matches(matches, first.shape)
-        run = StageRunner(self.cache)
+        """Flow from ``first`` to ``second``.
 
-        edge_map = run.edges(self.detector, first, edges)
-        scale = automatic_edge_scale(edge_map) if self.edge_scale is None else self.edge_scale
-        cost = edge_cost(edge_map, scale)
-        found = run("match", self.match, first, second) if given is None else given
+        ``edges`` skips the detector, and ``matches`` the matcher. ``backward`` also finds the flow the other
+        way, from the same matches and the detector's edges of ``second``.
+        """
+        frames = as_image(first), as_image(second)
+        require_same_size("the first frame", frames[0].shape, "the second", frames[1].shape)
+        given = None if matches is None else as_matches(matches, frames[0].shape)
+        if backward and self.detector is None:
+            raise InputError("backward flow needs a detector, for the second frame's edges")
+        run = StageRunner(self.cache)
+        edge_map = run.edges(self.detector, frames[0], edges)
+        found = run("match", self.match, *frames) if given is None else given
+        result = self._from_matches(run, frames, edge_map, found)
+        if len(found) == 0 or (given is None and coverage(result.kept, frames[0].shape) < _LEAST_COVERAGE):
+            outcome = "so the flow is zero" if len(result.kept) == 0 else "so the flow has low confidence"
+            few = "few" if len(found) else "no"
+            warnings.warn(f"{few} matches: the frames are blank, tiny or unrelated, {outcome}", stacklevel=2)
+        if not backward:
+            return result
+        returned = Matches(found.target, found.source)
+        other = self._from_matches(run, frames[::-1], run.edges(self.detector, frames[1]), returned)
+        return replace(result, backward=other.flow)
+
+    def stream(self, frames: Iterable[Any], *, backward: bool = False) -> Iterator[FlowResult]:
+        """The flow from each frame to the next, in constant memory.
+
+        Our own matcher describes each frame once, and starts from the last pair's motion.
+        """
+        following = replace(self, match=MatchTracker(self.match)) if isinstance(self.match, PatchMatcher) else self
+        for first, second in pairwise(np.array(as_image(frame)) for frame in frames):
+            yield following(first, second, backward=backward)
+
+    def _from_matches(
+        self, run: StageRunner, frames: tuple[np.ndarray, np.ndarray], edges: EdgeMap, found: Matches
+    ) -> FlowResult:
+        first, scale = frames[0], automatic_edge_scale(edges) if self.edge_scale is None else self.edge_scale
+        cost = edge_cost(edges, scale)
         kept = run("prune", self.prune, found, first, cost) if len(found) else found
         if len(kept):
             dense = _checked(run("interpolate", self.interpolate, kept, cost), "interpolate", first)
-            flow = _checked(run("refine", self.refine, first, second, dense, cost), "refine", first)
+            flow = _checked(run("refine", self.refine, *frames, dense, cost), "refine", first)
         else:
-            warnings.warn("no matches: the frames are blank, tiny or unrelated, so the flow is zero", stacklevel=2)
             flow = dense = np.zeros((*first.shape[:2], 2), np.float32)
-        return FlowResult(flow, edge_map, found, kept, dense, scale, run.timings)
+        return FlowResult(flow, edges, found, kept, dense, scale, run.timings, frames)
 
 
 def _checked(output: Any, stage: str, frame: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """One-scale variational refinement of dense flow, after EpicFlow."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -47,21 +48,27 @@ class VariationalRefiner:
 
     def __call__(self, first: Any, second: Any, flow: np.ndarray, cost: np.ndarray) -> np.ndarray:
         """Refined ``(H, W, 2)`` float32 flow, given the ``(H, W)`` cost of crossing each pixel."""
-        first, second, flow, cost = as_image(first), as_image(second), as_flow(flow), as_cost(cost)
-        for name, array in (("the second", second), ("the flow", flow), ("the cost map", cost)):
-            require_same_size("the first frame", first.shape, name, array.shape)
-        if not np.isfinite(flow).all():
-            raise InputError("the flow to refine holds NaN or infinite values")
+        first, second, flow, cost = checked_inputs(first, second, flow, cost)
+        return self.prepared(first, second, cost)(flow, None)
+
+    def prepared(
+        self, first: np.ndarray, second: np.ndarray, cost: np.ndarray
+    ) -> Callable[[np.ndarray, np.ndarray | None], np.ndarray]:
+        """For these frames, a function of a flow and of each pixel's weight in the data term, or None."""
         ours, theirs = self._planes(first), self._planes(second)
         luminance = np.einsum("c,chw->hw", _LUMINANCE, ours)
         contrast = cv2.magnitude(*derivatives(luminance[None])[:, 0])
         relief = 5 * contrast + np.minimum(self.edge_relief * cost, 5)
         stiffness = (self.smoothness / 4 * np.exp(-relief)).astype(np.float32)
-        planar = flow.transpose(2, 0, 1).copy()
-        for _ in range(self.iterations):
-            data = data_term(ours, theirs, planar, self.gradient, self.colour)
-            relax(planar, data, smoothness_term(planar, stiffness), self.sweeps)
-        return np.stack(list(planar), axis=2)
+
+        def minimise(flow: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+            planar = flow.transpose(2, 0, 1).copy()
+            for _ in range(self.iterations):
+                data = data_term(ours, theirs, planar, self.gradient, self.colour, weights)
+                relax(planar, data, smoothness_term(planar, stiffness), self.sweeps)
+            return np.stack(list(planar), axis=2)
+
+        return minimise
 
     def _planes(self, image: np.ndarray) -> np.ndarray:
         planes = np.ascontiguousarray(image.transpose(2, 0, 1), np.float32)
@@ -69,3 +76,13 @@ class VariationalRefiner:
             for plane in planes:
                 cv2.GaussianBlur(plane, (0, 0), self.sigma, dst=plane, borderType=cv2.BORDER_REPLICATE)
         return planes
+
+
+def checked_inputs(first: Any, second: Any, flow: Any, cost: Any) -> tuple[np.ndarray, ...]:
+    """A refiner's arguments as its kernels need them."""
+    first, second, flow, cost = as_image(first), as_image(second), as_flow(flow), as_cost(cost)
+    for name, array in (("the second", second), ("the flow", flow), ("the cost map", cost)):
+        require_same_size("the first frame", first.shape, name, array.shape)
+    if not np.isfinite(flow).all():
+        raise InputError("the flow to refine holds NaN or infinite values")
+    return first, second, flow, cost

@@ -13,7 +13,7 @@ from crispflow.pipelines.flow.relaxation import relax
 SOBEL = cf.load_detector("sobel")
 
 
-@pytest.mark.parametrize("preset", ["default", "fast"])
+@pytest.mark.parametrize("preset", ["default", "fast", "accurate", "epicflow"])
 def test_flow_points_from_the_first_frame_to_the_second(ced, shifted, preset):
     result = cf.FlowPipeline.from_preset(preset, ced)(*shifted)
     assert result.flow.dtype == np.float32 and np.abs(result.flow - (5, -3)).mean() < 0.05

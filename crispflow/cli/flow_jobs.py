@@ -1,0 +1,131 @@
+"""What ``crispflow flow`` reads and writes, for a pair of frames and for a stream of them."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from itertools import count, pairwise
+from pathlib import Path
+
+import numpy as np
+
+from crispflow.cli.inputs import EdgeSupply, protect_inputs, read_pair
+from crispflow.cli.progress import progress
+from crispflow.io.edge_maps import write_edges
+from crispflow.io.files import require_suffix
+from crispflow.io.flow import FLOW_SUFFIXES, write_flow
+from crispflow.io.images import IMAGE_SUFFIXES, write_image
+from crispflow.io.matches import read_matches
+from crispflow.io.videos import VIDEO_SUFFIXES, Frames, video_writer
+from crispflow.pipelines.flow import FlowPipeline, FlowResult
+from crispflow.types import InputError
+from crispflow.viz.flow_pictures import flow_colours
+
+# The suffixes that each output may have; a folder gets the first.
+_KINDS = {
+    "flow": (".flo", *(suffix for suffix in FLOW_SUFFIXES if suffix != ".flo")),
+    "picture": IMAGE_SUFFIXES,
+    "backward": (".flo", *(suffix for suffix in FLOW_SUFFIXES if suffix != ".flo")),
+    "occlusion": (".png", ".npy"),
+    "confidence": (".png", ".npy"),
+}
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """Where each result goes, if anywhere, and the motion at which pictures saturate."""
+
+    flow: Path | None
+    picture: Path | None
+    backward: Path | None
+    occlusion: Path | None
+    confidence: Path | None
+    longest: float | None
+
+    def __post_init__(self) -> None:
+        if self.longest is not None and not self.longest > 0:
+            raise InputError(f"expected --longest above 0, got {self.longest}")
+
+    def files(self, stem: str, *, are_folders: bool) -> dict[str, Path]:
+        """One pair's files by kind."""
+        files = {kind: getattr(self, kind) for kind in _KINDS if getattr(self, kind)}
+        for kind, path in files.items():
+            if path.is_dir() or not path.suffix:
+                files[kind] = path / f"{stem}{_KINDS[kind][0]}"
+            elif are_folders:
+                raise InputError(f"{path}: expected a folder for each frame's {kind}")
+            require_suffix(files[kind], _KINDS[kind], f"a {kind} file")
+        return files
+
+    def write(self, files: dict[str, Path], result: FlowResult) -> None:
+        for kind, path in files.items():
+            if kind == "picture":
+                write_image(path, flow_colours(result.flow, self.longest))
+            else:
+                (write_flow if kind in ("flow", "backward") else write_edges)(path, getattr(result, kind))
+
+
+def run_pair(
+    pipeline: FlowPipeline, supply: EdgeSupply, name: str, inputs: tuple[Path, Path, Path | None], outputs: Outputs
+) -> FlowResult:
+    """``inputs`` are the two frames, and the matches if they are given."""
+    first, second, matches = inputs
+    files = outputs.files(first.stem, are_folders=False)
+    protect_inputs([*inputs, *supply.files.values()], files.values())
+    frames, given = read_pair(first, second), read_matches(matches) if matches else None
+    result = pipeline(*frames, edges=supply.stored(name, frames[0]), matches=given, backward="backward" in files)
+    outputs.write(files, result)
+    return result
+
+
+def pair_names(frames: Frames) -> list[str]:
+    """Each pair is named after its first frame: a folder's own names, or else numbers from 1."""
+    stems = [path.stem for path in frames.files]
+    if len(set(stems)) < len(stems):
+        stems = [path.name for path in frames.files]
+    return stems[:-1] if stems else [_numbered(number) for number in range(1, frames.count)]
+
+
+def _numbered(number: int) -> str:
+    return f"frame_{number:06d}"
+
+
+def run_stream(pipeline: FlowPipeline, supply: EdgeSupply, frames: Frames, outputs: Outputs) -> dict[str, float]:
+    """Write each pair's results as they come, and return the stages' seconds. Those stay if a later frame is bad."""
+    film = next((p for p in (outputs.flow, outputs.picture) if p and p.suffix.lower() in VIDEO_SUFFIXES), None)
+    if film:
+        outputs = replace(outputs, flow=None) if film == outputs.flow else replace(outputs, picture=None)
+    names = pair_names(frames)
+    planned = [path for name in names for path in outputs.files(name, are_folders=True).values()]
+    protect_inputs([frames.path, *frames.files, *supply.files.values()], [film, *planned])
+    seconds, done, fault = Counter[str](), 0, None
+    with progress("flow") as report, ExitStack() as files:
+        try:
+            for done, (name, result) in enumerate(_results(pipeline, supply, frames, bool(outputs.backward)), 1):
+                if done == 1:
+                    # One scale for all frames, or the colours would flicker.
+                    usual = max(np.quantile(np.linalg.norm(result.flow, axis=2), 0.99), max(result.flow.shape) / 100)
+                    outputs = replace(outputs, longest=outputs.longest or float(usual))
+                    append = film and files.enter_context(video_writer(film, result.flow.shape, frames.rate))
+                outputs.write(outputs.files(name, are_folders=True), result)
+                if append:
+                    append(flow_colours(result.flow, outputs.longest))
+                seconds.update(result.timings)
+                report(done, max(done, len(names)))
+        except InputError as error:
+            fault = error
+    if fault:
+        raise InputError(f"{fault}; the flow of {done} pairs was written." if done else str(fault)) from fault
+    if not done:
+        raise InputError(f"{frames.path}: expected two frames, a video or a folder of frames, got one frame")
+    return dict(seconds)
+
+
+def _results(
+    pipeline: FlowPipeline, supply: EdgeSupply, frames: Frames, backward: bool
+) -> Iterator[tuple[str, FlowResult]]:
+    names = pair_names(frames) if frames.files else map(_numbered, count(1))
+    if not supply.files:
+        return zip(names, pipeline.stream(frames, backward=backward), strict=False)
+    pairs = zip(names, pairwise(frames), strict=False)
+    return ((name, pipeline(*pair, edges=supply.stored(name, pair[0]), backward=backward)) for name, pair in pairs)

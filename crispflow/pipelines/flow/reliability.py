@@ -1,0 +1,60 @@
+"""Where a flow cannot be trusted: hidden pixels, and those that no match or no likeness vouches for."""
+
+import cv2
+import numpy as np
+
+from crispflow.ops.filters import blur
+from crispflow.ops.outlines import distance_to
+from crispflow.ops.warping import stays_inside, targets, warp
+from crispflow.pipelines.flow.geodesics import pixels_of
+from crispflow.types import Matches
+
+# A mean colour difference of this many grey levels, or a distance of so many pixels to a match, halves confidence.
+_UNLIKE, _FAR = 12.0, 12.0
+# Pixels that end on one spot with flows this many pixels apart lie on different surfaces.
+_OTHER_SURFACE = 1.5
+_COVERAGE_CELLS = 16
+
+
+def residual(first: np.ndarray, second: np.ndarray, flow: np.ndarray) -> np.ndarray:
+    """``(H, W)`` float32 grey levels: how unlike each pixel's surroundings are to where they went."""
+    return blur(cv2.absdiff(first, warp(second, flow)).mean(axis=2, dtype=np.float32), 1.5)
+
+
+def hidden_by_collision(flow: np.ndarray, unlike: np.ndarray) -> np.ndarray:
+    """``(H, W)`` bool: pixels that leave the frame, or whose end a likelier one of another surface claims."""
+    inside, vectors = stays_inside(flow), flow.reshape(-1, 2)
+    ends = np.ravel_multi_index(pixels_of(targets(flow).reshape(-1, 2), flow.shape), flow.shape[:2])
+    # The lowest residual wins, and its pixel's index rides along in the low bits.
+    claims = np.where(inside, unlike * 16, 2**16).astype(np.int64).ravel() << 32 | np.arange(len(ends))
+    winners = np.full(len(ends), np.iinfo(np.int64).max)
+    np.minimum.at(winners, ends, claims)
+    beaten = np.hypot(*(vectors - vectors[winners[ends] & 0xFFFFFFFF]).T) > _OTHER_SURFACE
+    return ~inside | cv2.medianBlur(beaten.reshape(inside.shape).view(np.uint8), 3).view(bool)
+
+
+def hidden_by_return(flow: np.ndarray, backward: np.ndarray) -> np.ndarray:
+    """``(H, W)`` bool: pixels that leave the frame, or that do not come back (Sundaram et al., ECCV 2010)."""
+    back = warp(backward, flow)
+    miss, there, home = (np.square(vectors).sum(axis=2) for vectors in (flow + back, flow, back))
+    return ~stays_inside(flow) | (miss > 0.01 * (there + home) + 0.5)
+
+
+def confidence(unlike: np.ndarray, kept: Matches, hidden: np.ndarray) -> np.ndarray:
+    """``(H, W)`` float32 in [0, 1]. It ranks pixels, and is no probability."""
+    if len(kept) == 0:
+        return np.zeros(unlike.shape, np.float32)
+    matched = np.zeros(unlike.shape, bool)
+    matched[pixels_of(kept.source, unlike.shape)] = True
+    return (
+        np.where(hidden, 0.25, 1) / (1 + (unlike / _UNLIKE) ** 2) / (1 + (distance_to(matched) / _FAR) ** 2)
+    ).astype(np.float32)
+
+
+def coverage(matches: Matches, shape: tuple[int, ...]) -> float:
+    """The share of the frame that has matches, on a coarse grid."""
+    side = max(8, max(shape[:2]) // (2 * _COVERAGE_CELLS))
+    cells = np.zeros((-(-shape[0] // side), -(-shape[1] // side)), bool)
+    rows, columns = pixels_of(matches.source, shape)
+    cells[rows // side, columns // side] = True
+    return float(cells.mean())

@@ -1,0 +1,42 @@
+"""A second round of matching, after the first has undone most of the motion."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from crispflow.ops.filters import blur
+from crispflow.ops.warping import stays_inside, warp
+from crispflow.pipelines.flow.geodesics import pixels_of
+from crispflow.pipelines.flow.interpolation import GeodesicInterpolator
+from crispflow.pipelines.flow.matching import PatchMatcher
+from crispflow.types import Matches, as_image
+
+_SEEDS = 3000
+
+
+@dataclass(frozen=True)
+class TwoRoundMatcher:
+    """Descriptors fail on what turns, grows or shears. Warped by a smooth first estimate, it no longer does.
+
+    The estimate uses no edges, so the matches are the same for every detector.
+    """
+
+    matcher: PatchMatcher = PatchMatcher()
+    smoothing: float = 8.0
+
+    def __call__(self, first: Any, second: Any) -> Matches:
+        """The first round's matches, and the second's where the first has none."""
+        first, second = as_image(first), as_image(second)
+        early = self.matcher(first, second)
+        if len(early) == 0:
+            return early
+        sparse, plain = early[:: -(-len(early) // _SEEDS)], np.full(first.shape[:2], 0.01, np.float32)
+        estimate = blur(GeodesicInterpolator(neighbours=50)(sparse, plain), self.smoothing)
+        late, taken = self.matcher(first, warp(second, estimate)), np.zeros(plain.shape, bool)
+        taken[pixels_of(early.source, plain.shape)] = True
+        ends = pixels_of(late.target, plain.shape)
+        new = ~taken[pixels_of(late.source, plain.shape)] & stays_inside(estimate)[ends]
+        return Matches(
+            np.vstack([early.source, late.source[new]]), np.vstack([early.target, (late.target + estimate[ends])[new]])
+        )
