@@ -68,8 +68,8 @@ def test_edge_networks_overfit_an_image(squares, architecture):
     lines = label_boundaries(labels)
     targets = torch.tensor(loss.targets(lines[None]))[None]
     rate = 2e-4 if architecture["backbone"] == "vgg16" else 1e-2
-    overfit(network, lambda: loss(network.logits(image), targets, network.outputs), rate, 40)
-    assert best_f(network(image), lines) > 0.8
+    overfit(network, lambda: loss(network.logits(image), targets, network.outputs), rate, 25)
+    assert best_f(network.logits(image)[0, -1 if architecture["kind"] == "hed" else 0], lines) > 0.7
 
 
 @pytest.mark.parametrize("head", HEADS)

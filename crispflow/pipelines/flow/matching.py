@@ -107,7 +107,7 @@ class MatchTracker:
         require_same_size("the first frame", first.shape, "the second", second.shape)
         if _is_blank(first) or _is_blank(second):
             return Matches(np.empty((0, 2)), np.empty((0, 2)))
-        if first is not self.frame:
+        if not np.array_equal(first, self.frame):
             self.descriptors, self.forward, self.backward = self.matcher.describe(first), [], []
         ours, self.frame, self.descriptors = self.descriptors, second, self.matcher.describe(second)
         self.forward = self.matcher.fields(ours, self.descriptors, self.forward)

@@ -113,7 +113,8 @@ def shared_area(table: np.ndarray, first: np.ndarray, row: int, second: np.ndarr
     """The pixels in both ``first[row]`` and ``second[other]``."""
     total = 0
     for word in range(first.shape[1]):
-        if both := first[row, word] & second[other, word]:
+        both = first[row, word] & second[other, word]
+        if both:
             total += word_area(table, word, both)
     return total
 
