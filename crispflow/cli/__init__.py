@@ -1,5 +1,6 @@
 """The command line. Commands import the library inside their bodies, so that ``--help`` stays quick."""
 
+import os
 import sys
 import warnings
 
@@ -30,10 +31,18 @@ app.add_typer(evaluate.app, name="eval")
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Bad input, or a file that cannot be written, gives one line on stderr and exit 2."""
+    # OpenCV and FFmpeg would print their own account of a bad video beside ours.
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     try:
         with warnings.catch_warnings():
+            # Pillow warns of large pictures below our own limit.
+            warnings.filterwarnings("ignore", "Image size .* exceeds limit")
             warnings.showwarning = lambda message, *_, **__: say("warning", message)
             app(arguments, prog_name="crispflow")
+    except MemoryError as error:
+        say("error", f"out of memory: {error}")
+        sys.exit(2)
     except (ValueError, OSError) as error:
         from crispflow.types import InputError
 

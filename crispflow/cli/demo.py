@@ -25,7 +25,6 @@ def demo(
     supply = EdgeSupply(detector, [], device, precision)
     if supply.detector is None:
         raise InputError(f"{detector}: the demo needs a detector, not a folder of maps")
-    print("The first run compiles crispflow's kernels, which takes about a minute.", flush=True)
     jobs = (demo_jobs.flow, demo_jobs.proposals, demo_jobs.segmentation)
     scores = {"detector": supply.identity} | {job.__name__: job(supply, output) for job in jobs}
     write_text(output / "scores.json", json.dumps(scores, indent=1))

@@ -21,6 +21,7 @@ from crispflow.edges.tiling import run_tiled
 from crispflow.io.files import PathLike
 from crispflow.io.weights import read_weights
 from crispflow.types import EdgeMap, InputError, as_image, choose, naming
+from crispflow.types.limits import OUTPUT_VALUES, PICTURE_PIXELS, require_pixels
 
 
 class WithTokens(nn.Module):
@@ -125,6 +126,8 @@ class LearnedDetector(Detector):
         return self._maps(images)[:, : 1 + len(self.class_names)]
 
     def _maps(self, images: torch.Tensor) -> torch.Tensor:
+        planes = 1 + len(self.class_names) + (1 + len(self.class_names)) * self.layers.has_regions
+        require_pixels(tuple(images.shape[2:]), min(PICTURE_PIXELS, OUTPUT_VALUES // planes), "this detector")
         images = images.to(self.placement.device, torch.float32)
         with torch.no_grad(), self.placement.autocast():
             return run_tiled(lambda tile: self._of_chosen_classes(self._run(tile)), images, self.tile)

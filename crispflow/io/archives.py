@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from crispflow.io.files import PathLike, atomic
-from crispflow.types import InputError
+from crispflow.types import InputError, limits
 from crispflow.version import __version__
 
 
@@ -24,6 +24,8 @@ def write_archive(
 def load_archive(path: Path, kind: str, newest: int) -> dict[str, Any]:
     """The arrays of a file of this kind, whose version is at most ``newest``."""
     with np.load(path) as stored:
+        if (size := sum(member.file_size for member in stored.zip.infolist())) > limits.ARCHIVE_BYTES:
+            raise InputError(f"it unpacks to {size} bytes, and the limit is {limits.ARCHIVE_BYTES}")
         header = json.loads(str(stored["header"])) if "header" in stored else {}
         if header.get("kind") != kind:
             raise InputError(f"expected crispflow's {kind}, got {header.get('kind', 'another .npz file')}")

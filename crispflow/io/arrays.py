@@ -11,6 +11,7 @@ from scipy.io import loadmat, savemat
 
 from crispflow.io.files import PathLike, atomic
 from crispflow.types import InputError
+from crispflow.types.limits import PICTURE_PIXELS, require_pixels
 
 
 def load_npy(path: Path) -> np.ndarray:
@@ -48,6 +49,7 @@ def only_array(variables: dict[str, Any]) -> np.ndarray:
 def load_picture(path: Path) -> Image.Image:
     """A fully decoded picture, upright by its EXIF orientation."""
     with Image.open(path) as picture:
+        require_pixels(picture.size[::-1], PICTURE_PIXELS, "a picture")
         return ImageOps.exif_transpose(picture)
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from crispflow.types import InputError, Proposals
+from crispflow.types.limits import PICTURE_PIXELS
 
 _GROUPS = np.arange(7)
 
@@ -56,7 +56,7 @@ class _Masks(Sequence[Any]):
     def __getitem__(self, index: Any) -> Any:
         (height, width), runs = self.encoded[index]["size"], self.encoded[index]["counts"]
         counts = _expand(runs) if isinstance(runs, str) else np.array(runs, np.int64)
-        if counts.min() < 0 or counts.sum() != height * width or height * width > (Image.MAX_IMAGE_PIXELS or np.inf):
+        if counts.min() < 0 or counts.sum() != height * width or height * width > PICTURE_PIXELS:
             raise InputError(f"mask {index}: its runs do not fill {width}x{height}, or that is too large")
         return np.repeat(np.arange(len(counts)) % 2 == 1, counts).reshape(width, height).T
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from crispflow.io.arrays import load_picture
 from crispflow.io.files import PathLike, atomic, reading, require_suffix
 from crispflow.types import as_image
 
@@ -13,8 +14,8 @@ IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".ppm", ".pgm", ".bmp", ".tif", ".tif
 
 def read_image(path: PathLike) -> np.ndarray:
     """Read ``(H, W, 3)`` uint8 RGB, upright by its EXIF orientation. A truncated file is an error."""
-    with reading(path, "an image") as file, Image.open(file) as image:
-        return as_image(image)
+    with reading(path, "an image") as file:
+        return as_image(load_picture(file))
 
 
 def write_image(path: PathLike, image: Any) -> None:

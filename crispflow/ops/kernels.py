@@ -4,6 +4,7 @@ Kernels release the GIL and run on plain Python threads. numba's own parallel la
 depending on which one is installed, they abort after a fork or when two threads call at once.
 """
 
+import logging
 import os
 import threading
 from collections.abc import Callable, Iterable
@@ -13,6 +14,7 @@ from itertools import pairwise
 from typing import Any, TypeVar
 
 import numba
+from numba.core import event
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -23,14 +25,39 @@ _WORKER_PREFIX = "crispflow-worker"
 _REORDERING = {"reassoc", "contract", "nsz", "arcp"}
 
 
+class _FirstCompilation(event.Listener):
+    """Explains the wait, once."""
+
+    has_spoken = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.has_spoken and started.data["dispatcher"].py_func.__module__.startswith("crispflow."):
+            self.has_spoken = True
+            logging.getLogger("crispflow").warning("crispflow is compiling kernels for this job; later runs reuse them")
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _FirstCompilation())
+
+
+def _compiled(function: F, **options: Any) -> F:
+    try:
+        return numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
+    # numba raises this when neither the package's folder nor the user's cache folder can be written.
+    except RuntimeError:
+        return numba.njit(nogil=True, error_model="numpy", **options)(function)
+
+
 def kernel(function: F) -> F:
     """Compile with exact float arithmetic, cached on disk and free of the GIL."""
-    return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+    return _compiled(function)
 
 
 def vector_kernel(function: F) -> F:
     """Like `kernel`, but the compiler may reorder float arithmetic to use SIMD."""
-    return numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=_REORDERING)(function)
+    return _compiled(function, fastmath=_REORDERING)
 
 
 def inline_kernel(function: F) -> F:

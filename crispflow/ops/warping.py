@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 from crispflow.types import InputError, as_array, as_flow, as_image, require_same_size
+from crispflow.types.limits import require_warpable
 
 _NATIVE = (np.uint8, np.uint16, np.float32, np.float64)
 
@@ -25,8 +26,9 @@ def warp(values: Any, flow: Any, *, fill: float | None = None) -> np.ndarray:
         as_image(values) if isinstance(values, Image.Image) else as_array(values, "what to warp"),
         as_flow(flow),
     )
-    if array.ndim not in (2, 3) or max(array.shape[:2]) >= 2**15 - 1:
-        raise InputError(f"expected (H, W) or (H, W, C) values to warp, under 32767 px a side, got {array.shape}")
+    if array.ndim not in (2, 3):
+        raise InputError(f"expected (H, W) or (H, W, C) values to warp, got {array.shape}")
+    require_warpable(array.shape)
     require_same_size("what to warp", array.shape, "the flow", field.shape)
     ends = targets(np.nan_to_num(field)).clip(0, np.array(field.shape[1::-1], np.float32) - 1)
     if array.dtype.kind == "f" or array.dtype in _NATIVE:

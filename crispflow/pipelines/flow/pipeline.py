@@ -30,6 +30,7 @@ from crispflow.types import (
     choose,
     require_same_size,
 )
+from crispflow.types.limits import PIPELINE_PIXELS, require_pixels, require_warpable
 
 Matcher = Callable[[np.ndarray, np.ndarray], Matches]
 Pruner = Callable[[Matches, np.ndarray, np.ndarray], Matches]
@@ -101,6 +102,8 @@ class FlowPipeline:
         """
         frames = as_image(first), as_image(second)
         require_same_size("the first frame", frames[0].shape, "the second", frames[1].shape)
+        require_pixels(frames[0].shape, PIPELINE_PIXELS, "flow")
+        require_warpable(frames[0].shape)
         given = None if matches is None else as_matches(matches, frames[0].shape)
         if backward and self.detector is None:
             raise InputError("backward flow needs a detector, for the second frame's edges")

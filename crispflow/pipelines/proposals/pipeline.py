@@ -18,6 +18,7 @@ from crispflow.pipelines.runner import StageRunner
 from crispflow.pipelines.scales import edges_at_scales
 from crispflow.pipelines.tone import Tone
 from crispflow.types import EdgeDetector, EdgeMap, EdgesLike, Hierarchy, Proposals, as_image, choose
+from crispflow.types.limits import PIPELINE_PIXELS, require_pixels
 
 PRESETS: dict[str, dict[str, Any]] = {
     "mcg": {},
@@ -80,6 +81,7 @@ class ProposalPipeline:
     def __call__(self, image: Any, *, edges: EdgesLike | None = None) -> ProposalResult:
         """Propose objects. ``edges`` skips the detector, and is resized for the other scales."""
         run, image = StageRunner(self.cache), as_image(image)
+        require_pixels(image.shape, PIPELINE_PIXELS, "proposals")
         maps = edges_at_scales(run, self.detector, image, self.scales, edges)
         scene = self.scene(run, image, maps)
         candidates = run("rank", self.rank, scene, run("group", self.group, scene))

@@ -17,6 +17,7 @@ from crispflow.pipelines.segmentation.picking import ObjectPicker
 from crispflow.pipelines.segmentation.refinement import EdgePropagator, RegionVoter, Smoother
 from crispflow.pipelines.tone import Tone
 from crispflow.types import EdgeDetector, EdgeMap, EdgesLike, Hierarchy, InputError, Proposals, as_image, choose
+from crispflow.types.limits import PIPELINE_PIXELS, require_pixels
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
@@ -101,6 +102,7 @@ class SegmentationPipeline:
             box: ``x0, y0, x1, y1`` round the object, the ends exclusive.
         """
         run, image = StageRunner(self.cache), as_image(image)
+        require_pixels(image.shape, PIPELINE_PIXELS, "segmentation")
         is_pointed = any(hint is not None for hint in (clicks, scribbles, box))
         if is_pointed + sum(hint is not None for hint in (regions, level, coarse)) > 1:
             raise InputError("expected only one of: regions, level, coarse, or clicks, scribbles and a box")
