@@ -6,6 +6,8 @@ import platform
 import subprocess
 import sys
 import time
+from ast import literal_eval
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -95,3 +97,16 @@ def with_stored_tokens(detector):
     if getattr(detector, "tokens", None):
         detector.tokens.forward = forward
     return detector
+
+
+def with_setting(settings, name, value):
+    first, _, rest = name.partition(".")
+    return replace(settings, **{first: with_setting(getattr(settings, first), rest, value) if rest else value})
+
+
+def changed(pipeline, changes):
+    """The pipeline after changes such as ``match.cell=3,edge_scale=2``."""
+    for change in filter(None, changes.split(",")):
+        name, value = change.split("=")
+        pipeline = with_setting(pipeline, name, literal_eval(value))
+    return pipeline

@@ -3,12 +3,11 @@
 import csv
 import tempfile
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
-from bench import command_cost, data_folder, geometric_mean, median_seconds, run_parts
+from bench import CACHE, command_cost, data_folder, geometric_mean, median_seconds, run_parts
 
 import crispflow as cf
 from crispflow.cli import main
@@ -21,6 +20,7 @@ PAIRS = [
     *cf.datasets.middlebury(DATA / "middlebury"),
     *cf.datasets.kitti(DATA / "kitti2015"),
 ]
+PRESETS = {"fast": "ced-tiny", "default": "ced", "accurate": "ced", "epicflow": "ced"}
 
 
 def fidelity():
@@ -52,51 +52,51 @@ def fidelity():
         }
 
 
-def accuracy():
-    """AEE over that of the original EpicFlow with CPM and PiDiNet: geometric means over pairs"""
+def peer_errors():
     with (DATA / "flow_peers.tsv").open() as file:
         rows = [row for row in csv.DictReader(file, delimiter="\t") if row["method"] == "epicflow-cpm-pidinet"]
     peer = {(row["dataset"], row["pair"]): float(row["aee"]) for row in rows}
-    baseline = np.array([peer[item.dataset, item.name.removesuffix("_10")] for item in PAIRS])
-    datasets = np.array([item.dataset for item in PAIRS])
-    with tempfile.TemporaryDirectory() as cache:
-        for preset, detector in (
-            ("default", "ced"),
-            ("default", "sobel"),
-            ("default", "none"),
-            ("fast", "ced"),
-        ):
-            pipeline = replace(cf.FlowPipeline.from_preset(preset, cf.load_detector(detector)), cache=cache)
-            score = cf.eval.flow([pipeline(*item.frames()).flow for item in PAIRS], [item.flow() for item in PAIRS])
-            ratios = np.array([row["aee"] for row in score.per_image]) / baseline
-            by_dataset = {name: geometric_mean(ratios[datasets == name]) for name in dict.fromkeys(datasets)}
-            yield {"preset": preset, "edges": detector, "all": geometric_mean(ratios), **by_dataset}
+    return np.array([peer[item.dataset, item.name.removesuffix("_10")] for item in PAIRS])
+
+
+def ratios(method):
+    """A method's AEE over the peer's, as geometric means; and its AEE near motion boundaries, likewise."""
+    flows = cf.eval.Lazy(lambda item: method(*item.frames()), PAIRS)
+    rows = cf.eval.flow(flows, cf.eval.Lazy(lambda item: item.flow(), PAIRS)).per_image
+    each, datasets = [row["aee"] for row in rows] / peer_errors(), np.array([item.dataset for item in PAIRS])
+    by_dataset = {name: geometric_mean(each[datasets == name]) for name in dict.fromkeys(datasets.tolist())}
+    near = [row["aee_boundary"] for row in rows if row["aee_boundary"] > 0]
+    return {"all": geometric_mean(each), **by_dataset, "px near boundaries": geometric_mean(near)}
+
+
+def ours(preset, detector, **changes):
+    pipeline = cf.FlowPipeline.from_preset(preset, cf.load_detector(detector), **changes)
+    return lambda first, second: pipeline(first, second).flow
+
+
+def accuracy():
+    """AEE over that of the original EpicFlow with CPM and PiDiNet: geometric means over pairs"""
+    for preset, detector in (*PRESETS.items(), ("default", "sobel"), ("default", "none")):
+        yield {"preset": preset, "edges": detector, **ratios(ours(preset, detector, cache=CACHE))}
+
+
+def deep_flow(first, second):
+    greys = (cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in (first, second))
+    return cv2.optflow.createOptFlow_DeepFlow().calc(*greys, None)
 
 
 def speed():
     """Seconds for a Sintel pair, edges included, warm, beside OpenCV's DeepFlow; megabytes of the command"""
     item = next(item for item in SINTEL if item.name.startswith("market_5"))
     frames = item.frames()
-    greys = [cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in frames]
-    deepflow = cv2.optflow.createOptFlow_DeepFlow()
-    for preset in ("default", "fast"):
-        pipeline, timings = cf.FlowPipeline.from_preset(preset, cf.load_detector("ced")), []
-        seconds = median_seconds(
-            {
-                "total": lambda run=pipeline, log=timings: log.append(run(*frames).timings),
-                "DeepFlow": lambda: deepflow.calc(*greys, None),
-            }
-        )
+    for preset, detector in PRESETS.items():
+        pipeline, timings = cf.FlowPipeline.from_preset(preset, cf.load_detector(detector)), []
+        calls = {"total": lambda run=pipeline, log=timings: log.append(run(*frames).timings)}
+        seconds = median_seconds(calls | {"DeepFlow": lambda: deep_flow(*frames)}, 3)
         stages = {stage: float(np.median([run[stage] for run in timings[1:]])) for stage in timings[0]}
         with tempfile.TemporaryDirectory() as folder:
             _, peak = command_cost("flow", item.first_path, item.second_path, "-o", folder, "--preset", preset)
-        yield {
-            "preset": preset,
-            **stages,
-            **seconds,
-            "ratio": seconds["total"] / seconds["DeepFlow"],
-            "MB": peak,
-        }
+        yield {"preset": preset, **stages, **seconds, "ratio": seconds["total"] / seconds["DeepFlow"], "MB": peak}
 
 
 if __name__ == "__main__":

@@ -89,6 +89,10 @@ def grab_cut(image, clicks=None, box=None):
     return cv2.grabCut(image, states, None, None, None, 5, cv2.GC_INIT_WITH_MASK)[0] & 1
 
 
+def jaccard(labels, mask, known):
+    return ((labels > 0) & mask).sum() / (((labels > 0) | mask) & known).sum()
+
+
 def hints():
     """The largest object of every third image: mean Jaccard, and seconds with the edges included"""
     pipeline, cases = cf.SegmentationPipeline(cf.load_detector("ced")), list(hinted_objects(VAL[::3]))
@@ -96,12 +100,9 @@ def hints():
     methods = {"ours": lambda image, **hint: pipeline(image, **hint).labels, "GrabCut": grab_cut}
     for kind, (name, method) in product(("clicks", "box"), methods.items()):
         start = time.perf_counter()
-        found = [method(image, **{kind: given[kind]}) > 0 for image, *_, given in cases]
+        found = [method(image, **{kind: given[kind]}) for image, *_, given in cases]
         seconds = (time.perf_counter() - start) / len(cases)
-        overlaps = [
-            (own & mask).sum() / ((own | mask) & known).sum()
-            for own, (_, mask, known, _) in zip(found, cases, strict=True)
-        ]
+        overlaps = [jaccard(own, *case[1:3]) for own, case in zip(found, cases, strict=True)]
         yield {"hint": kind, "method": name, "Jaccard": np.mean(overlaps), "seconds": seconds}
 
 

@@ -5,27 +5,12 @@ python eval/tune_flow.py match.cell=3 refine.sigma=0.5,refine.iterations=3 edge_
 
 import argparse
 import tempfile
-from ast import literal_eval
-from dataclasses import replace
 
-from bench import data_folder, geometric_mean
+from bench import changed, data_folder, geometric_mean
 from synthetic_pairs import synthetic_set
 
 import crispflow as cf
 from crispflow.ops.kernels import parallel_map
-
-
-def with_setting(settings, name, value):
-    first, _, rest = name.partition(".")
-    return replace(settings, **{first: with_setting(getattr(settings, first), rest, value) if rest else value})
-
-
-def changed(pipeline, changes):
-    """The pipeline after changes such as ``match.cell=3,edge_scale=2``."""
-    for change in filter(None, changes.split(",")):
-        name, value = change.split("=")
-        pipeline = with_setting(pipeline, name, literal_eval(value))
-    return pipeline
 
 
 def errors(pipeline, pairs, edges):

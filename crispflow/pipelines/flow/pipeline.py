@@ -78,7 +78,7 @@ class FlowPipeline:
     match: Matcher = PatchMatcher()
     prune: Pruner = MatchPruner()
     interpolate: Interpolator = GeodesicInterpolator()
-    refine: Refiner = VariationalRefiner()
+    refine: Refiner = OcclusionRefiner()
     cache: PathLike | None = None
 
     @classmethod
