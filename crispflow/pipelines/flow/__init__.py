@@ -4,7 +4,6 @@ from crispflow.pipelines.flow.interpolation import GeodesicInterpolator
 from crispflow.pipelines.flow.matching import PatchMatcher
 from crispflow.pipelines.flow.pipeline import FlowPipeline
 from crispflow.pipelines.flow.pruning import MatchPruner
-from crispflow.pipelines.flow.refinement import OcclusionRefiner
 from crispflow.pipelines.flow.rematching import TwoRoundMatcher
 from crispflow.pipelines.flow.result import FlowResult
 from crispflow.pipelines.flow.variational import VariationalRefiner
@@ -14,7 +13,6 @@ __all__ = [
     "FlowResult",
     "GeodesicInterpolator",
     "MatchPruner",
-    "OcclusionRefiner",
     "PatchMatcher",
     "TwoRoundMatcher",
     "VariationalRefiner",

@@ -17,17 +17,17 @@ def derivatives(planes: np.ndarray) -> np.ndarray:
 
 
 def data_term(
-    first: np.ndarray, second: np.ndarray, flow: np.ndarray, gradient: float, colour: float, trust: np.ndarray | None
+    first: np.ndarray, second: np.ndarray, flow: np.ndarray, gradient: float, colour: float, visible: np.ndarray | None
 ) -> np.ndarray:
     """``(5, H, W)``: ``a11, a12, a22, b1, b2`` from gradient and colour constancy of ``(3, H, W)`` frames.
 
-    They are zero where the flow leaves the frame, and weighted by ``(H, W)`` ``trust`` if that is given.
+    They are zero where the flow leaves the frame, or a pixel is not ``visible``.
     """
     height, width = flow.shape[1:]
     pair, inside = np.empty((6, height, width), np.float32), np.empty((height, width), np.float32)
     parallel_range(_warp, height, first, second, flow, pair, inside)
-    if trust is not None:
-        inside *= trust
+    if visible is not None:
+        inside *= visible
     data = np.zeros((5, height, width), np.float32)
     weights = np.float32(gradient / 6), np.float32(colour / 6)
     parallel_range(_constancy, height, pair, derivatives(pair), inside, *weights, data)

@@ -38,6 +38,7 @@ class OriginalEpicFlow:
             colour=self.delta,
             sigma=self.sigma,
             edge_relief=0.0,
+            occlusions=False,
         )
         last_pixel = np.array(first.shape[1::-1]) - 1
         source, target = matches.source.clip(0, last_pixel), matches.target.clip(0, last_pixel)

@@ -13,7 +13,6 @@ from crispflow.pipelines.flow.cost import automatic_edge_scale, edge_cost
 from crispflow.pipelines.flow.interpolation import GeodesicInterpolator, as_matches
 from crispflow.pipelines.flow.matching import MatchTracker, PatchMatcher
 from crispflow.pipelines.flow.pruning import MatchPruner
-from crispflow.pipelines.flow.refinement import OcclusionRefiner
 from crispflow.pipelines.flow.reliability import coverage
 from crispflow.pipelines.flow.rematching import TwoRoundMatcher
 from crispflow.pipelines.flow.result import FlowResult
@@ -43,13 +42,17 @@ PRESETS: dict[str, dict[str, Any]] = {
         "match": PatchMatcher(step=6, coarse_step=3, passes=4),
         "prune": MatchPruner(neighbours=12),
         "interpolate": GeodesicInterpolator(neighbours=40),
-        "refine": VariationalRefiner(iterations=3, sweeps=15),
+        "refine": VariationalRefiner(iterations=2, sweeps=12, occlusions=False),
     },
-    "accurate": {"match": TwoRoundMatcher(), "refine": OcclusionRefiner()},
+    "accurate": {
+        "match": TwoRoundMatcher(),
+        "interpolate": GeodesicInterpolator(outlier=1.0),
+        "refine": VariationalRefiner(iterations=15),
+    },
     "epicflow": {
         "prune": MatchPruner(decay=0.8, tolerance=5.0),
         "interpolate": GeodesicInterpolator(decay=0.8, slope=None),
-        "refine": VariationalRefiner(sigma=1.0, edge_relief=0.0),
+        "refine": VariationalRefiner(sweeps=30, sigma=1.0, edge_relief=0.0, occlusions=False),
     },
 }
 # Unrelated frames still give some matches by chance, but on less of the frame than this.
@@ -78,7 +81,7 @@ class FlowPipeline:
     match: Matcher = PatchMatcher()
     prune: Pruner = MatchPruner()
     interpolate: Interpolator = GeodesicInterpolator()
-    refine: Refiner = OcclusionRefiner()
+    refine: Refiner = VariationalRefiner()
     cache: PathLike | None = None
 
     @classmethod

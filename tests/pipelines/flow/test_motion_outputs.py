@@ -6,7 +6,6 @@ from skimage import data as samples
 import crispflow as cf
 from crispflow.io.videos import video_writer
 from crispflow.pipelines.flow import PatchMatcher
-from crispflow.pipelines.flow.outlines import borrowed, weighted_median
 
 PIPELINE = cf.FlowPipeline(cf.load_detector("sobel"))
 
@@ -26,20 +25,6 @@ def test_the_strip_ahead_of_a_moving_square_is_hidden_and_doubted(sliding, backw
     assert result.occlusion[hidden].mean() > 0.7 and result.occlusion.mean() < 0.06
     assert result.confidence[hidden].mean() < 0.4 and np.median(result.confidence) > 0.8
     assert result.backward is None if not backward else np.abs(result.backward[40:70, 60:90] - (-10, 0)).mean() < 0.2
-
-
-def test_borrowing_moves_a_misplaced_outline_back(sliding):
-    first, second, truth = sliding
-    wrong = truth.copy()
-    wrong[30:80, 35:40, 0] = 10
-    assert (borrowed(first, second, wrong, 9, 1.5)[32:78, 35:39] == 0).mean() > 0.95
-
-
-def test_the_weighted_median_follows_colour():
-    image, flow = np.zeros((20, 30, 3), np.uint8), np.zeros((20, 30, 2), np.float32)
-    image[:, 15:], flow[:, 16:] = 200, 5
-    sharp = weighted_median(image, flow, np.ones((20, 30), np.float32), 6, 10.0)
-    np.testing.assert_allclose(sharp, 5 * (image[..., :2] > 0), atol=0.02)
 
 
 def test_warping_by_hand():
