@@ -41,7 +41,7 @@ def toy():
     """A 120x96 picture of a disc, red on the left and orange on the right, on green; and its mask."""
     y, x = np.indices((96, 120))
     mask = np.hypot(x - 60, y - 48) < 29
-    colours = np.array([[70, 150, 90], [200, 30, 40], [230, 80, 30]])[mask * (1 + (x >= 60))]
+    colours = np.array([[130, 210, 150], [200, 30, 40], [230, 80, 30]])[mask * (1 + (x >= 60))]
     return (colours + np.random.default_rng(0).integers(0, 12, colours.shape)).astype(np.uint8), mask
 
 

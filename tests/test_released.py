@@ -27,10 +27,9 @@ PACKAGES = [
 def parameters(function):
     """Each one's name, with a star if it is keyword-only and an equals sign if it may be left out."""
     return [
-        "*" * (each.kind == each.KEYWORD_ONLY)
-        + name
-        + "=" * (each.default is not each.empty or each.kind == each.VAR_KEYWORD)
+        "*" * (each.kind >= each.KEYWORD_ONLY) + name + "=" * (each.default is not each.empty)
         for name, each in inspect.signature(function).parameters.items()
+        if each.kind != each.VAR_KEYWORD
     ]
 
 

@@ -32,7 +32,8 @@ def test_a_trained_ranker_can_be_used(tmp_path, tiny_voc, toy):
     (tmp_path / "r.toml").write_text('task = "ranker"\nvoc = "VOC"\ndetectors = ["sobel"]\npreset = "scg"\nsteps = 200')
     weights = train(tmp_path / "r.toml", tmp_path / "run")
     stages = {"group": TupleGrouper(weights), "rank": LearnedRanker(weights)}
-    found = cf.ProposalPipeline.from_preset("scg", cf.load_detector("sobel"), **stages)(toy[0]).proposals
+    image = cf.read_image(tiny_voc / "JPEGImages/1.jpg")
+    found = cf.ProposalPipeline.from_preset("scg", cf.load_detector("sobel"), **stages)(image).proposals
     assert cf.eval.proposals([found[:3]], [toy[1]]).ji > 0.85
 
 
