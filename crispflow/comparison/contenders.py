@@ -92,7 +92,7 @@ def line_ups(contenders: Sequence[Contender], cases: Sequence[Case]) -> list[lis
         if not files:
             raise InputError(f"{contender.source}: no maps named after the items, such as {cases[0].name}")
         paths = (files.get((case.dataset, case.name)) for case in cases)
-        columns.append([path and replace(contender, source=path) for path in paths])
+        columns.append([replace(contender, source=path) if path else None for path in paths])
     return [[entry for entry in row if entry] for row in zip(*columns, strict=True)]
 
 
