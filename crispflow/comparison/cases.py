@@ -77,6 +77,16 @@ class DrawnCase(Case):
         return np.mean(self.lines, axis=0)
 
 
+class RegionsCase(DrawnCase):
+    """A photograph with label images, whose boundaries are the lines."""
+
+    kind = "regions"
+
+    @cached_property
+    def lines(self) -> list[np.ndarray]:
+        return [label_boundaries(labels) for labels in self.item.segmentations()]
+
+
 class MotionCase(Case):
     """Two frames with true flow."""
 

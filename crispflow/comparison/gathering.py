@@ -8,7 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from crispflow import datasets
-from crispflow.comparison.cases import Case, DrawnCase, MotionCase, ObjectsCase
+from crispflow.comparison.cases import Case, DrawnCase, MotionCase, ObjectsCase, RegionsCase
 from crispflow.datasets import BsdsItem, FlowItem, ObjectsItem
 from crispflow.io.files import PathLike, list_files
 from crispflow.io.flow import FLOW_SUFFIXES
@@ -73,9 +73,10 @@ def _own(root: Path) -> Iterator[Case]:
                 yield MotionCase(dataset, pair, ("flow",), _sequence(name))
             elif kind == "objects":
                 yield ObjectsCase(dataset, ObjectsItem(name, "", image, truth, truth), _OBJECT_TASKS, name)
+            elif kind == "regions":
+                yield RegionsCase(dataset, BsdsItem(name, image, (truth,)), (*_LINE_TASKS, "regions"), name)
             else:
-                tasks = (*_LINE_TASKS, "regions") if kind == "regions" else _LINE_TASKS
-                yield DrawnCase(dataset, BsdsItem(name, image, (truth,)), tasks, name)
+                yield DrawnCase(dataset, BsdsItem(name, image, (truth,)), _LINE_TASKS, name)
 
 
 def _sequence(name: str) -> str:

@@ -59,7 +59,7 @@ def test_a_changed_function_map_or_truth_is_never_stale(tmp_path, own, toy):
         report = cf.compare(detectors, own=own, output=tmp_path / "out", **QUICK)
         return [report.figure(name, "ods")["value"] for name in detectors]
 
-    assert min(figures(1)) > 0.5 and figures(0) == [0, 0]
+    assert min(figures(1)) > 0.95 and figures(0) == [0, 0]
     for number in range(3):
         cf.write_labels(own / f"regions/{number}.png", np.tri(96, 120, dtype=int))
     assert max(figures(1)) < 0.2

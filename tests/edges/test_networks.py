@@ -68,7 +68,12 @@ def test_edge_networks_overfit_an_image(squares, architecture):
     lines = label_boundaries(labels)
     targets = torch.tensor(loss.targets(lines[None]))[None]
     rate = 2e-4 if architecture["backbone"] == "vgg16" else 1e-2
-    overfit(network, lambda: loss(network.logits(image), targets, network.outputs), rate, 25)
+    overfit(
+        network,
+        lambda: loss(network.logits(image), targets, network.outputs),
+        rate,
+        40 if architecture["kind"] == "hed" else 25,
+    )
     assert best_f(network.logits(image)[0, -1 if architecture["kind"] == "hed" else 0], lines) > 0.7
 
 

@@ -50,6 +50,7 @@ def test_the_papers_recipes_take_steps(request, tmp_path, monkeypatch, toy, name
     recipe = read_recipe(ROOT / f"edges/paper/casenet-{name}.toml")
     short = replace(
         recipe,
+        data=replace(recipe.data, split="val" if name == "sbd" else "train"),
         network=replace(recipe.network, pretrained="none"),
         augmentation=replace(recipe.augmentation, crop=48),
         optimiser=replace(recipe.optimiser, steps=2, batch=1, accumulate=1),
@@ -64,4 +65,5 @@ def test_the_papers_recipes_take_steps(request, tmp_path, monkeypatch, toy, name
 )
 def test_every_committed_recipe_reads(monkeypatch, path):
     monkeypatch.setenv("CRISPFLOW_DATA", "data")
+    monkeypatch.setenv("VGG16_FOLDER", "weights")
     assert read_recipe(path).card.name != "unnamed"
