@@ -1,5 +1,6 @@
 """Optical flow after EpicFlow: match, prune, interpolate along the edges, refine."""
 
+from crispflow.pipelines.flow.focus import MotionFocus
 from crispflow.pipelines.flow.interpolation import GeodesicInterpolator
 from crispflow.pipelines.flow.matching import PatchMatcher
 from crispflow.pipelines.flow.pipeline import FlowPipeline
@@ -13,6 +14,7 @@ __all__ = [
     "FlowResult",
     "GeodesicInterpolator",
     "MatchPruner",
+    "MotionFocus",
     "PatchMatcher",
     "TwoRoundMatcher",
     "VariationalRefiner",

@@ -7,7 +7,7 @@ import numpy as np
 from crispflow.ops.filters import corners_to_pixels
 from crispflow.types import EdgeMap, InputError
 
-_FLAT_COST = 0.002
+FLAT_COST = 0.002
 _MEAN_COST = 0.12
 # A nearly empty map is noise, and must not be stretched into walls.
 _FAINTEST_MEAN = 1e-4
@@ -22,4 +22,4 @@ def edge_cost(edges: EdgeMap, scale: float) -> np.ndarray:
     """``(H, W)`` float32: ``scale`` times the edges, plus a small cost for plain distance."""
     if not (math.isfinite(scale) and scale >= 0):
         raise InputError(f"expected an edge scale of 0 or more, got {scale}")
-    return corners_to_pixels(edges.strength) * np.float32(scale) + np.float32(_FLAT_COST)
+    return corners_to_pixels(edges.strength) * np.float32(scale) + np.float32(FLAT_COST)

@@ -10,6 +10,7 @@ import numpy as np
 
 from crispflow.io.files import PathLike
 from crispflow.pipelines.flow.cost import automatic_edge_scale, edge_cost
+from crispflow.pipelines.flow.focus import MotionFocus
 from crispflow.pipelines.flow.interpolation import GeodesicInterpolator, as_matches
 from crispflow.pipelines.flow.matching import MatchTracker, PatchMatcher
 from crispflow.pipelines.flow.pruning import MatchPruner
@@ -43,16 +44,17 @@ PRESETS: dict[str, dict[str, Any]] = {
         "prune": MatchPruner(neighbours=12),
         "interpolate": GeodesicInterpolator(neighbours=40),
         "refine": VariationalRefiner(iterations=2, sweeps=12, occlusions=False),
+        "focus": None,
     },
     "accurate": {
         "match": TwoRoundMatcher(),
         "interpolate": GeodesicInterpolator(outlier=1.0),
-        "refine": VariationalRefiner(iterations=15),
     },
     "epicflow": {
         "prune": MatchPruner(decay=0.8, tolerance=5.0),
         "interpolate": GeodesicInterpolator(decay=0.8, slope=None),
         "refine": VariationalRefiner(sweeps=30, sigma=1.0, edge_relief=0.0, occlusions=False),
+        "focus": None,
     },
 }
 # Unrelated frames still give some matches by chance, but on less of the frame than this.
@@ -72,6 +74,7 @@ class FlowPipeline:
         prune: ``(matches, first, cost) -> Matches``.
         interpolate: ``(matches, cost) -> flow``.
         refine: ``(first, second, flow, cost) -> flow``.
+        focus: ``(cost, flow) -> cost``, with which ``interpolate`` and ``refine`` run again; None runs them once.
         cache: a folder in which the library's own stages keep their results.
     """
 
@@ -82,6 +85,7 @@ class FlowPipeline:
     prune: Pruner = MatchPruner()
     interpolate: Interpolator = GeodesicInterpolator()
     refine: Refiner = VariationalRefiner()
+    focus: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = MotionFocus()
     cache: PathLike | None = None
 
     @classmethod
@@ -139,11 +143,14 @@ class FlowPipeline:
         first, scale = frames[0], automatic_edge_scale(edges) if self.edge_scale is None else self.edge_scale
         cost = edge_cost(edges, scale)
         kept = run("prune", self.prune, found, first, cost) if len(found) else found
-        if len(kept):
+
+        def densify(cost: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             dense = _checked(run("interpolate", self.interpolate, kept, cost), "interpolate", first)
-            flow = _checked(run("refine", self.refine, *frames, dense, cost), "refine", first)
-        else:
-            flow = dense = np.zeros((*first.shape[:2], 2), np.float32)
+            return dense, _checked(run("refine", self.refine, *frames, dense, cost), "refine", first)
+
+        dense, flow = densify(cost) if len(kept) else np.zeros((2, *first.shape[:2], 2), np.float32)
+        if len(kept) and self.focus:
+            dense, flow = densify(run("focus", self.focus, cost, flow))
         return FlowResult(flow, edges, found, kept, dense, scale, run.timings, frames)
 
 

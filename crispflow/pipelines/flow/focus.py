@@ -1,0 +1,38 @@
+"""Telling motion boundaries from texture, once there is a first estimate of the flow."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from crispflow.pipelines.flow.cost import FLAT_COST
+from crispflow.types.errors import require_positive
+
+
+@dataclass(frozen=True)
+class MotionFocus:
+    """Weakens the edges across which the flow is smooth, and strengthens the others.
+
+    Most edges are texture. They keep a fit from using its neighbours, and so leave it noisy.
+
+    Attributes:
+        window: the side in pixels of the square in which the flow's range is taken.
+        jump: a range of this many pixels counts half as a motion boundary.
+        texture: multiplies an edge with no jump.
+        boundary: multiplies an edge with a clear one.
+    """
+
+    window: int = 5
+    jump: float = 1.5
+    texture: float = 0.05
+    boundary: float = 2.0
+
+    def __post_init__(self) -> None:
+        require_positive(self, "window", "jump", "texture", "boundary")
+
+    def __call__(self, cost: np.ndarray, flow: np.ndarray) -> np.ndarray:
+        """The new ``(H, W)`` float32 cost of crossing each pixel, given the ``(H, W, 2)`` float32 flow."""
+        ranges = cv2.morphologyEx(flow, cv2.MORPH_GRADIENT, np.ones((self.window, self.window), np.uint8))
+        squares = ranges[..., 0] ** 2 + ranges[..., 1] ** 2
+        factor = self.texture + (self.boundary - self.texture) * squares / (squares + self.jump**2)
+        return np.maximum(cost - FLAT_COST, 0) * factor + FLAT_COST
