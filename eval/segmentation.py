@@ -46,7 +46,7 @@ def refinement():
         tried = {each: score_of(partial(filtered, make, each), TRAIN[::3], rough) for each in product(*grids)}
         best = max(tried, key=lambda each: tried[each].jaccard + tried[each].boundary_iou)
         methods[f"{name} {best}"] = partial(filtered, make, best)
-    for preset in ("voting", "default"):
+    for preset in ("propagation", "default"):
         pipeline = cf.SegmentationPipeline.from_preset(preset, partial(cached_edges, ced))
         methods[f"ours, {preset}"] = lambda image, scores, run=pipeline: run(image, coarse=scores).labels
     scores = [head(item) for item in VAL]
@@ -110,7 +110,7 @@ def speed():
     """Seconds to refine 21 classes' scores beyond the edges, warm: the mean over ten images"""
     head, ced = fitted(TRAIN), cf.load_detector("ced")
     cases = [(item.image(), head(item), ced(item.image())) for item in VAL[:10]]
-    for preset in ("default", "voting"):
+    for preset in ("default", "propagation"):
         pipeline = cf.SegmentationPipeline.from_preset(preset, None)
         call = {preset: lambda run=pipeline: [run(image, coarse=scores, edges=edges) for image, scores, edges in cases]}
         yield {"preset": preset, "seconds": median_seconds(call, 3)[preset] / len(cases)}

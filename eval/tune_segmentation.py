@@ -1,6 +1,6 @@
 """Try segmentation settings on VOC2007 train, with the edges of a detector that has not seen it.
 
-python eval/tune_segmentation.py refine.wall=10 refine.reach=0.2,refine.colour=0 pick.trust=2
+python eval/tune_segmentation.py refine.level=0.2 refine.doubt=0,refine.level=0.05 pick.trust=2
 """
 
 import argparse

@@ -35,7 +35,9 @@ def segment(
     click: Annotated[list[str] | None, typer.Option(help="X,Y on an object, or X,Y,0 beside it. Repeatable.")] = None,
     scribbles: Annotated[Path | None, typer.Option(help="Labels: 1 on the object, 2 on the background.")] = None,
     box: Annotated[str | None, typer.Option(help="X0,Y0,X1,Y1 round an object.")] = None,
-    preset: Annotated[str, typer.Option(help="default, fast (one scale) or voting (refine by regions).")] = "default",
+    preset: Annotated[
+        str, typer.Option(help="default, fast (one scale) or propagation (refine by a filter).")
+    ] = "default",
     file_format: Annotated[
         str, typer.Option("--format", help="In an output folder: png or npy; the whole hierarchy as mat (ucm2) or npz.")
     ] = "png",

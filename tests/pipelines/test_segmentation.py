@@ -20,7 +20,7 @@ def test_regions_by_count_and_by_level(segment, toy):
     assert segment(toy[0], level=1).labels.max() == 0
 
 
-@pytest.mark.parametrize("preset", ["default", "voting"])
+@pytest.mark.parametrize("preset", ["default", "propagation"])
 def test_blocky_labels_snap_to_the_edges_and_keep_their_values(toy, preset):
     image, mask = toy
     coarse, edges = np.where(mask, 255, 7).astype(np.uint8)[6::12, 6::12], blur(np.float32(label_boundaries(mask)), 0.6)

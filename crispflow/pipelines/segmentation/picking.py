@@ -25,16 +25,18 @@ class ObjectPicker:
         box: and by this for a box that matches, by IoU.
         spread: how strongly neighbours with no edge between them hold together, against the vote.
         threshold: the share of the vote that puts a superpixel in.
+        boxed_threshold: the same within a box, which already rules out most of the background.
     """
 
-    trust: float = 1.0
-    marks: float = 15.0
-    box: float = 25.0
-    spread: float = 0.1
-    threshold: float = 0.45
+    trust: float = 1.5
+    marks: float = 30.0
+    box: float = 50.0
+    spread: float = 1.0
+    threshold: float = 0.55
+    boxed_threshold: float = 0.3
 
     def __post_init__(self) -> None:
-        require_positive(self, "trust", "marks", "box", "spread", "threshold")
+        require_positive(self, "trust", "marks", "box", "spread", "threshold", "boxed_threshold")
 
     def __call__(self, candidates: Proposals, strength: np.ndarray, hints: Hints) -> np.ndarray:
         """``(H, W)`` bool, from scored candidates and edges on the common scale. It obeys every mark."""
@@ -58,7 +60,8 @@ class ObjectPicker:
         own = graph.areas / np.sqrt(weights @ area[voters] / weights.sum())
         system = graph.laplacian(affinities) + diags_array(own + _MARK_WEIGHT * (on + off))
         shares = spsolve(system.tocsc(), own * vote + _MARK_WEIGHT * on)
-        mask = (np.atleast_1d(shares) > self.threshold)[graph.superpixels] & boxed
+        threshold = self.threshold if hints.box is None else self.boxed_threshold
+        mask = (np.atleast_1d(shares) > threshold)[graph.superpixels] & boxed
         return np.where(hints.marks, hints.marks == OBJECT, mask if mask.any() or hints.box is None else boxed)
 
 

@@ -22,7 +22,7 @@ from crispflow.types.limits import PIPELINE_PIXELS, require_pixels
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "fast": {"scales": (1,)},
-    "voting": {"refine": RegionVoter()},
+    "propagation": {"refine": EdgePropagator()},
 }
 # On the common scale, so that it suits any detector.
 _DEFAULT_LEVEL = 0.4
@@ -65,14 +65,14 @@ class SegmentationPipeline:
     edge_scale: float | None = None
     scales: tuple[float, ...] = (0.5, 1, 2)
     build: Builder = HierarchyBuilder()
-    refine: Callable[[np.ndarray, np.ndarray], Smoother] = EdgePropagator()
+    refine: Callable[[np.ndarray, np.ndarray], Smoother] = RegionVoter()
     propose: ProposalPipeline = ProposalPipeline.from_preset("scg", None, diversify=Diversifier(1))
     pick: Callable[[Proposals, np.ndarray, Hints], np.ndarray] = ObjectPicker()
     cache: PathLike | None = None
 
     @classmethod
     def from_preset(cls, name: str, detector: EdgeDetector | None, **changes: Any) -> "SegmentationPipeline":
-        """The preset ``default``, ``fast`` (regions from one scale) or ``voting`` (refinement by regions)."""
+        """The preset ``default``, ``fast`` (regions from one scale) or ``propagation`` (refinement by a filter)."""
         return cls(detector, **{**choose(PRESETS, name, "segmentation preset"), **changes})
 
     def __call__(

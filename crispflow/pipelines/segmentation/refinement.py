@@ -1,4 +1,4 @@
-"""Two ways to make class scores follow edges. Each maps ``(k, H, W)`` planes to such, one at a time."""
+"""Two ways to make class scores follow edges. Each maps ``(k, H, W)`` planes to such, up to a common factor."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,6 +12,13 @@ from crispflow.types.errors import require_positive
 
 Smoother = Callable[[np.ndarray], np.ndarray]
 
+_SPILL = 4.0
+
+
+def _trust(strength: np.ndarray, doubt: float) -> np.ndarray:
+    """``(H, W)`` weights of the scores. Coarse ones spill over outlines, so those within a few pixels count little."""
+    return np.exp(-doubt * cv2.GaussianBlur(strength**2, (0, 0), _SPILL)) + np.float32(1e-3)
+
 
 @dataclass(frozen=True)
 class EdgePropagator:
@@ -19,25 +26,27 @@ class EdgePropagator:
 
     Attributes:
         reach: how far scores spread where there is no edge, in roots of the image's area.
-        wall: the distance, in units of the reach, across a pixel of full edge strength.
+        wall: the distance, in units of the reach, across a pixel of full edge strength. It grows as the square.
         colour: the same for a step from black to white.
         passes: along rows and columns, each reaching half as far as the last.
+        doubt: how much less the scores near an edge count; 0 counts all alike.
     """
 
-    reach: float = 0.1
-    wall: float = 30.0
-    colour: float = 3.0
+    reach: float = 0.05
+    wall: float = 15.0
+    colour: float = 1.0
     passes: int = 3
+    doubt: float = 50.0
 
     def __post_init__(self) -> None:
         require_positive(self, "reach", "wall", "passes")
 
     def __call__(self, image: np.ndarray, strength: np.ndarray) -> Smoother:
         """The filter for an image and its ``(H, W)`` edges on the common scale."""
-        gates = []
+        gates, trust = [], _trust(strength, self.doubt)
         for pixels, edges in ((image, strength), (cv2.transpose(image), cv2.transpose(strength))):
             # The crack below a pixel runs from the corner of its left neighbour to its own.
-            cracks = cv2.blur(edges, (2, 1), anchor=(1, 0), borderType=cv2.BORDER_REPLICATE)
+            cracks = cv2.blur(edges**2, (2, 1), anchor=(1, 0), borderType=cv2.BORDER_REPLICATE)
             steps = cv2.absdiff(pixels, np.roll(pixels, -1, axis=0))
             steps = cv2.transform(steps.astype(np.float32), np.full((1, 3), self.colour / 765))
             distance = self.wall * cracks + steps.reshape(cracks.shape) + 1 / (self.reach * strength.size**0.5)
@@ -48,7 +57,7 @@ class EdgePropagator:
                 plane = cv2.transpose(_sweep(cv2.transpose(_sweep(plane, down)), across))
             return plane
 
-        return lambda planes: np.stack(parallel_map(smooth, planes))
+        return lambda planes: np.stack(parallel_map(smooth, planes * trust))
 
 
 @dataclass(frozen=True)
@@ -57,18 +66,20 @@ class RegionVoter:
 
     Attributes:
         level: on the common scale. Regions count for the part of their life below it.
-        build: makes the hierarchy.
+        build: makes the hierarchy. Such low levels gain nothing from the spectral stage.
+        doubt: how much less the scores near an edge count; 0 counts all alike.
     """
 
-    level: float = 0.2
-    build: HierarchyBuilder = HierarchyBuilder()
+    level: float = 0.1
+    build: HierarchyBuilder = HierarchyBuilder(globalise=None)
+    doubt: float = 50.0
 
     def __post_init__(self) -> None:
         require_positive(self, "level")
 
     def __call__(self, image: np.ndarray, strength: np.ndarray) -> Smoother:
         """The filter for an image and its ``(H, W)`` edges on the common scale."""
-        (tree,) = self.build([strength])
+        (tree,), trust = self.build([strength]), _trust(strength, self.doubt)
         born = np.minimum(np.append(np.zeros(tree.leaves), tree.heights), self.level)
         lives = np.append(born[tree.parents[:-1]], self.level) - born
         labels = tree.superpixels.ravel()
@@ -78,7 +89,7 @@ class RegionVoter:
             votes = _vote(np.bincount(labels, plane.ravel()), areas, tree.parents, lives / self.level)
             return votes.astype(np.float32)[tree.superpixels]
 
-        return lambda planes: np.stack(parallel_map(smooth, planes))
+        return lambda planes: np.stack(parallel_map(smooth, planes * trust))
 
 
 @vector_kernel
