@@ -2,15 +2,34 @@
 
 import csv
 import tempfile
+from collections import defaultdict
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import product
 from pathlib import Path
 
-import cv2
 import numpy as np
-from bench import CACHE, command_cost, data_folder, geometric_mean, median_seconds, run_parts
+from bench import (
+    CACHE,
+    PICTURES,
+    cached_edges,
+    changed,
+    command_cost,
+    data_folder,
+    geometric_mean,
+    median_seconds,
+    run_parts,
+)
+from opencv_flow import PEERS, deep_flow
 
 import crispflow as cf
 from crispflow.cli import main
+from crispflow.eval.flow_scores import motion_boundaries
+from crispflow.pipelines.flow import TwoRoundMatcher
+from crispflow.pipelines.flow.cost import automatic_edge_scale
+from crispflow.pipelines.flow.reliability import hidden_by_collision, residual
+from crispflow.viz import plots
 
 DATA = data_folder()
 SINTEL = cf.datasets.sintel(DATA / "sintel", "final")
@@ -20,6 +39,7 @@ PAIRS = [
     *cf.datasets.middlebury(DATA / "middlebury"),
     *cf.datasets.kitti(DATA / "kitti2015"),
 ]
+TIMED = next(item for item in SINTEL if item.name.startswith("market_5"))
 PRESETS = {"fast": "ced-tiny", "default": "ced", "accurate": "ced", "epicflow": "ced"}
 
 
@@ -80,24 +100,86 @@ def accuracy():
         yield {"preset": preset, "edges": detector, **ratios(ours(preset, detector, cache=CACHE))}
 
 
-def deep_flow(first, second):
-    greys = (cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in (first, second))
-    return cv2.optflow.createOptFlow_DeepFlow().calc(*greys, None)
+def scales():
+    """The default preset near motion boundaries, at multiples of each map's automatic edge scale"""
+    for name, factor in product(("ced", "sobel"), (0.25, 0.5, 1, 2, 4)):
+
+        def flow(first, second, detector=cf.load_detector(name), factor=factor):
+            edges = cached_edges(detector, first)
+            scale = factor * automatic_edge_scale(edges)
+            return cf.FlowPipeline(None, edge_scale=scale, cache=CACHE)(first, second, edges=edges).flow
+
+        yield {"edges": name, "factor": factor, **ratios(flow)}
+
+
+def ideas():
+    """The default preset with one idea taken out or put in"""
+    default = cf.FlowPipeline(cf.load_detector("ced"), cache=CACHE)
+    variants = {
+        "the default": "",
+        "no focus": "focus=None",
+        "no colour in descriptors": "match.colour=0,match.chroma=0",
+        "islands of matches kept": "match.island=1",
+        "the original's pruning": "prune.decay=0.8,prune.tolerance=5",
+        "noisy fits not flattened": "interpolate.slope=None",
+        "smoothness blind to edges": "refine.edge_relief=0",
+        "hidden pixels in the data term": "refine.occlusions=False",
+        "outliers discounted": "interpolate.outlier=1",
+    }
+    pipelines = {name: changed(default, changes) for name, changes in variants.items()}
+    for name, pipeline in (
+        pipelines | {"a second round of matching": replace(default, match=TwoRoundMatcher())}
+    ).items():
+        yield {"variant": name, **ratios(lambda *frames, run=pipeline: run(*frames).flow)}
+
+
+def causes():
+    """On Sintel, the geometric mean AEE when the truth stands in for a stage"""
+    pipeline, errors = cf.FlowPipeline(cf.load_detector("ced"), cache=CACHE), defaultdict(list)
+    for item in SINTEL:
+        frames, truth = item.frames(), item.flow()
+        own = pipeline(*frames)
+        hidden = hidden_by_collision(truth, residual(*frames, truth))
+        y, x = 4 * np.argwhere(~hidden[::4, ::4]).T
+        true_matches = cf.Matches(np.c_[x, y], np.c_[x, y] + truth[y, x])
+        flows = {
+            "ours": own.flow,
+            "true matches of the visible pixels": pipeline(*frames, matches=true_matches).flow,
+            "true motion boundaries": pipeline(*frames, edges=motion_boundaries(truth)).flow,
+            "ours, with no error in hidden pixels": np.where(hidden[..., None], truth, own.flow),
+        }
+        for name, flow in flows.items():
+            errors[name].append(cf.eval.flow(flow, truth).aee)
+    return ({"flow": name, "AEE": geometric_mean(each)} for name, each in errors.items())
+
+
+def peers():
+    """Accuracy against the seconds for a Sintel pair, beside OpenCV. The plot goes to docs/pictures"""
+    methods = {preset: ours(preset, detector) for preset, detector in PRESETS.items()} | PEERS
+    frames = TIMED.frames()
+    seconds = median_seconds({name: partial(method, *frames) for name, method in methods.items()}, 3)
+    figure, axes = plots.new_axes("seconds for a Sintel pair", "AEE over the original EpicFlow's")
+    for name, method in methods.items():
+        point = seconds[name], ratios(ours(name, PRESETS[name], cache=CACHE) if name in PRESETS else method)["all"]
+        axes.plot(*point, "o", color="C0" if name in PRESETS else "0.5")
+        axes.annotate(name, point, (4, 3), textcoords="offset points", fontsize=8)
+        yield {"method": name, "seconds": point[0], "ratio": point[1]}
+    axes.set(xscale="log", xmargin=0.2)
+    plots.save_plot(PICTURES / "flow.svg", figure)
 
 
 def speed():
     """Seconds for a Sintel pair, edges included, warm, beside OpenCV's DeepFlow; megabytes of the command"""
-    item = next(item for item in SINTEL if item.name.startswith("market_5"))
-    frames = item.frames()
+    frames = TIMED.frames()
     for preset, detector in PRESETS.items():
         pipeline, timings = cf.FlowPipeline.from_preset(preset, cf.load_detector(detector)), []
         calls = {"total": lambda run=pipeline, log=timings: log.append(run(*frames).timings)}
         seconds = median_seconds(calls | {"DeepFlow": lambda: deep_flow(*frames)}, 3)
         stages = {stage: float(np.median([run[stage] for run in timings[1:]])) for stage in timings[0]}
         with tempfile.TemporaryDirectory() as folder:
-            _, peak = command_cost("flow", item.first_path, item.second_path, "-o", folder, "--preset", preset)
+            _, peak = command_cost("flow", TIMED.first_path, TIMED.second_path, "-o", folder, "--preset", preset)
         yield {"preset": preset, **stages, **seconds, "ratio": seconds["total"] / seconds["DeepFlow"], "MB": peak}
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, fidelity, accuracy, speed)
+    run_parts(__doc__, fidelity, accuracy, scales, ideas, causes, peers, speed)
