@@ -40,6 +40,7 @@ PAIRS = [
     *cf.datasets.kitti(DATA / "kitti2015"),
 ]
 TIMED = next(item for item in SINTEL if item.name.startswith("market_5"))
+STAGES = ("edges", "match", "prune", "interpolate", "draft", "refine")
 PRESETS = {"fast": "ced-tiny", "default": "ced", "accurate": "ced", "epicflow": "ced"}
 
 
@@ -175,7 +176,7 @@ def speed():
         pipeline, timings = cf.FlowPipeline.from_preset(preset, cf.load_detector(detector)), []
         calls = {"total": lambda run=pipeline, log=timings: log.append(run(*frames).timings)}
         seconds = median_seconds(calls | {"DeepFlow": lambda: deep_flow(*frames)}, 3)
-        stages = {stage: float(np.median([run[stage] for run in timings[1:]])) for stage in timings[0]}
+        stages = {stage: float(np.median([run.get(stage, 0) for run in timings[1:]])) for stage in STAGES}
         with tempfile.TemporaryDirectory() as folder:
             _, peak = command_cost("flow", TIMED.first_path, TIMED.second_path, "-o", folder, "--preset", preset)
         yield {"preset": preset, **stages, **seconds, "ratio": seconds["total"] / seconds["DeepFlow"], "MB": peak}

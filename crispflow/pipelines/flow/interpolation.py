@@ -33,7 +33,7 @@ class GeodesicInterpolator:
             None, as in the original, fits once.
     """
 
-    neighbours: int = 100
+    neighbours: int = 60
     decay: float = 1.0
     affine: bool = True
     slope: float | None = 0.1

@@ -34,20 +34,22 @@ class PatchMatcher:
         passes: the most PatchMatch passes on a level.
         tolerance: how far in pixels the backward flow may miss the start.
         island: groups of fewer coherent matches than this are dropped.
+        halved: match at half size, which is quicker and less exact. The other settings are then in its pixels.
     """
 
     step: int = 4
     cell: int = 2
-    coarse_step: int = 2
+    coarse_step: int = 3
     coarse_cell: int = 3
     colour: float = 3.0
     chroma: float = 0.25
     noise: float = 0.25
     coarsest: int = 48
     radius: int = 8
-    passes: int = 6
+    passes: int = 4
     tolerance: float = 1.5
     island: int = 5
+    halved: bool = False
 
     def __post_init__(self) -> None:
         require_positive(self, "step", "cell", "coarse_step", "coarse_cell", "noise", "coarsest", "radius", "passes")
@@ -58,8 +60,11 @@ class PatchMatcher:
 
     def describe(self, image: np.ndarray) -> list[np.ndarray]:
         """A frame's descriptors on each level, coarsest first."""
-        lab = cv2.cvtColor(image.astype(np.float32) / 255, cv2.COLOR_RGB2Lab)
-        levels = [cv2.GaussianBlur(lab, (0, 0), 0.6)]
+        colours = image.astype(np.float32) / 255
+        if self.halved:
+            levels = [cv2.cvtColor(cv2.pyrDown(colours), cv2.COLOR_RGB2Lab)]
+        else:
+            levels = [cv2.GaussianBlur(cv2.cvtColor(colours, cv2.COLOR_RGB2Lab), (0, 0), 0.6)]
         while max(levels[0].shape[:2]) >= 2 * self.coarsest and min(levels[0].shape[:2]) >= 16:
             levels.insert(0, cv2.pyrDown(levels[0]))
         cells = [self.coarse_cell] * (len(levels) - 1) + [self.cell]
@@ -79,7 +84,8 @@ class PatchMatcher:
         keep = self._checked(forward, backward, ours.shape)
         keep &= _island_sizes(forward, keep) >= self.island
         source = forward.seeds[keep]
-        return Matches(source, source + forward.flow[keep] + sub_pixel_offsets(ours, theirs, forward)[keep])
+        target, zoom = source + forward.flow[keep] + sub_pixel_offsets(ours, theirs, forward)[keep], 1 + self.halved
+        return Matches(zoom * source, zoom * target)
 
     def _checked(self, forward: SeedField, backward: SeedField, shape: tuple[int, ...]) -> np.ndarray:
         """Which seeds come back to their start, with both ends' descriptors inside the frame."""

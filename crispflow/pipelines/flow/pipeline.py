@@ -37,22 +37,25 @@ Pruner = Callable[[Matches, np.ndarray, np.ndarray], Matches]
 Interpolator = Callable[[Matches, np.ndarray], np.ndarray]
 Refiner = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
+_QUICK_REFINER = VariationalRefiner(iterations=2, sweeps=12, occlusions=False)
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "fast": {
-        "match": PatchMatcher(step=6, coarse_step=3, passes=4),
-        "prune": MatchPruner(neighbours=12),
+        "match": PatchMatcher(step=3, cell=1, halved=True),
+        "prune": MatchPruner(saliency=0, neighbours=12),
         "interpolate": GeodesicInterpolator(neighbours=40),
-        "refine": VariationalRefiner(iterations=2, sweeps=12, occlusions=False),
+        "refine": _QUICK_REFINER,
         "focus": None,
     },
     "accurate": {
         "match": TwoRoundMatcher(),
-        "interpolate": GeodesicInterpolator(outlier=1.0),
+        "interpolate": GeodesicInterpolator(neighbours=100, outlier=1.0),
+        "draft": VariationalRefiner(sweeps=20),
+        "refine": VariationalRefiner(sweeps=20),
     },
     "epicflow": {
         "prune": MatchPruner(decay=0.8, tolerance=5.0),
-        "interpolate": GeodesicInterpolator(decay=0.8, slope=None),
+        "interpolate": GeodesicInterpolator(neighbours=100, decay=0.8, slope=None),
         "refine": VariationalRefiner(sweeps=30, sigma=1.0, edge_relief=0.0, occlusions=False),
         "focus": None,
     },
@@ -74,7 +77,8 @@ class FlowPipeline:
         prune: ``(matches, first, cost) -> Matches``.
         interpolate: ``(matches, cost) -> flow``.
         refine: ``(first, second, flow, cost) -> flow``.
-        focus: ``(cost, flow) -> cost``, with which ``interpolate`` and ``refine`` run again; None runs them once.
+        focus: ``(cost, flow) -> cost``, given a first estimate of the flow; None takes the edges as they are.
+        draft: takes the place of ``refine`` for that estimate.
         cache: a folder in which the library's own stages keep their results.
     """
 
@@ -86,6 +90,7 @@ class FlowPipeline:
     interpolate: Interpolator = GeodesicInterpolator()
     refine: Refiner = VariationalRefiner()
     focus: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = MotionFocus()
+    draft: Refiner = _QUICK_REFINER
     cache: PathLike | None = None
 
     @classmethod
@@ -144,13 +149,13 @@ class FlowPipeline:
         cost = edge_cost(edges, scale)
         kept = run("prune", self.prune, found, first, cost) if len(found) else found
 
-        def densify(cost: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def densify(name: str, refine: Refiner, cost: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             dense = _checked(run("interpolate", self.interpolate, kept, cost), "interpolate", first)
-            return dense, _checked(run("refine", self.refine, *frames, dense, cost), "refine", first)
+            return dense, _checked(run(name, refine, *frames, dense, cost), name, first)
 
-        dense, flow = densify(cost) if len(kept) else np.zeros((2, *first.shape[:2], 2), np.float32)
         if len(kept) and self.focus:
-            dense, flow = densify(run("focus", self.focus, cost, flow))
+            cost = run("focus", self.focus, cost, densify("draft", self.draft, cost)[1])
+        dense, flow = densify("refine", self.refine, cost) if len(kept) else np.zeros((2, *cost.shape, 2), np.float32)
         return FlowResult(flow, edges, found, kept, dense, scale, run.timings, frames)
 
 

@@ -34,7 +34,7 @@ class VariationalRefiner:
     """
 
     iterations: int = 5
-    sweeps: int = 20
+    sweeps: int = 12
     smoothness: float = 1.0
     gradient: float = 0.71
     colour: float = 0.0
