@@ -49,9 +49,10 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "accurate": {
         "match": TwoRoundMatcher(),
-        "interpolate": GeodesicInterpolator(neighbours=100, outlier=1.0),
+        "interpolate": GeodesicInterpolator(neighbours=200, outlier=1.0),
+        "focus": MotionFocus(texture=0.01),
         "draft": VariationalRefiner(sweeps=20),
-        "refine": VariationalRefiner(sweeps=20),
+        "refine": VariationalRefiner(sweeps=20, colour=0.2),
     },
     "epicflow": {
         "prune": MatchPruner(decay=0.8, tolerance=5.0),
