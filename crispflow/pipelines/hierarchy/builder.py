@@ -60,7 +60,7 @@ class HierarchyBuilder:
 def _projected(tree: Hierarchy, graph: RegionGraph) -> np.ndarray:
     """``(E,)``: the height in ``tree`` of each arc, whose ends stand for the leaves that they overlap most."""
     pixels = (graph.superpixels.ravel(), tree.superpixels.ravel())
-    leaves = csr_array((np.ones(graph.superpixels.size, np.int32), pixels)).argmax(axis=1)
+    leaves = np.ravel(csr_array((np.ones(graph.superpixels.size, np.int32), pixels)).argmax(axis=1))
     return tree.merge_heights(*leaves[graph.pairs.T])
 
 
