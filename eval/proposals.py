@@ -10,7 +10,7 @@ from bench import CACHE, PICTURES, command_cost, data_folder, median_seconds, ru
 
 import crispflow as cf
 from crispflow.pipelines.hierarchy import HierarchyBuilder
-from crispflow.pipelines.proposals import LearnedRanker
+from crispflow.pipelines.proposals import BoxDiversifier, LearnedRanker
 from crispflow.viz import plots
 
 DATA = data_folder()
@@ -24,13 +24,16 @@ def quality():
     pipelines = {name: cf.ProposalPipeline.from_preset(name, ced, cache=CACHE) for name in ("scg", "mcg", "accurate")}
     pipelines["mcg with no search"] = replace(pipelines["mcg"], rank=LearnedRanker(rounds=0))
     for name, pipeline in pipelines.items():
-        found = [pipeline(item.image()).proposals for item in VAL]
+        results = (pipeline(item.image()) for item in VAL)
+        found, by_box = zip(*((each.proposals, BoxDiversifier(1000)(each.candidates)) for each in results), strict=True)
+        reordered = cf.eval.proposals(by_box, TRUTHS, boxes=True)
         scores[name], boxes = cf.eval.proposals(found, TRUTHS), cf.eval.proposals(found, TRUTHS, boxes=True)
         yield {
             "preset": name,
             **{f"masks {count or 'all'}": scores[name].at(count)["ji"] for count in (100, 1000, None)},
             **{key: scores[name].at()[key] for key in ("mean_count", "jc", "average_recall")},
             **{f"boxes {count}": boxes.at(count)["ji"] for count in (100, 1000)},
+            **{f"--boxes {count}": reordered.at(count)["ji"] for count in (100, 1000)},
         }
     plots.save_plot(PICTURES / "proposals.svg", plots.plot_proposals(scores))
 

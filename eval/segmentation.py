@@ -1,13 +1,13 @@
 """Refining a network's output, and objects from clicks or a box, on VOC2007 val beside OpenCV."""
 
-import time
 from functools import partial
 from itertools import product
 
 import cv2
 import numpy as np
-from bench import cached_edges, data_folder, median_seconds, run_parts
+from bench import CACHE, cached_edges, data_folder, median_seconds, run_parts
 from linear_head import cross_fitted, fitted
+from skimage.measure import label
 
 import crispflow as cf
 from crispflow.eval.proposal_scores import true_objects
@@ -55,33 +55,45 @@ def refinement():
         yield {"method": name, "Jaccard": score.jaccard, "boundary IoU": score.boundary_iou}
 
 
-def hinted_objects(items):
-    """From each image the largest object: its mask, the pixels that count, its box, and three clicks.
-
-    Two clicks lie deep in the object and far apart. The third lies 20 px outside it, as near to them as that allows.
-    """
+def largest_objects(items):
+    """From each item: its image, its largest object's mask, and the pixels that count."""
     for item in items:
         objects = true_objects(item.annotation())[0]
-        mask = objects == np.bincount(objects[objects >= 0]).argmax()
-        depth, (y, x) = distance_to(~np.pad(mask, 1))[1:-1, 1:-1], np.indices(mask.shape)
-        first = np.unravel_index(depth.argmax(), mask.shape)
-        apart = np.hypot(y - first[0], x - first[1])
-        second = np.unravel_index((depth * apart).argmax(), mask.shape)
-        outside = distance_to(mask)
-        third = np.unravel_index(np.where(outside >= min(20, outside.max()), apart, np.inf).argmin(), mask.shape)
-        clicks = [(*first[::-1], 1), (*second[::-1], 1), (*third[::-1], 0)]
-        yield item.image(), mask, objects != -2, {"clicks": clicks, "box": label_boxes(mask - 1, 1)[0]}
+        yield item.image(), objects == np.bincount(objects[objects >= 0]).argmax(), objects != -2
+
+
+def clicked(method, mask, known):
+    """The result after three clicks, each at the innermost point of the largest region that is still wrong."""
+    clicks, found = [], np.zeros_like(mask)
+    for _ in range(3):
+        wrong = label(((found != mask) & known) * (1 + mask))
+        if wrong.any():
+            region = wrong == np.bincount(wrong[wrong > 0]).argmax()
+            y, x = np.unravel_index(distance_to(~np.pad(region, 1))[1:-1, 1:-1].argmax(), mask.shape)
+            clicks.append((x, y, int(mask[y, x])))
+            found = method(clicks=clicks) > 0
+    return found
+
+
+def hint_scores(methods, cases):
+    """The mean Jaccard by kind of hint, given a ``hints -> mask`` function for each case."""
+    by_kind = {"clicks": [], "box": []}
+    for method, (_, mask, known) in zip(methods, cases, strict=True):
+        results = clicked(method, mask, known), method(box=label_boxes(mask - 1, 1)[0]) > 0
+        for overlaps, found in zip(by_kind.values(), results, strict=True):
+            overlaps.append((found & mask).sum() / ((found | mask) & known).sum())
+    return {kind: float(np.mean(overlaps)) for kind, overlaps in by_kind.items()}
 
 
 def grab_cut(image, clicks=None, box=None):
-    """Five iterations. Round the clicks, a disc out to the nearest background click starts as the object."""
+    """Five iterations. Round a click, a disc of 60 px, or out to a background click, starts as the object."""
     states = np.full(image.shape[:2], cv2.GC_BGD if clicks is None else cv2.GC_PR_BGD, np.uint8)
     if clicks is None:
         states[box[1] : box[3], box[0] : box[2]] = cv2.GC_PR_FGD
         # GrabCut needs some background, even if the box is the whole image.
         states[[0, 0, -1, -1], [0, -1, 0, -1]] = states[:2, :4] = cv2.GC_BGD
     for x, y, _ in [click for click in clicks or () if click[2]]:
-        reach = min(np.hypot(x - other[0], y - other[1]) for other in clicks if not other[2])
+        reach = min([60, *(np.hypot(x - other[0], y - other[1]) for other in clicks if not other[2])])
         cv2.circle(states, (int(x), int(y)), int(reach), cv2.GC_PR_FGD, -1)
     for x, y, is_on in clicks or ():
         cv2.circle(states, (int(x), int(y)), 5, cv2.GC_FGD if is_on else cv2.GC_BGD, -1)
@@ -89,21 +101,28 @@ def grab_cut(image, clicks=None, box=None):
     return cv2.grabCut(image, states, None, None, None, 5, cv2.GC_INIT_WITH_MASK)[0] & 1
 
 
-def jaccard(labels, mask, known):
-    return ((labels > 0) & mask).sum() / (((labels > 0) | mask) & known).sum()
-
-
 def hints():
-    """The largest object of every third image: mean Jaccard, and seconds with the edges included"""
-    pipeline, cases = cf.SegmentationPipeline(cf.load_detector("ced")), list(hinted_objects(VAL[::3]))
-    pipeline(cases[0][0], box=cases[0][3]["box"])
-    methods = {"ours": lambda image, **hint: pipeline(image, **hint).labels, "GrabCut": grab_cut}
-    for kind, (name, method) in product(("clicks", "box"), methods.items()):
-        start = time.perf_counter()
-        found = [method(image, **{kind: given[kind]}) for image, *_, given in cases]
-        seconds = (time.perf_counter() - start) / len(cases)
-        overlaps = [jaccard(own, *case[1:3]) for own, case in zip(found, cases, strict=True)]
-        yield {"hint": kind, "method": name, "Jaccard": np.mean(overlaps), "seconds": seconds}
+    """The largest object of every third image: mean Jaccard"""
+    pipeline, cases = cf.SegmentationPipeline(cf.load_detector("ced"), cache=CACHE), list(largest_objects(VAL[::3]))
+    for name, method in (("ours", partial(cut_out, pipeline)), ("GrabCut", grab_cut)):
+        yield {"method": name, **hint_scores([partial(method, image) for image, *_ in cases], cases)}
+
+
+def cut_out(pipeline, image, **hint):
+    return pipeline(image, **hint).labels
+
+
+def hint_speed():
+    """Seconds for one call, edges included, warm: the mean over five images"""
+    pipeline, cases = cf.SegmentationPipeline(cf.load_detector("ced")), list(largest_objects(VAL[:5]))
+    for name, method in (("ours", partial(cut_out, pipeline)), ("GrabCut", grab_cut)):
+        calls = {
+            "click": lambda run=method: [
+                run(image, clicks=[(*np.argwhere(m)[m.sum() // 2, ::-1], 1)]) for image, m, _ in cases
+            ],
+            "box": lambda run=method: [run(image, box=label_boxes(mask - 1, 1)[0]) for image, mask, _ in cases],
+        }
+        yield {"method": name, **{kind: seconds / len(cases) for kind, seconds in median_seconds(calls, 1).items()}}
 
 
 def speed():
@@ -117,4 +136,4 @@ def speed():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, refinement, hints, speed)
+    run_parts(__doc__, refinement, hints, hint_speed, speed)

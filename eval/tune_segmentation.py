@@ -4,11 +4,11 @@ python eval/tune_segmentation.py refine.level=0.2 refine.doubt=0,refine.level=0.
 """
 
 import argparse
+from functools import partial
 
-import numpy as np
 from bench import CACHE, RUNS, cached_edges, changed
 from linear_head import cross_fitted
-from segmentation import TRAIN, hinted_objects, jaccard
+from segmentation import TRAIN, cut_out, hint_scores, largest_objects
 
 import crispflow as cf
 
@@ -20,15 +20,9 @@ def refinement(pipeline, edges, rough):
 
 
 def picking(pipeline, edges, cases):
-    means = {
-        kind: np.mean(
-            [
-                jaccard(pipeline(image, edges=own, **{kind: hints[kind]}).labels, mask, known)
-                for own, (image, mask, known, hints) in zip(edges, cases, strict=True)
-            ]
-        )
-        for kind in ("clicks", "box")
-    }
+    means = hint_scores(
+        [partial(cut_out, pipeline, case[0], edges=own) for own, case in zip(edges, cases, strict=True)], cases
+    )
     return ", ".join(f"{kind} {mean:.4f}" for kind, mean in means.items())
 
 
@@ -42,7 +36,7 @@ if __name__ == "__main__":
     base = cf.SegmentationPipeline.from_preset(options.preset, None, cache=CACHE)
     for stage, score, inputs in (
         ("refine", refinement, lambda: cross_fitted(TRAIN)[::3]),
-        ("pick", picking, lambda: list(hinted_objects(ITEMS))),
+        ("pick", picking, lambda: list(largest_objects(ITEMS))),
     ):
         if own := [changes for changes in options.changes if changes.startswith(stage)]:
             given = inputs()

@@ -17,6 +17,9 @@ def propose(
     file_format: Annotated[
         str, typer.Option("--format", help="In an output folder: npz, json (COCO), mat (MCG) or csv (boxes).")
     ] = "npz",
+    boxes: Annotated[
+        bool, typer.Option("--boxes", help="Choose proposals whose boxes differ, not their masks.")
+    ] = False,
     picture: Picture = None,
     ranker: Annotated[str | None, typer.Option(help="Your own weights from `crispflow train`.")] = None,
     edges: Edges = None,
@@ -33,13 +36,21 @@ def propose(
     from crispflow.io.files import require_suffix
     from crispflow.io.images import IMAGE_SUFFIXES, write_image
     from crispflow.io.proposals import WRITABLE_PROPOSAL_SUFFIXES, write_proposals
-    from crispflow.pipelines.proposals import Dinov2Embedder, Diversifier, LearnedRanker, ProposalPipeline, TupleGrouper
+    from crispflow.pipelines.proposals import (
+        BoxDiversifier,
+        Dinov2Embedder,
+        Diversifier,
+        LearnedRanker,
+        ProposalPipeline,
+        TupleGrouper,
+    )
     from crispflow.viz.region_pictures import contact_sheet
 
     jobs = plan_jobs(images, output, f".{file_format}")
     require_suffix(jobs[0].output, WRITABLE_PROPOSAL_SUFFIXES, "a proposals file")
     pictures = beside(jobs, picture, IMAGE_SUFFIXES, ".png")
-    pipeline = ProposalPipeline.from_preset(preset, None, edge_scale=edge_scale, diversify=Diversifier(count))
+    diversify = BoxDiversifier(count) if boxes else Diversifier(count)
+    pipeline = ProposalPipeline.from_preset(preset, None, edge_scale=edge_scale, diversify=diversify)
     rank, embed = LearnedRanker(ranker or preset), pipeline.embed and Dinov2Embedder(device, precision)
     supply = EdgeSupply(detector, [job.name for job in jobs], device, precision, edges)
     pipeline = replace(pipeline, detector=supply.detector, embed=embed, group=TupleGrouper(rank.weights), rank=rank)

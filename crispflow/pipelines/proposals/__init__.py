@@ -1,5 +1,6 @@
 """Object proposals after MCG: group regions of several hierarchies, rank the groups, and diversify them."""
 
+from crispflow.pipelines.proposals.box_diversity import BoxDiversifier
 from crispflow.pipelines.proposals.diversity import Diversifier
 from crispflow.pipelines.proposals.embedding import Dinov2Embedder
 from crispflow.pipelines.proposals.pipeline import ProposalPipeline, ProposalResult
@@ -8,6 +9,7 @@ from crispflow.pipelines.proposals.scene import Scene
 from crispflow.pipelines.proposals.tuples import TupleGrouper
 
 __all__ = [
+    "BoxDiversifier",
     "Dinov2Embedder",
     "Diversifier",
     "LearnedRanker",

@@ -38,6 +38,9 @@ class Diversifier:
         """The chosen candidates, best first."""
         if (candidates.scores < 0).any():
             raise InputError("expected the ranker's scores to be 0 or more")
+        return self._ordered(candidates)
+
+    def _ordered(self, candidates: Proposals) -> Proposals:
         sets = sets_of(candidates)
         rows, scores = self.choose(sets, candidates.scores, np.bincount(candidates.superpixels.ravel()))
         return as_proposals(candidates.superpixels, sets[rows], scores)

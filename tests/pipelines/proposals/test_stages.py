@@ -7,7 +7,7 @@ import pytest
 import crispflow as cf
 from crispflow.ops.filters import blur
 from crispflow.pipelines.hierarchy import HierarchyBuilder
-from crispflow.pipelines.proposals import Diversifier, Scene
+from crispflow.pipelines.proposals import BoxDiversifier, Diversifier, Scene
 from crispflow.pipelines.proposals.bitsets import as_proposals, sets_of
 from crispflow.pipelines.proposals.classing import with_classes
 from crispflow.pipelines.proposals.edits import filled
@@ -69,3 +69,11 @@ def test_a_proposal_takes_the_class_along_its_outline():
     found = with_classes(proposals, cf.EdgeMap(classes.max(axis=0), classes, ("cat", "dog")))
     assert found.classes[:3].tolist() == [0, 0, 1] and found[2].class_names == ("cat", "dog")
     np.testing.assert_allclose(found.confidences, [0.8, 0.4, 0.6, 0], atol=1e-6)
+
+
+def test_masks_that_share_a_box_count_as_one_box():
+    corner = np.pad(np.ones((2, 2)), (0, 2))
+    candidates = cf.Proposals.from_masks([np.eye(4), np.tri(4), corner, 0 * corner], [0.8, 0.9, 0.4, 1])
+    chosen = BoxDiversifier(price=1)(candidates)
+    assert chosen.boxes.tolist() == [[0, 0, 4, 4], [0, 0, 2, 2]]
+    np.testing.assert_allclose(chosen.scores, [0.9, 0.4 * (1 - 4 / 16)], rtol=1e-6)
