@@ -101,6 +101,12 @@ def accuracy():
         yield {"preset": preset, "edges": detector, **ratios(ours(preset, detector, cache=CACHE))}
 
 
+def classes():
+    """The default preset on edges by category, alone and with ced's"""
+    for detector in ("casenet", "ced+casenet"):
+        yield {"edges": detector, **ratios(ours("default", detector, cache=CACHE))}
+
+
 def scales():
     """The default preset near motion boundaries, at multiples of each map's automatic edge scale"""
     for name, factor in product(("ced", "sobel"), (0.25, 0.5, 1, 2, 4)):
@@ -183,4 +189,4 @@ def speed():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, fidelity, accuracy, scales, ideas, causes, peers, speed)
+    run_parts(__doc__, fidelity, accuracy, classes, scales, ideas, causes, peers, speed)
