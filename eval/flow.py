@@ -128,7 +128,6 @@ def ideas():
         "no colour in descriptors": "match.colour=0,match.chroma=0",
         "islands of matches kept": "match.island=1",
         "the original's pruning": "prune.decay=0.8,prune.tolerance=5",
-        "noisy fits not flattened": "interpolate.slope=None",
         "smoothness blind to edges": "refine.edge_relief=0",
         "hidden pixels in the data term": "refine.occlusions=False",
         "outliers discounted": "interpolate.outlier=1",

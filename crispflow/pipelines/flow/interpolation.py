@@ -36,7 +36,7 @@ class GeodesicInterpolator:
     neighbours: int = 60
     decay: float = 1.0
     affine: bool = True
-    slope: float | None = 0.1
+    slope: float | None = 1.0
     outlier: float | None = None
 
     def __post_init__(self) -> None:

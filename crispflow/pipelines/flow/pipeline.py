@@ -43,7 +43,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "fast": {
         "match": PatchMatcher(step=3, cell=1, halved=True),
         "prune": MatchPruner(saliency=0, neighbours=12),
-        "interpolate": GeodesicInterpolator(neighbours=40),
+        "interpolate": GeodesicInterpolator(neighbours=40, slope=0.1),
         "refine": _QUICK_REFINER,
         "focus": None,
     },
