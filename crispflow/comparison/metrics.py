@@ -16,12 +16,16 @@ PROPOSAL_COUNTS = (1, 3, 10, 30, 100, 300, 1000, 3000)
 
 @dataclass(frozen=True)
 class Metric:
-    """``of_totals`` maps ``(..., D)`` totals of the ``statistic`` to ``(...)`` figures; classes are then averaged."""
+    """``of_totals`` maps ``(..., D)`` totals of the ``statistic`` to ``(...)`` figures; classes are then averaged.
+
+    A figure that ``is_geometric`` is compared by its ratio, which does not vary with how hard the items drawn are.
+    """
 
     title: str
     statistic: str
     of_totals: Callable[[np.ndarray], np.ndarray]
     higher_is_better: bool = True
+    is_geometric: bool = False
 
     def stack(self, records: Sequence[Sums]) -> np.ndarray:
         """``(N, classes, D)``."""
@@ -85,7 +89,7 @@ METRICS: dict[str, dict[str, Metric]] = {
         "vi": Metric("VI", "vi", _lowest, False),
     },
     "flow": {
-        "aee_geometric": Metric("AEE, geometric mean", "log aee", lambda totals: np.exp(_mean()(totals)), False),
+        "aee_geometric": Metric("AEE, geometric mean", "log aee", lambda totals: np.exp(_mean()(totals)), False, True),
         "aee": Metric("AEE", "aee", _mean(), False),
         "aee_boundary": Metric("AEE near motion boundaries", "boundary", _mean(), False),
     },

@@ -41,12 +41,18 @@ class Sample:
     def __init__(self, metric: Metric, sums: np.ndarray, groups: Sequence[str]) -> None:
         self.sign, self.groups = (1 if metric.higher_is_better else -1), len(set(groups))
         self.value, self.per_item = whole(metric, sums), metric.pooled(sums)
-        self.resamples = resampled(metric, sums, groups)
+        self.resamples, self.is_geometric = resampled(metric, sums, groups), metric.is_geometric
 
     def against(self, baseline: "Sample") -> dict[str, Any]:
         """The difference and its interval, the items won and lost, and the verdict."""
         difference, gains = self.value - baseline.value, self.sign * (self.per_item - baseline.per_item)
-        low, high = interval(difference, self.resamples - baseline.resamples, self.groups)
+        if self.is_geometric:
+            ends = interval(
+                np.log(self.value / baseline.value), np.log(self.resamples / baseline.resamples), self.groups
+            )
+            low, high = (baseline.value * np.expm1(ends)).tolist()
+        else:
+            low, high = interval(difference, self.resamples - baseline.resamples, self.groups)
         is_clear = low > 1e-12 or high < -1e-12
         return {
             "difference": difference,

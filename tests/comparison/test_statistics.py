@@ -30,6 +30,13 @@ def test_pairing_finds_a_small_steady_gain_among_very_different_items(rng):
     assert base.against(better)["verdict"] == "worse" and base.against(base)["verdict"] == UNDECIDED
 
 
+def test_a_steady_ratio_is_found_however_the_items_differ(rng):
+    logs, geometric = rng.normal(0, 2, 10), METRICS["flow"]["aee_geometric"]
+    base, better = (Sample(geometric, sums(each), range(10)) for each in (logs, logs + np.log(0.9)))
+    found = better.against(base)
+    assert found["verdict"] == "better" and [found["low"], found["high"]] == pytest.approx([-0.1 * base.value] * 2)
+
+
 def test_one_sequence_decides_nothing():
     assert Sample(AEE, sums([1, 1]), ["a", "a"]).against(Sample(AEE, sums([5, 6]), ["a", "a"]))["verdict"] == UNDECIDED
 

@@ -78,3 +78,10 @@ def test_flat_and_tiny_images_work(shape, hint):
 def test_bad_hints_are_named(segment, toy, hint, message):
     with pytest.raises(cf.InputError, match=message):
         segment(toy[0], **hint)
+
+
+@pytest.mark.parametrize("preset", ["default", "propagation"])
+def test_a_mask_survives_where_the_map_has_no_edge(toy, preset):
+    image, mask = toy
+    labels = cf.SegmentationPipeline.from_preset(preset, None)(image, edges=0.0 * mask, coarse=1 * mask).labels
+    assert iou(labels == 1, mask) > 0.9

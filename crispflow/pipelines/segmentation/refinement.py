@@ -66,16 +66,18 @@ class RegionVoter:
 
     Attributes:
         level: on the common scale. Regions count for the part of their life below it.
+        huge: in a superpixel of this share of the image, a pixel's own scores weigh as much as the vote.
         build: makes the hierarchy. Such low levels gain nothing from the spectral stage.
         doubt: how much less the scores near an edge count; 0 counts all alike.
     """
 
     level: float = 0.1
+    huge: float = 0.2
     build: HierarchyBuilder = HierarchyBuilder(globalise=None)
     doubt: float = 50.0
 
     def __post_init__(self) -> None:
-        require_positive(self, "level")
+        require_positive(self, "level", "huge")
 
     def __call__(self, image: np.ndarray, strength: np.ndarray) -> Smoother:
         """The filter for an image and its ``(H, W)`` edges on the common scale."""
@@ -84,10 +86,12 @@ class RegionVoter:
         lives = np.append(born[tree.parents[:-1]], self.level) - born
         labels = tree.superpixels.ravel()
         areas = np.bincount(labels).astype(np.float64)
+        # In a huge superpixel the map says nothing, perhaps for want of an edge, so the scores keep their say.
+        kept = np.float32((areas / (self.huge * labels.size)) ** 2)[tree.superpixels]
 
         def smooth(plane: np.ndarray) -> np.ndarray:
             votes = _vote(np.bincount(labels, plane.ravel()), areas, tree.parents, lives / self.level)
-            return votes.astype(np.float32)[tree.superpixels]
+            return votes.astype(np.float32)[tree.superpixels] + kept * plane
 
         return lambda planes: np.stack(parallel_map(smooth, planes * trust))
 
