@@ -19,12 +19,12 @@ SETS = {
     "voc": DATA / "VOC2007",
 }
 # The first so many of each data set.
-ITEMS = 40
+ITEMS = 100
 HEADLINES = ("ods", "ods_quarter", "covering", "aee_geometric", "aee_boundary", "ji_100", "ji_regions", "boundary_iou")
 
 
 def study():
-    """Every detector on all the data; (+) and (-) are verdicts against ced"""
+    """Every detector; (+) and (-) are verdicts against ced"""
     names = ("ced", "ced-large", "ced-tiny", "hed", "casenet", "sobel", "canny")
     detectors = {name: name for name in names} | {"gPb": DATA / "reference/gpb/ucm2"}
     report = cf.compare(detectors, output=RUNS / "study", limit=ITEMS, **SETS)
@@ -44,7 +44,7 @@ def study():
 def claims():
     """CED against HED: one encoder, BSDS500 only, one loss, plain sigmoid outputs (edges/ablation)"""
     detectors = {name: RUNS / f"{name}/{name}.safetensors" for name in ("plain-hed", "plain-ced")}
-    report = cf.compare(detectors, output=RUNS / "claims", limit=ITEMS, **SETS)
+    report = cf.compare(detectors, output=RUNS / "study", limit=ITEMS, **SETS)
     for metric in (*HEADLINES, "ods_raw", "ji"):
         yield {"metric": metric, **report.figure("plain-ced", metric)}
 

@@ -1,5 +1,7 @@
 """The command line. Commands import the library inside their bodies, so that ``--help`` stays quick."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -31,6 +33,10 @@ app.add_typer(evaluate.app, name="eval")
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Bad input, or a file that cannot be written, gives one line on stderr and exit 2."""
+    if arguments is None:
+        # The process is ours. Collecting among torch's and numba's objects, as they load and at exit, takes seconds.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     # OpenCV and FFmpeg would print their own account of a bad video beside ours.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
