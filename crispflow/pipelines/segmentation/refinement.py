@@ -87,7 +87,7 @@ class RegionVoter:
         labels = tree.superpixels.ravel()
         areas = np.bincount(labels).astype(np.float64)
         # In a huge superpixel the map says nothing, perhaps for want of an edge, so the scores keep their say.
-        kept = np.float32((areas / (self.huge * labels.size)) ** 2)[tree.superpixels]
+        kept = np.square(areas / (self.huge * labels.size)).astype(np.float32)[tree.superpixels]
 
         def smooth(plane: np.ndarray) -> np.ndarray:
             votes = _vote(np.bincount(labels, plane.ravel()), areas, tree.parents, lives / self.level)
