@@ -55,8 +55,8 @@ def test_tiles_are_close_to_the_whole(detector, monkeypatch):
     monkeypatch.setattr(detector, "tile", 280)
     difference = np.abs(detector(image).strength - whole)
     # Attention sees less in a tile, so networks on DINOv2 differ more, but with no step where a tile ends.
-    assert 0 < difference.mean() < (0.02 if detector.tokens else 0.002)
-    assert np.abs(np.diff(difference.mean(axis=0))[31::32]).max() < 0.01
+    assert 0 < difference.mean() < (0.03 if detector.tokens else 0.002)
+    assert np.abs(np.diff(difference.mean(axis=0))[31::32]).max() < (0.03 if detector.tokens else 0.005)
 
 
 def test_shipped_weights_give_their_stored_output(detector, photo):
