@@ -133,9 +133,8 @@ def ideas():
         "outliers discounted": "interpolate.outlier=1",
     }
     pipelines = {name: changed(default, changes) for name, changes in variants.items()}
-    for name, pipeline in (
-        pipelines | {"a second round of matching": replace(default, match=TwoRoundMatcher())}
-    ).items():
+    pipelines["a second round of matching"] = replace(default, match=TwoRoundMatcher())
+    for name, pipeline in pipelines.items():
         yield {"variant": name, **ratios(lambda *frames, run=pipeline: run(*frames).flow)}
 
 

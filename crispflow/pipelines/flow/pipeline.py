@@ -37,7 +37,7 @@ Pruner = Callable[[Matches, np.ndarray, np.ndarray], Matches]
 Interpolator = Callable[[Matches, np.ndarray], np.ndarray]
 Refiner = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
-_QUICK_REFINER = VariationalRefiner(iterations=2, sweeps=12, occlusions=False)
+_QUICK_REFINER = VariationalRefiner(iterations=2, occlusions=False)
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "fast": {
@@ -149,14 +149,17 @@ class FlowPipeline:
         first, scale = frames[0], automatic_edge_scale(edges) if self.edge_scale is None else self.edge_scale
         cost = edge_cost(edges, scale)
         kept = run("prune", self.prune, found, first, cost) if len(found) else found
+        if len(kept) == 0:
+            still = np.zeros((*cost.shape, 2), np.float32)
+            return FlowResult(still, edges, found, kept, still, scale, run.timings, frames)
 
         def densify(name: str, refine: Refiner, cost: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             dense = _checked(run("interpolate", self.interpolate, kept, cost), "interpolate", first)
             return dense, _checked(run(name, refine, *frames, dense, cost), name, first)
 
-        if len(kept) and self.focus:
+        if self.focus:
             cost = run("focus", self.focus, cost, densify("draft", self.draft, cost)[1])
-        dense, flow = densify("refine", self.refine, cost) if len(kept) else np.zeros((2, *cost.shape, 2), np.float32)
+        dense, flow = densify("refine", self.refine, cost)
         return FlowResult(flow, edges, found, kept, dense, scale, run.timings, frames)
 
 
