@@ -36,9 +36,12 @@ def test_a_step_is_found_on_the_pixel_before_it(detector, rng, last, axis):
     image = rng.integers(40, 50, (71, 71, 3), np.uint8)
     image[:, last + 1 :] += np.uint8([170, 140, 60])
     profile = detector(image if axis else image.transpose(1, 0, 2)).strength.mean(axis=1 - axis)
-    if detector is not DETECTORS["none"].source:
-        # The crest of a line as thick as hed's is flat to within a hundredth.
-        assert profile[last] > max(0.99 * profile.max(), 3 * np.median(profile))
+    if detector is DETECTORS["none"].source:
+        assert not profile.any()
+        return
+    assert profile[last] > max(0.99 * profile.max(), 3 * np.median(profile))
+    # The crest of a line as thick as hed's is flat to within a hundredth.
+    assert profile.argmax() == last or detector.identity["name"] == "hed"
 
 
 def test_a_batch_equals_single_images(detector, photo):
@@ -56,7 +59,9 @@ def test_tiles_are_close_to_the_whole(detector, monkeypatch):
     difference = np.abs(detector(image).strength - whole)
     # Attention sees less in a tile, so networks on DINOv2 differ more, but with no step where a tile ends.
     assert 0 < difference.mean() < (0.03 if detector.tokens else 0.002)
-    assert np.abs(np.diff(difference.mean(axis=0))[31::32]).max() < (0.03 if detector.tokens else 0.005)
+    steps = np.abs(np.diff(difference.mean(axis=0)))
+    assert steps[31::32].max() < (0.03 if detector.tokens else 0.005)
+    assert detector.tokens or steps.max() < 0.03
 
 
 def test_shipped_weights_give_their_stored_output(detector, photo):
