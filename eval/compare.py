@@ -18,8 +18,6 @@ SETS = {
     "kitti": DATA / "kitti2015",
     "voc": DATA / "VOC2007",
 }
-# The first so many of each data set.
-ITEMS = 100
 HEADLINES = ("ods", "ods_quarter", "covering", "aee_geometric", "aee_boundary", "ji_100", "ji_regions", "boundary_iou")
 
 
@@ -27,7 +25,7 @@ def study():
     """Every detector; (+) and (-) are verdicts against ced"""
     names = ("ced", "ced-large", "ced-tiny", "hed", "casenet", "sobel", "canny")
     detectors = {name: name for name in names} | {"gPb": DATA / "reference/gpb/ucm2"}
-    report = cf.compare(detectors, output=RUNS / "study", limit=ITEMS, **SETS)
+    report = cf.compare(detectors, output=RUNS / "study", **SETS)
     for name in report.detectors:
         row = {"detector": name}
         for metric in HEADLINES:
@@ -44,7 +42,7 @@ def study():
 def claims():
     """CED against HED: one encoder, BSDS500 only, one loss, plain sigmoid outputs (edges/ablation)"""
     detectors = {name: RUNS / f"{name}/{name}.safetensors" for name in ("plain-hed", "plain-ced")}
-    report = cf.compare(detectors, output=RUNS / "study", limit=ITEMS, **SETS)
+    report = cf.compare(detectors, output=RUNS / "claims", **SETS)
     for metric in (*HEADLINES, "ods_raw", "ji"):
         yield {"metric": metric, **report.figure("plain-ced", metric)}
 
