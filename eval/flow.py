@@ -51,26 +51,14 @@ def fidelity():
         stored = DATA / "reference/epicflow" / name.replace("/", "_")
         with tempfile.TemporaryDirectory() as folder:
             output = Path(folder) / "out.flo"
-            files = (
-                item.first_path,
-                item.second_path,
-                stored / "edges_sobel.f32",
-                stored / "matches.txt",
-                output,
-            )
+            files = (item.first_path, item.second_path, stored / "edges_sobel.f32", stored / "matches.txt", output)
             with suppress(SystemExit):
                 main(["epicflow", *map(str, files), flag])
             ours = cf.read_flow(output)
         theirs = cf.read_flow(stored / "epicflow.flo")
         aee, original = (cf.eval.flow(flow, item.flow()).aee for flow in (ours, theirs))
         apart = np.median(np.linalg.norm(ours - theirs, axis=2))
-        yield {
-            "pair": name,
-            "AEE": aee,
-            "original": original,
-            "ratio": aee / original,
-            "median px apart": apart,
-        }
+        yield {"pair": name, "AEE": aee, "original": original, "ratio": aee / original, "median px apart": apart}
 
 
 def peer_errors():

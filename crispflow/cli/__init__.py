@@ -8,7 +8,7 @@ import warnings
 
 import typer
 
-from crispflow.cli import compare, demo, edges, epicflow, evaluate, export, flow, propose, segment, train
+from crispflow.cli import compare, demo, edges, epicflow, evaluate, export, flow, listing, propose, segment, train
 from crispflow.cli.messages import say
 
 app = typer.Typer(
@@ -27,7 +27,7 @@ app.command()(segment.segment)
 app.command()(compare.compare)
 app.command()(train.train)
 app.command()(export.export)
-app.command("list")(edges.list_detectors)
+app.command("list")(listing.list_detectors)
 app.add_typer(evaluate.app, name="eval")
 
 

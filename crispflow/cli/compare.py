@@ -11,10 +11,7 @@ DataSet = Annotated[list[Path] | None, typer.Option(help="That data set, in its 
 
 
 def compare(
-    detector: Annotated[
-        list[str],
-        typer.Option("--detector", "-d", help=f"{DETECTOR_HELP} Repeatable."),
-    ],
+    detector: Annotated[list[str], typer.Option("--detector", "-d", help=f"{DETECTOR_HELP} Repeatable.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the report and its cache.")],
     bsds: DataSet = None,
     sintel: DataSet = None,

@@ -1,4 +1,4 @@
-"""``crispflow edges`` and ``crispflow list``."""
+"""``crispflow edges``."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -29,9 +29,10 @@ def edges(
     precision: Precision = "auto",
 ) -> None:
     """Find edges in images. Maps are bright on dark, at the size of their image."""
-    from crispflow.cli.batches import Job, beside, plan_jobs, run_jobs
+    from crispflow.cli.batches import run_jobs
     from crispflow.cli.inputs import EdgeSupply, protect_inputs
-    from crispflow.io.class_edges import write_class_maps
+    from crispflow.cli.jobs import Job, beside, plan_jobs
+    from crispflow.io.class_edges import class_map_path, write_class_maps
     from crispflow.io.edge_maps import WRITABLE_EDGE_SUFFIXES, write_edges
     from crispflow.io.files import require_suffix
     from crispflow.io.images import IMAGE_SUFFIXES, write_image
@@ -49,6 +50,8 @@ def edges(
     if (class_maps or sides) and not getattr(source, "class_names", ()):
         raise InputError(f"--class-maps and --sides need one detector with classes, such as casenet, not {detector}")
     outputs = [*(job.output for job in jobs), *pictures.values(), *side_pictures.values()]
+    if class_maps:
+        outputs += [class_map_path(class_maps, job.name, k + 1) for job in jobs for k in range(len(source.class_names))]
     protect_inputs([*(job.image for job in jobs), *supply.files.values()], outputs)
     record = {"detector": supply.identity, "nms": nms}
 
@@ -68,11 +71,3 @@ def edges(
         return write
 
     run_jobs("edges", jobs, work, scheduler)
-
-
-def list_detectors() -> None:
-    """List the detectors, with their licences."""
-    from crispflow.edges.registry import DETECTORS, MODEL_READERS
-
-    for name, entry in (DETECTORS | MODEL_READERS).items():
-        print(f"{name:12}{entry.summary:52}{entry.licence}")

@@ -23,9 +23,9 @@ from crispflow.viz.flow_pictures import flow_colours
 
 # The suffixes that each output may have; a folder gets the first.
 _KINDS = {
-    "flow": (".flo", *(suffix for suffix in FLOW_SUFFIXES if suffix != ".flo")),
+    "flow": FLOW_SUFFIXES,
     "picture": IMAGE_SUFFIXES,
-    "backward": (".flo", *(suffix for suffix in FLOW_SUFFIXES if suffix != ".flo")),
+    "backward": FLOW_SUFFIXES,
     "occlusion": (".png", ".npy"),
     "confidence": (".png", ".npy"),
 }

@@ -15,16 +15,22 @@ from crispflow.types import EdgeDetector, EdgeMap, InputError, require_same_size
 
 def protect_inputs(inputs: Iterable[Path | None], outputs: Iterable[Path | None]) -> None:
     """Raise if an output is an input, a folder, or named twice."""
-    read = {path.resolve() for path in inputs if path}
+    read = {_identity(path) for path in inputs if path}
     written = set()
     for path in filter(None, outputs):
-        if path.resolve() in read:
+        if _identity(path) in read:
             raise InputError(f"{path}: this is an input, and would be overwritten; choose another output")
         if path.resolve() in written:
             raise InputError(f"{path}: two outputs have this name")
         if path.is_dir():
             raise InputError(f"{path}: expected a file to write, got a folder")
         written.add(path.resolve())
+
+
+def _identity(path: Path) -> object:
+    """Paths that differ may name one file, as ``a.PNG`` and ``a.png`` do on macOS and Windows."""
+    status = path.stat() if path.exists() else None
+    return (status.st_dev, status.st_ino) if status and status.st_ino else path.resolve()
 
 
 def read_pair(first: Path, second: Path) -> tuple[np.ndarray, np.ndarray]:

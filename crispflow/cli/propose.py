@@ -31,8 +31,9 @@ def propose(
     """Propose object masks, best first. The picture is a contact sheet of the best."""
     from dataclasses import replace
 
-    from crispflow.cli.batches import Job, beside, plan_jobs, run_jobs
+    from crispflow.cli.batches import run_jobs
     from crispflow.cli.inputs import EdgeSupply, protect_inputs
+    from crispflow.cli.jobs import Job, beside, plan_jobs
     from crispflow.io.files import require_suffix
     from crispflow.io.images import IMAGE_SUFFIXES, write_image
     from crispflow.io.proposals import WRITABLE_PROPOSAL_SUFFIXES, write_proposals

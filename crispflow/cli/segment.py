@@ -49,8 +49,9 @@ def segment(
     precision: Precision = "auto",
 ) -> None:
     """Cut images into regions, refine a coarse segmentation, or cut out an object; with casenet, label classes."""
-    from crispflow.cli.batches import Job, beside, plan_jobs, run_jobs
+    from crispflow.cli.batches import run_jobs
     from crispflow.cli.inputs import EdgeSupply, partners, protect_inputs
+    from crispflow.cli.jobs import Job, beside, plan_jobs
     from crispflow.io.files import require_suffix
     from crispflow.io.hierarchies import WRITABLE_HIERARCHY_SUFFIXES, write_hierarchy
     from crispflow.io.images import IMAGE_SUFFIXES, write_image

@@ -8,15 +8,4 @@ from crispflow.datasets.bsds500 import BsdsItem, bsds
 from crispflow.datasets.flow_pairs import FlowItem, kitti, middlebury, sintel
 from crispflow.datasets.objects import ObjectsItem, cityscapes, sbd, voc
 
-__all__ = [
-    "BsdsItem",
-    "FlowItem",
-    "ObjectsItem",
-    "bsds",
-    "cityscapes",
-    "kitti",
-    "middlebury",
-    "sbd",
-    "sintel",
-    "voc",
-]
+__all__ = ["BsdsItem", "FlowItem", "ObjectsItem", "bsds", "cityscapes", "kitti", "middlebury", "sbd", "sintel", "voc"]

@@ -58,10 +58,7 @@ def object_truths(path: Path, split: str | None = None, stems: Collection[str] =
 
 
 def _official(
-    path: Path,
-    layouts: Sequence[Callable[[Path, str | None], list[T]]],
-    split: str | None,
-    stems: Collection[str],
+    path: Path, layouts: Sequence[Callable[[Path, str | None], list[T]]], split: str | None, stems: Collection[str]
 ) -> list[T]:
     for layout in layouts if path.is_dir() else ():
         if split is not None:

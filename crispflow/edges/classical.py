@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from crispflow.edges.detector import Detector
+from crispflow.ops.filters import blur
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class NoEdges(_Classical):
 def _unit_gradient(image: np.ndarray, sigma: float) -> tuple[np.ndarray, np.ndarray]:
     """Sobel's ``dx`` and ``dy`` at each pixel's lower-right corner, scaled so that the longest is 1."""
     grey = cv2.cvtColor(image.astype(np.float32), cv2.COLOR_RGB2GRAY)
-    grey = cv2.GaussianBlur(grey, (0, 0), sigma, borderType=cv2.BORDER_REPLICATE)
+    grey = blur(grey, sigma)
     corners = cv2.blur(grey, (2, 2), anchor=(0, 0), borderType=cv2.BORDER_REPLICATE)
     dx, dy = (cv2.Sobel(corners, -1, x, 1 - x, borderType=cv2.BORDER_REPLICATE) for x in (1, 0))
     longest = float(np.hypot(dx, dy).max())

@@ -1,25 +1,20 @@
-"""Other people's detectors behind our interface: functions, torch modules, ONNX files and Structured Edges."""
+"""Users' functions and torch modules behind our interface."""
 
-import hashlib
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import cv2
 import numpy as np
 
 from crispflow.edges.detector import Detector
-from crispflow.io.files import PathLike, reading
-from crispflow.types import EdgeMap, InputError, as_array, as_edges, as_image
+from crispflow.types import EdgeMap, InputError, as_edges, as_image
 
 if TYPE_CHECKING:
     import torch
 
-STRUCTURED_SUFFIXES = (".yml", ".yaml", ".gz")
-# OpenCV's forest reads patches of 32 px, and its features are pooled over a few more.
-_LEAST_FOREST_SIDE = 64
+# Or one thread would put a module back into training mode while another still runs it.
+_MODE_LOCK = threading.RLock()
 
 
 def as_detector(detector: Any) -> Detector:
@@ -73,74 +68,19 @@ class ModuleDetector(FunctionDetector):
     def _strengths(self, images: "torch.Tensor") -> "torch.Tensor":
         import torch
 
-        modes = {part: part.training for part in self.network.modules()}
-        try:
-            with torch.no_grad():
-                output = self.network.eval()(images.to(next(self.network.parameters(), images)))
-        finally:
-            for part, mode in modes.items():
-                part.training = mode
-        return _one_channel(output[-1] if isinstance(output, list | tuple) else output, images.shape).float()
+        with _MODE_LOCK:
+            modes = {part: part.training for part in self.network.modules()}
+            try:
+                with torch.no_grad():
+                    output = self.network.eval()(images.to(next(self.network.parameters(), images)))
+            finally:
+                for part, mode in modes.items():
+                    part.training = mode
+        return one_channel(output[-1] if isinstance(output, list | tuple) else output, images.shape).float()
 
 
-class _FileDetector(Detector):
-    def __init__(self, path: Path) -> None:
-        self.name, self.checksum = path.name, hashlib.sha256(path.read_bytes()).hexdigest()
-
-    @property
-    def identity(self) -> dict[str, Any]:
-        return {"name": self.name, "checksum": self.checksum}
-
-
-class OnnxDetector(_FileDetector):
-    """An ONNX model with the input and output that `as_detector` asks of a module, run on the CPU."""
-
-    def __init__(self, path: PathLike) -> None:
-        try:
-            import onnxruntime
-        except ImportError as error:
-            raise InputError(f"{path}: running ONNX needs the onnx extra: pip install '.[onnx]'") from error
-        with reading(path, "an ONNX model") as file:
-            super().__init__(file)
-            options = onnxruntime.SessionOptions()
-            # Failures are raised, and need not be logged as well.
-            options.log_severity_level = 4
-            self.session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
-
-    def _strength(self, image: np.ndarray) -> np.ndarray:
-        pixels = image.transpose(2, 0, 1)[None].astype(np.float32) / 255
-        try:
-            outputs = self.session.run(None, {self.session.get_inputs()[0].name: pixels})
-        # onnxruntime's errors share no base class.
-        except Exception as error:
-            raise InputError(f"{self.name} cannot take an input of shape {pixels.shape}: {error}") from error
-        return _one_channel(as_array(outputs[-1], "the model's output"), pixels.shape)[0, 0]
-
-
-class StructuredEdges(_FileDetector):
-    """Dollár and Zitnick's forest (TPAMI 2015), run by OpenCV from a model file such as ``model.yml.gz``."""
-
-    def __init__(self, path: PathLike) -> None:
-        if not hasattr(cv2, "ximgproc"):
-            raise InputError("Structured Edges needs opencv-contrib-python-headless, but another OpenCV is installed")
-        with reading(path, "a Structured Edges model") as file:
-            super().__init__(file)
-            # OpenCV takes any YAML file for a forest, and would later divide by its zero settings.
-            stored = cv2.FileStorage(str(file), cv2.FILE_STORAGE_READ)
-            if stored.getNode("options").empty() or stored.getNode("childs").empty():
-                raise InputError("expected a Structured Edges model, with the keys options and childs")
-            self.forest = cv2.ximgproc.createStructuredEdgeDetection(str(file))
-        self.lock = threading.Lock()
-
-    def _strength(self, image: np.ndarray) -> np.ndarray:
-        height, width = image.shape[:2]
-        margins = [(0, max(0, _LEAST_FOREST_SIDE - side)) for side in (height, width)]
-        padded = np.pad(image, [*margins, (0, 0)], "edge").astype(np.float32) / 255
-        with self.lock:
-            return self.forest.detectEdges(padded)[:height, :width].clip(0, 1)
-
-
-def _one_channel(output: Any, shape: tuple[int, ...]) -> Any:
+def one_channel(output: Any, shape: tuple[int, ...]) -> Any:
+    """A network's array or tensor as ``(N, 1, H, W)``, for an input of this shape."""
     expected = (shape[0], 1, *shape[2:])
     maps = output[:, None] if getattr(output, "ndim", 0) == 3 else output
     if tuple(getattr(maps, "shape", ())) != expected:

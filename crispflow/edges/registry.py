@@ -8,7 +8,7 @@ from typing import Any
 from crispflow.edges.classical import Canny, NoEdges, Sobel
 from crispflow.edges.combined import Combined
 from crispflow.edges.detector import BUNDLED, Detector
-from crispflow.edges.foreign import OnnxDetector, StructuredEdges
+from crispflow.edges.model_files import OnnxDetector, StructuredEdges
 from crispflow.io.files import PathLike
 from crispflow.types import InputError, choose
 

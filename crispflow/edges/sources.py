@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from crispflow.edges.detector import Detector
-from crispflow.edges.foreign import STRUCTURED_SUFFIXES, as_detector
+from crispflow.edges.foreign import as_detector
+from crispflow.edges.model_files import STRUCTURED_SUFFIXES
 from crispflow.edges.registry import DETECTORS, load_detector, require_one_view
 from crispflow.types import InputError
 

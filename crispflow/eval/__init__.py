@@ -2,8 +2,9 @@
 
 from crispflow.eval.boundary_counts import boundary_verdicts
 from crispflow.eval.boundary_scores import BoundaryScore, boundaries
-from crispflow.eval.crispness_scores import CrispnessScore, HumanScore, crispness, human_agreement
+from crispflow.eval.crispness_scores import CrispnessScore, crispness
 from crispflow.eval.flow_scores import FlowScore, flow
+from crispflow.eval.human_scores import HumanScore, human_agreement
 from crispflow.eval.items import Lazy
 from crispflow.eval.mask_scores import MaskScore, masks
 from crispflow.eval.proposal_scores import ProposalScore, proposals

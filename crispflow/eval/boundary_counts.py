@@ -67,13 +67,7 @@ def boundary_counts(
 
 
 def boundary_verdicts(
-    edges: Any,
-    truths: Any,
-    threshold: float,
-    *,
-    tolerance: float = 0.0075,
-    nms: bool = True,
-    thin: bool = True,
+    edges: Any, truths: Any, threshold: float, *, tolerance: float = 0.0075, nms: bool = True, thin: bool = True
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Three ``(H, W)`` bool maps at one threshold: true and false predicted pixels, and missed true ones."""
     strength, lines = checked_pair(edges, truths)

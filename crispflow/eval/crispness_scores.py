@@ -1,4 +1,4 @@
-"""How precisely edges are placed (Wang, Zhao and Huang, CVPR 2017), and how well annotators agree."""
+"""How precisely edges are placed (Wang, Zhao and Huang, CVPR 2017)."""
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from crispflow.eval.boundary_counts import boundary_counts, checked_pair, suppressed, true_lines
+from crispflow.eval.boundary_counts import boundary_counts, checked_pair, suppressed
 from crispflow.eval.boundary_scores import BoundaryScore, boundary_protocol
 from crispflow.eval.curves import Curve
 from crispflow.eval.items import Progress, score_items
-from crispflow.eval.scores import Row, Score, ratio, table
+from crispflow.eval.scores import Row, Score, ratio
 from crispflow.eval.suspicions import suspicions, warn_once_each
 from crispflow.types import InputError
 
@@ -43,13 +43,7 @@ class CrispnessScore(Score):
     def summary(self) -> Row:
         full, half, quarter = self.by_tolerance.values()
         stricter = {"ods_half": half.ods, "ods_quarter": quarter.ods, "ods_raw": self.raw.ods}
-        return {
-            "ods": full.ods,
-            "ois": full.ois,
-            "ap": full.ap,
-            **stricter,
-            "surviving_mass": self.surviving_mass,
-        }
+        return {"ods": full.ods, "ois": full.ois, "ap": full.ap, **stricter, "surviving_mass": self.surviving_mass}
 
     @property
     def per_image(self) -> list[Row]:
@@ -71,44 +65,6 @@ class CrispnessScore(Score):
         return [*self.by_tolerance.values(), self.raw]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class HumanScore(Score):
-    """Each annotator scored against the others; ``curves`` has a one-point curve for each tolerance."""
-
-    task = "human agreement"
-
-    curves: dict[float, Curve]
-
-    @property
-    def summary(self) -> Row:
-        figures = (curve.best.f for curve in self.curves.values())
-        return dict(zip(("f", "f_half", "f_quarter"), figures, strict=True))
-
-    @property
-    def per_image(self) -> list[Row]:
-        return [
-            {"name": name}
-            | {key: curve.of_image(i).best.f for key, curve in zip(self.summary, self.curves.values(), strict=True)}
-            for i, name in enumerate(self.names)
-        ]
-
-    @property
-    def tables(self) -> dict[str, list[Row]]:
-        rows = [
-            {
-                "tolerance": tolerance,
-                "recall": curve.best.recall,
-                "precision": curve.best.precision,
-                "f": curve.best.f,
-            }
-            for tolerance, curve in self.curves.items()
-        ]
-        return {"per_image": self.per_image, "per_tolerance": rows}
-
-    def __repr__(self) -> str:
-        return table(self.tables["per_tolerance"])
-
-
 def crispness(
     maps: Any,
     truths: Any,
@@ -121,7 +77,7 @@ def crispness(
     executor: Executor | None = None,
 ) -> CrispnessScore:
     """`boundaries` at ``tolerance``, half and a quarter of it, and raw, in one pass. Arguments are the same."""
-    tolerances = _stricter(tolerance)
+    tolerances = stricter_tolerances(tolerance)
 
     def record(edges: Any, masks: Any) -> tuple[np.ndarray, tuple[float, float], list[str]]:
         strength, lines = checked_pair(edges, masks)
@@ -147,33 +103,8 @@ def crispness(
     return CrispnessScore(protocol, labels, by_tolerance, raw_score, np.array(masses, np.float64))
 
 
-def human_agreement(
-    truths: Any,
-    *,
-    tolerance: float = 0.0075,
-    names: Sequence[str] | None = None,
-    progress: Progress | None = None,
-    executor: Executor | None = None,
-) -> HumanScore:
-    """Score each annotator's lines against the others' at d, d/2 and d/4, adding all counts."""
-    tolerances = _stricter(tolerance)
-
-    def record(masks: Any) -> np.ndarray:
-        lines = true_lines(masks)
-        if len(lines) < 2:
-            raise InputError("human agreement needs at least two annotators, got one")
-        counts = [
-            boundary_counts(own.astype(np.float32), lines[:i] + lines[i + 1 :], tolerances, 1, thin=True)
-            for i, own in enumerate(lines)
-        ]
-        return np.sum(counts, axis=0)
-
-    labels, records = score_items(record, truths, item_ndim=3, names=names, progress=progress, executor=executor)
-    protocol = boundary_protocol(tolerance, 1, nms=False, thin=True) | {"tolerances": tolerances}
-    return HumanScore(protocol, labels, dict(zip(tolerances, map(Curve, np.stack(records, axis=1)), strict=True)))
-
-
-def _stricter(tolerance: float) -> list[float]:
+def stricter_tolerances(tolerance: float) -> list[float]:
+    """The tolerance, half of it and a quarter."""
     if not tolerance > 0:
         raise InputError(f"expected a positive tolerance to halve, got {tolerance}")
     return [tolerance / divisor for divisor in _DIVISORS]

@@ -52,12 +52,7 @@ class SemanticScore(Score):
     @property
     def summary(self) -> Row:
         present = sum(row["images"] > 0 for row in self.per_class)
-        return {
-            "mf": self.mf,
-            "ap": self.ap,
-            "classes_present": present,
-            "classes_absent": len(self.curves) - present,
-        }
+        return {"mf": self.mf, "ap": self.ap, "classes_present": present, "classes_absent": len(self.curves) - present}
 
     @property
     def per_image(self) -> list[Row]:
@@ -100,7 +95,7 @@ def semantic(
             ``voc`` or ``voc-seal``.
         tolerance: in place of the preset's.
         labels: the true label of each map, if they are not all of 1 to K.
-        class_names: the names of the labels 1, 2, ...; by default the data set's if K fits it.
+        class_names: the names of the labels 1, 2, ...; by default the maps' own, or the data set's if K fits it.
         changes: any other field of `SemanticRules`, in place of the preset's.
     """
     rules = choose(PRESETS, preset, "semantic preset")
@@ -108,6 +103,7 @@ def semantic(
         choose(asdict(rules), key, "rule")
     rules = replace(rules, tolerance=rules.tolerance if tolerance is None else tolerance, **changes)
     threshold_grid(thresholds)
+    labels = None if labels is None else [int(label) for label in labels]
 
     def record(edges: Any, truth: Any) -> tuple[np.ndarray, list[str], tuple[str, ...]]:
         planes = edges.classes if isinstance(edges, EdgeMap) else as_array(edges, "class edges")
@@ -124,16 +120,16 @@ def semantic(
     warn_once_each(items, found)
     numbers = labels or range(1, len(counts[0]) + 1)
     usual = CITYSCAPES_CLASSES if rules.halve else VOC_CLASSES
-    known = class_names or own_names[0] or (usual if labels or len(numbers) == len(usual) else ())
+    known = class_names or (usual if labels or len(numbers) == len(usual) else ())
     titles = [known[number - 1] if number <= len(known) else f"class {number}" for number in numbers]
+    if own_names[0] and not class_names:
+        titles = list(own_names[0])
     protocol = {
         "preset": preset,
         **asdict(rules),
         "thresholds": thresholds,
         "nms": False,
         "matching": MATCHING,
-    }
-    protocol |= {
         "mf": RULES["ods"],
         "ap": RULES["ap"],
         "absent": "a class with no true edge is left out of means",

@@ -1,4 +1,4 @@
-"""Plain arrays in ``.npy``, ``.mat`` and picture files, for the readers that give them a meaning."""
+"""Plain arrays in ``.npy``, ``.mat``, raw and picture files, for the readers that give them a meaning."""
 
 import json
 from collections.abc import Mapping
@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
+from PIL.PngImagePlugin import PngInfo
 from scipy.io import loadmat, savemat
 
 from crispflow.io.files import PathLike, atomic
-from crispflow.types import InputError
+from crispflow.types import InputError, size_text
+from crispflow.types.arrays import deep_grey
 from crispflow.types.limits import PICTURE_PIXELS, require_pixels
 
 
@@ -23,6 +25,14 @@ def write_npy(path: PathLike, array: np.ndarray) -> None:
     """Write one array atomically."""
     with atomic(path) as partial:
         np.save(partial, array)
+
+
+def load_raw(path: Path, shape: tuple[int, ...], dtype: str, what: str) -> np.ndarray:
+    """``(H, W)`` values from a file with no header, which must have exactly their size."""
+    expected, held = np.dtype(dtype).itemsize * shape[0] * shape[1], path.stat().st_size
+    if held != expected:
+        raise InputError(f"{what} for {size_text(shape)} take {expected} bytes, got {held}")
+    return np.fromfile(path, dtype).reshape(shape[:2])
 
 
 def load_mat(path: Path) -> dict[str, Any]:
@@ -54,10 +64,18 @@ def load_picture(path: Path) -> Image.Image:
 
 
 def grey_values(picture: Image.Image) -> np.ndarray | None:
-    """``(H, W)`` uint8, uint16 or float32 values of a grey picture in any mode; None if it has colour."""
+    """``(H, W)`` uint8, uint16, int32 or float32 values of a grey picture in any mode; None if it has colour."""
     if picture.mode.startswith("I"):
-        return np.asarray(picture).astype(np.uint16)
+        return deep_grey(picture)
     if picture.mode in ("L", "F"):
         return np.array(picture)
     colours = np.asarray(picture.convert("RGBA"))[..., :3]
     return colours[..., 0].copy() if (colours == colours[..., :1]).all() else None
+
+
+def png_record(record: Mapping[str, Any] | None) -> PngInfo:
+    """The text chunk that says what made a PNG."""
+    chunks = PngInfo()
+    if record:
+        chunks.add_text("crispflow", json.dumps(record))
+    return chunks

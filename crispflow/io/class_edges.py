@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from crispflow.io.arrays import load_raw
 from crispflow.io.edge_maps import write_edges
 from crispflow.io.files import PathLike, atomic, reading
-from crispflow.types import EdgeMap, InputError, as_array, size_text
+from crispflow.types import EdgeMap, InputError, as_array
 
 _IGNORE_BIT = 31
 
@@ -19,10 +20,8 @@ def read_edge_labels(path: PathLike, shape: tuple[int, ...], count: int) -> tupl
     The file has no header: one little-endian uint32 a pixel, row by row. Bit k is class k; bit 31 is "ignore".
     """
     with reading(path, "edge labels") as file:
-        expected, held = 4 * shape[0] * shape[1], file.stat().st_size
-        if held != expected:
-            raise InputError(f"edge labels for {size_text(shape)} take {expected} bytes, got {held}")
-        bits = np.unpackbits(np.fromfile(file, np.uint8).reshape(*shape[:2], 4), axis=2, bitorder="little")
+        words = load_raw(file, shape, "<u4", "edge labels")
+        bits = np.unpackbits(words[..., None].view(np.uint8), axis=2, bitorder="little")
         planes = bits.view(bool).transpose(2, 0, 1)
         if not 1 <= count <= _IGNORE_BIT or planes[count:_IGNORE_BIT].any():
             raise InputError(f"expected 1 to {_IGNORE_BIT} classes, and no bit set beyond the {count} asked for")
@@ -45,4 +44,9 @@ def write_class_maps(folder: PathLike, name: str, edges: EdgeMap, *, record: Map
     if edges.classes is None:
         raise InputError("expected a detector with classes, such as casenet")
     for number, plane in enumerate(edges.classes, 1):
-        write_edges(Path(folder) / f"class_{number:03d}/{name}.png", plane, record=record)
+        write_edges(class_map_path(folder, name, number), plane, record=record)
+
+
+def class_map_path(folder: PathLike, name: str, number: int) -> Path:
+    """Where `write_class_maps` puts the class of this number, counted from 1."""
+    return Path(folder) / f"class_{number:03d}/{name}.png"

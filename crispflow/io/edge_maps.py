@@ -1,18 +1,25 @@
 """Edge map files: pictures, ``.npy``, ``.mat`` and EpicFlow's raw float32."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
-from PIL.PngImagePlugin import PngInfo
 
-from crispflow.io.arrays import grey_values, load_mat, load_npy, load_picture, only_array, write_npy
+from crispflow.io.arrays import (
+    grey_values,
+    load_mat,
+    load_npy,
+    load_picture,
+    load_raw,
+    only_array,
+    png_record,
+    write_npy,
+)
 from crispflow.io.files import PathLike, atomic, reading, require_suffix
 from crispflow.io.images import IMAGE_SUFFIXES
-from crispflow.types import EdgeMap, EdgesLike, InputError, as_edges, size_text
+from crispflow.types import EdgeMap, EdgesLike, InputError, as_edges
 
 RAW_SUFFIXES = (".f32", ".raw", ".bin")
 EDGE_SUFFIXES = (*IMAGE_SUFFIXES, ".npy", ".mat", *RAW_SUFFIXES)
@@ -60,10 +67,7 @@ def load_map(path: Path, shape: tuple[int, ...] | None = None) -> tuple[np.ndarr
 def read_raw_edges(path: PathLike, shape: tuple[int, ...]) -> np.ndarray:
     """Read ``(H, W)`` headerless little-endian float32 costs: finite, not negative, of any size."""
     with reading(path, "raw edges") as file:
-        expected, held = 4 * shape[0] * shape[1], file.stat().st_size
-        if held != expected:
-            raise InputError(f"raw float32 edges for {size_text(shape)} take {expected} bytes, got {held}")
-        values = np.fromfile(file, "<f4").reshape(shape[:2])
+        values = load_raw(file, shape, "<f4", "raw float32 edges")
         if not (np.isfinite(values).all() and values.min() >= 0):
             raise InputError("the edges hold NaN, infinite or negative values")
         return values
@@ -84,11 +88,3 @@ def write_edges(path: PathLike, edges: EdgesLike, *, record: Mapping[str, Any] |
             Image.fromarray(np.rint(strength * 255).astype(np.uint8)).save(partial, pnginfo=png_record(record))
         else:
             strength.astype("<f4").tofile(partial)
-
-
-def png_record(record: Mapping[str, Any] | None) -> PngInfo:
-    """The text chunk that says what made a PNG."""
-    chunks = PngInfo()
-    if record:
-        chunks.add_text("crispflow", json.dumps(record))
-    return chunks

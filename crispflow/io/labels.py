@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from crispflow.io.arrays import grey_values, load_mat, load_npy, load_picture, only_array, write_npy
-from crispflow.io.edge_maps import png_record
+from crispflow.io.arrays import grey_values, load_mat, load_npy, load_picture, only_array, png_record, write_npy
 from crispflow.io.files import PathLike, atomic, reading, require_suffix
 from crispflow.types import InputError, as_labels
 from crispflow.types.labels import number_labels
@@ -53,7 +52,8 @@ def read_instances(path: PathLike) -> np.ndarray:
 
 
 def _binary_as_one(labels: np.ndarray, palette: np.ndarray | None) -> np.ndarray:
-    is_binary = palette is None and labels.dtype == np.uint8 and np.isin(labels, (0, 255)).all()
+    is_white = palette is None or (len(palette) == 256 and (palette[255] == 255).all())
+    is_binary = is_white and labels.dtype == np.uint8 and np.isin(labels, (0, 255)).all()
     return labels // 255 if is_binary else labels
 
 

@@ -24,11 +24,7 @@ _MATLAB_ORDER, _MATLAB_SHIFT = [1, 0, 3, 2], np.array([1, 1, 0, 0])
 
 
 def write_proposals(
-    path: PathLike,
-    proposals: Proposals,
-    *,
-    image_id: int | str | None = None,
-    record: Mapping[str, Any] | None = None,
+    path: PathLike, proposals: Proposals, *, image_id: int | str | None = None, record: Mapping[str, Any] | None = None
 ) -> None:
     """Write in the format that the suffix names; ``.csv`` holds boxes in place of masks, and ``.mat`` no classes.
 

@@ -12,6 +12,7 @@ import numpy as np
 from crispflow.types import InputError
 
 _STARTS_WITH_NUMBER = re.compile(r"[-+]?(\.?\d|nan$|inf$)", re.IGNORECASE)
+_SPACED_DECIMALS = re.compile(r"\s*[-+]?\d+(,\d+)? +[-+]?\d")
 _FORMULA_SIGNS = tuple("=+-@\t\r")
 
 
@@ -54,7 +55,7 @@ def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
 
 def _fields(line: str, count: int) -> list[str]:
     content = re.split("[#%]", line, maxsplit=1)[0].replace('"', "")
-    for separator in ";\t,":
+    for separator in ";\t" if _SPACED_DECIMALS.match(content) else ";\t,":
         if content.count(separator) >= count - 1:
             return [field.strip().replace(",", ".") for field in content.split(separator)]
     return [field.replace(",", ".") for field in content.split()]

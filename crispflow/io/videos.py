@@ -1,7 +1,8 @@
 """Videos and folders of frames, one frame in memory at a time."""
 
+import errno
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -88,7 +89,23 @@ def video_writer(path: PathLike, shape: tuple[int, ...], rate: float) -> Iterato
         )
         if not video.isOpened():
             raise InputError(f"{path}: this video cannot be written")
+        written = 0
+
+        def append(frame: np.ndarray) -> None:
+            nonlocal written
+            video.write(np.pad(frame[..., ::-1], ((0, down), (0, across), (0, 0)), "edge"))
+            written += 1
+
         try:
-            yield lambda frame: video.write(np.pad(frame[..., ::-1], ((0, down), (0, across), (0, 0)), "edge"))
+            yield append
         finally:
             video.release()
+        # OpenCV raises nothing when a write fails.
+        if _readable_frames(partial) < written:
+            raise OSError(errno.EIO, "the video was cut short; is the disk full?")
+
+
+def _readable_frames(path: Path) -> int:
+    with suppress(InputError), _opened(path) as video:
+        return sum(iter(video.grab, False))
+    return 0

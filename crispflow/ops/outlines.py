@@ -14,11 +14,7 @@ def label_boundaries(labels: np.ndarray, void: np.ndarray | None = None) -> np.n
     ``(x, y)`` speaks of the corner at ``(x + 0.5, y + 0.5)``. Pairs that touch ``void`` give no mark.
     """
     marked = np.zeros(labels.shape, bool)
-    for here, there in (
-        (np.s_[:, :-1], np.s_[:, 1:]),
-        (np.s_[:-1, :], np.s_[1:, :]),
-        (np.s_[:-1, :-1], np.s_[1:, 1:]),
-    ):
+    for here, there in ((np.s_[:, :-1], np.s_[:, 1:]), (np.s_[:-1, :], np.s_[1:, :]), (np.s_[:-1, :-1], np.s_[1:, 1:])):
         differ = labels[here] != labels[there]
         marked[here] |= differ if void is None else differ & ~void[here] & ~void[there]
     return thin(marked)
@@ -29,11 +25,15 @@ def label_bands(labels: np.ndarray, radius: float, void: np.ndarray | None = Non
 
     Labels must be below 2**24. Pairs that touch ``void``, and the frame, give no band.
     """
-    offsets = np.arange(-int(radius), int(radius) + 1)
-    disc = (np.hypot(*np.meshgrid(offsets, offsets)) <= radius).astype(np.uint8)
     values, known = labels.astype(np.float32), True if void is None else ~void
-    highest = cv2.dilate(np.where(known, values, -np.inf), disc)
-    return (highest > cv2.erode(np.where(known, values, np.inf), disc)) & known
+    highest = cv2.dilate(np.where(known, values, -np.inf), disc(radius))
+    return (highest > cv2.erode(np.where(known, values, np.inf), disc(radius))) & known
+
+
+def disc(radius: float) -> np.ndarray:
+    """A square uint8 footprint of the offsets up to ``radius`` px long."""
+    offsets = np.arange(-int(radius), int(radius) + 1)
+    return (np.hypot(*np.meshgrid(offsets, offsets)) <= radius).astype(np.uint8)
 
 
 def nearest_known(void: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -1,5 +1,6 @@
 """The non-maximum suppression that boundary benchmarks expect (Dollár and Zitnick, TPAMI 2015)."""
 
+from dataclasses import replace
 from typing import Any, overload
 
 import cv2
@@ -38,7 +39,7 @@ def nms(edges: Any, *, radius: int = 1, border: int = 5, margin: float = 1.01) -
     if not isinstance(edges, EdgeMap):
         return suppress(as_edges(edges).strength)
     classes = None if edges.classes is None else np.stack([suppress(plane) for plane in edges.classes])
-    return EdgeMap(suppress(edges.strength), classes, edges.class_names)
+    return replace(edges, strength=suppress(edges.strength), classes=classes)
 
 
 def normal_angles(strength: np.ndarray) -> np.ndarray:

@@ -17,15 +17,13 @@ from crispflow.ops.outlines import label_boundaries
 from crispflow.training.batches import Crop, batch, channels_first
 from crispflow.training.edge_data import Example
 from crispflow.training.edge_recipe import EdgeRecipe
-from crispflow.training.loop import Lesson, fit
+from crispflow.training.loop import VALIDATION_THRESHOLDS, Lesson, fit
 from crispflow.training.losses import with_teacher
 from crispflow.training.processes import Team
-from crispflow.training.recipes import Report
+from crispflow.training.reporting import Report
 from crispflow.training.starts import initialise
 from crispflow.training.stores import filled, stored_tokens
 from crispflow.types import InputError
-
-_VALIDATION_THRESHOLDS = 19
 
 
 def train_edges(recipe: EdgeRecipe, folder: Path, team: Team, report: Report) -> Weights:
@@ -83,4 +81,4 @@ def _ods(examples: list[Example], tokens: Sequence[np.ndarray], device: torch.de
         guide = channels_first([tokens[index]], device) if tokens else None
         maps.append(network(channels_first([example.image], device) / 255, guide)[0, 0].cpu().numpy())
     truths = [[truth if truth.dtype == bool else label_boundaries(truth) for truth in each.truths] for each in examples]
-    return boundaries(maps, truths, thresholds=_VALIDATION_THRESHOLDS).ods
+    return boundaries(maps, truths, thresholds=VALIDATION_THRESHOLDS).ods

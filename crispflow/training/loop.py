@@ -16,9 +16,12 @@ from crispflow.edges.nets.base import EdgeNetwork
 from crispflow.training.checkpoints import Checkpoint
 from crispflow.training.optimisation import Optimiser
 from crispflow.training.processes import Team
-from crispflow.training.recipes import Report
+from crispflow.training.reporting import Report
 from crispflow.types import InputError
 from crispflow.viz.plots import plot_training, save_plot
+
+# Fewer than the benchmarks have, and enough to rank checkpoints.
+VALIDATION_THRESHOLDS = 19
 
 
 @dataclass

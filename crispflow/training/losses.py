@@ -9,12 +9,11 @@ import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from crispflow.edges.nets.ced import CONFIDENCE_RADIUS, CRISP_OUTPUTS
+from crispflow.ops.outlines import disc
 from crispflow.types.errors import require_positive
 
 IGNORED = -1.0
-
-_OFFSETS = np.arange(-CONFIDENCE_RADIUS, CONFIDENCE_RADIUS + 1)
-_DISC = (np.hypot(*np.meshgrid(_OFFSETS, _OFFSETS)) <= CONFIDENCE_RADIUS + 0.5).astype(np.uint8)
+_DISC = disc(CONFIDENCE_RADIUS + 0.5)
 
 
 def balanced_cross_entropy(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:

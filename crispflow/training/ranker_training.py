@@ -21,7 +21,8 @@ from crispflow.pipelines.scales import edges_at_scales
 from crispflow.training.list_lengths import LONGEST, overlaps_by_length, pareto_lengths
 from crispflow.training.processes import Team
 from crispflow.training.ranker_fitting import fit_ranker
-from crispflow.training.recipes import Recipe, Report, Source, each_reported
+from crispflow.training.recipes import Recipe, Source
+from crispflow.training.reporting import Report, each_reported
 from crispflow.types import InputError, naming, require_same_size
 from crispflow.types.errors import require_positive
 

@@ -1,24 +1,15 @@
-"""Recipes: TOML tables read into frozen dataclasses, with every key and type checked."""
+"""The settings that all recipes share."""
 
-import os
-import tomllib
-from collections.abc import Callable, Sequence
-from dataclasses import MISSING, dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
-from types import UnionType
-from typing import Any, NewType, TypeVar, get_args, get_origin
+from typing import Any, NewType
 
 from crispflow.backbones.pretrained import WEIGHTS_SUFFIXES
-from crispflow.io.files import PathLike, reading
-from crispflow.types import InputError, choose
+from crispflow.types import InputError
 from crispflow.types.errors import require_positive
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 # A model's name, or the path of its file.
 Source = NewType("Source", str)
-Report = Callable[[int, int, str], None]
 
 
 @dataclass(frozen=True)
@@ -65,60 +56,6 @@ class NetworkRecipe(Recipe):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_positive(self, "checkpoint_every", "validate_every")
-
-
-def each_reported(function: Callable[[T], R], items: Sequence[T], report: Report, remark: str) -> list[R]:
-    """``[function(item) for item in items]``, with progress."""
-    results = []
-    for item in items:
-        results.append(function(item))
-        report(len(results), len(items), remark)
-    return results
-
-
-def read_table(path: PathLike) -> dict[str, Any]:
-    """The contents of a TOML file."""
-    with reading(path, "a TOML recipe") as file:
-        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
-
-
-def from_table(kind: type[R], table: dict[str, Any], folder: Path, prefix: str = "") -> R:
-    """Build the dataclass ``kind``. Paths expand ``$VARIABLES`` and ``~``, and are relative to ``folder``."""
-    known = {prefix + field.name: field for field in fields(kind)}  # type: ignore[arg-type]
-    values = {}
-    for key, value in table.items():
-        field = choose(known, prefix + key, "key")
-        values[key] = _convert(field.type, value, folder, prefix + key)
-        if is_dataclass(field.default):
-            # Keys that a table leaves out keep this task's defaults, which may not be the class's own.
-            values[key] = replace(field.default, **{name: getattr(values[key], name) for name in value})  # type: ignore[type-var]
-    for key, field in known.items():
-        if field.name not in values and field.default is MISSING:
-            raise InputError(f"the key {key!r} is missing")
-    return kind(**values)
-
-
-def _convert(kind: Any, value: Any, folder: Path, key: str) -> Any:
-    if isinstance(kind, UnionType):
-        kind = get_args(kind)[0]
-    if kind is Source:
-        name = _convert(str, value, folder, key)
-        return str(_convert(Path, name, folder, key)) if name.endswith(WEIGHTS_SUFFIXES) else name
-    if isinstance(kind, type) and is_dataclass(kind) and isinstance(value, dict):
-        return from_table(kind, value, folder, f"{key}.")
-    if get_origin(kind) is tuple and isinstance(value, list):
-        return tuple(_convert(get_args(kind)[0], entry, folder, key) for entry in value)
-    if kind is Path and isinstance(value, str):
-        expanded = os.path.expandvars(value)
-        if expanded.startswith("$"):
-            raise InputError(f"{key} is {value!r}, but that environment variable is not set")
-        # A variable holds a path as the shell sees it, so only literal paths start from the recipe.
-        start = Path.cwd() if value.startswith("$") else folder
-        return (start / Path(expanded).expanduser()).resolve()
-    if type(value) is kind or (kind is float and type(value) is int):
-        return kind(value)
-    expected = "a table" if is_dataclass(kind) else "a list" if get_origin(kind) else kind.__name__
-    raise InputError(f"expected {key} to be {expected}, got {value!r}")
 
 
 def _plain(value: Any) -> Any:

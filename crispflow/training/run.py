@@ -11,7 +11,8 @@ from crispflow.training.edge_recipe import EdgeRecipe
 from crispflow.training.edge_training import train_edges
 from crispflow.training.processes import Team, join
 from crispflow.training.ranker_training import RankerRecipe, train_ranker
-from crispflow.training.recipes import Report, from_table, read_table
+from crispflow.training.recipe_files import from_table, read_table
+from crispflow.training.reporting import Report
 from crispflow.training.semantic_recipe import SemanticRecipe
 from crispflow.training.semantic_training import train_semantic_edges
 from crispflow.types import choose, naming

@@ -15,16 +15,14 @@ from crispflow.edges.nets.guided_casenet import GuidedCASENet
 from crispflow.eval import Lazy, semantic
 from crispflow.io.weights import Weights
 from crispflow.training.batches import Crop, batch, channels_first
-from crispflow.training.loop import Lesson, fit
+from crispflow.training.loop import VALIDATION_THRESHOLDS, Lesson, fit
 from crispflow.training.processes import Team
-from crispflow.training.recipes import Report, each_reported
+from crispflow.training.reporting import Report, each_reported
 from crispflow.training.semantic_data import check_item
 from crispflow.training.semantic_recipe import SemanticRecipe
 from crispflow.training.starts import initialise
 from crispflow.training.stores import filled, stored_tokens
 from crispflow.types import InputError
-
-_VALIDATION_THRESHOLDS = 19
 
 
 def train_semantic_edges(recipe: SemanticRecipe, folder: Path, team: Team, report: Report) -> Weights:
@@ -60,7 +58,7 @@ def train_semantic_edges(recipe: SemanticRecipe, folder: Path, team: Team, repor
                 return trained(channels_first([image], device) / 255, guide)[0, 1 : 1 + count].cpu().numpy()
 
         maps, truths = Lazy(lambda i: class_maps(i.image()), held_out), Lazy(lambda i: i.annotation(), held_out)
-        return semantic(maps, truths, preset="voc", thresholds=_VALIDATION_THRESHOLDS).mf
+        return semantic(maps, truths, preset="voc", thresholds=VALIDATION_THRESHOLDS).mf
 
     def start() -> None:
         if isinstance(network, GuidedCASENet):

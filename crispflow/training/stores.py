@@ -12,7 +12,7 @@ from crispflow.backbones.devices import Placement
 from crispflow.backbones.dinov2 import HUB_NAME, LAYERS, Dinov2Tokens
 from crispflow.eval import Lazy
 from crispflow.io.arrays import write_npy
-from crispflow.training.recipes import Report, each_reported
+from crispflow.training.reporting import Report, each_reported
 from crispflow.version import __version__
 
 

@@ -65,8 +65,14 @@ def _pil_pixels(image: Image.Image) -> np.ndarray:
     upright = ImageOps.exif_transpose(image)
     # Pillow's conversion of the deep grey modes to RGB clips at 255 instead of scaling.
     if upright.mode.startswith("I"):
-        return np.asarray(upright).clip(0, 65535).astype(np.uint16)
+        return deep_grey(upright)
     return np.asarray(upright if upright.mode == "F" else upright.convert("RGBA"))
+
+
+def deep_grey(picture: Image.Image) -> np.ndarray:
+    """``(H, W)`` uint16, or int32 if the values need it. Pillow opens some 16-bit files in its 32-bit mode."""
+    values = np.asarray(picture)
+    return values.astype(np.uint16 if values.min() >= 0 and values.max() < 2**16 else np.int32)
 
 
 def _to_uint8(array: np.ndarray) -> np.ndarray:

@@ -65,8 +65,7 @@ class Hierarchy:
         regions = higra.UndirectedGraph(int(superpixels.max()) + 1)
         regions.add_edges(*ends[:, between])
         tree, heights = higra.bpt_canonical(regions, weights[between])
-        merges = np.argsort(tree.parents()[:-1], kind="stable").reshape(-1, 2)
-        return cls(superpixels, merges, heights[tree.num_leaves() :])
+        return cls(superpixels, merges_of(tree.parents()), heights[tree.num_leaves() :])
 
     @property
     def leaves(self) -> int:
@@ -147,10 +146,7 @@ class Hierarchy:
         """``(2H + 1, 2W + 1)`` float32: pixels at odd indices, and the contours' heights between them."""
         height, width = self.superpixels.shape
         grid = np.zeros((2 * height + 1, 2 * width + 1), np.float32)
-        for labels, cracks in (
-            (self.superpixels, grid[1::2, 2:-1:2]),
-            (self.superpixels.T, grid.T[1::2, 2:-1:2]),
-        ):
+        for labels, cracks in ((self.superpixels, grid[1::2, 2:-1:2]), (self.superpixels.T, grid.T[1::2, 2:-1:2])):
             differ = labels[:, :-1] != labels[:, 1:]
             cracks[differ] = self.merge_heights(labels[:, :-1][differ], labels[:, 1:][differ])
         around = (grid[1:-2:2, 2:-1:2], grid[3::2, 2:-1:2], grid[2:-1:2, 1:-2:2], grid[2:-1:2, 3::2])
@@ -180,3 +176,8 @@ class Hierarchy:
         for *pair, length, weight in zip(*pairs.tolist(), lengths.tolist(), weights.tolist(), strict=True):
             graph.add_edge(*pair, weight=weight, length=length)
         return graph
+
+
+def merges_of(parents: np.ndarray) -> np.ndarray:
+    """`Hierarchy.merges` from a binary tree in higra's form, which is that of `Hierarchy.parents`."""
+    return np.argsort(parents[:-1], kind="stable").reshape(-1, 2)

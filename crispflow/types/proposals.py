@@ -36,10 +36,7 @@ class Proposals:
 
     def __post_init__(self) -> None:
         superpixels = as_labels(self.superpixels, "superpixels").astype(np.int32, copy=False)
-        members, scores = (
-            as_array(self.members, "members"),
-            as_array(self.scores, "scores").astype(np.float32),
-        )
+        members, scores = (as_array(self.members, "members"), as_array(self.scores, "scores").astype(np.float32))
         shape = (scores.size, int(superpixels.max()) // 8 + 1)
         if superpixels.min() < 0 or members.dtype != np.uint8 or members.shape != shape or scores.ndim != 1:
             raise InputError(

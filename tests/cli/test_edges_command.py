@@ -28,6 +28,18 @@ def test_inputs_with_one_name_keep_their_folders_and_are_never_overwritten(tmp_p
     assert "overwritten" in refused("edges", tmp_path / "left", "-o", tmp_path / "left", "-d", "sobel")
 
 
+def test_an_input_is_known_by_its_file_and_not_by_its_spelling(tmp_path, photo, refused):
+    # A second name for one file, as a.PNG and a.png are on macOS and Windows.
+    cf.write_image(tmp_path / "a.png", photo[:30])
+    (tmp_path / "b.png").hardlink_to(tmp_path / "a.png")
+    assert "overwritten" in refused("edges", tmp_path / "a.png", "-o", tmp_path / "b.png", "-d", "sobel")
+
+
+def test_class_maps_never_overwrite_an_input(tmp_path, photo, refused, dinov2):
+    cf.write_image(image := tmp_path / "class_002/a.png", photo[:30])
+    assert "overwritten" in refused("edges", image, "-o", tmp_path / "e.png", "-d", "casenet", "--class-maps", tmp_path)
+
+
 def test_a_map_records_its_weights(tmp_path, photo, run, ced):
     cf.write_image(tmp_path / "a.png", photo[:40])
     assert run("edges", tmp_path / "a.png", "-o", tmp_path / "e.png", "--precision", "fp32").code == 0

@@ -1,3 +1,7 @@
+import pickle
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -20,6 +24,35 @@ def test_a_module_runs_in_eval_mode_and_is_left_as_it_was(photo):
     module = torch.nn.Sequential(torch.nn.Dropout(), torch.nn.Conv2d(3, 1, 1), torch.nn.Sigmoid())
     first, second = (cf.as_detector(module)(photo).strength for _ in range(2))
     assert (first == second).all() and module.training
+
+
+def test_a_module_stays_in_eval_mode_while_another_thread_finishes(photo):
+    entered, left, modes = threading.Event(), threading.Event(), []
+
+    class Slow(torch.nn.Module):
+        def forward(self, images):
+            if entered.is_set():
+                left.wait(5)
+            else:
+                entered.set()
+                left.wait(0.3)
+            modes.append(self.training)
+            return images[:, 0]
+
+    detector = cf.as_detector(module := Slow())
+    with ThreadPoolExecutor(2) as threads:
+        threads.submit(detector, photo).add_done_callback(lambda _: left.set())
+        entered.wait(5)
+        threads.submit(detector, photo).result()
+    assert modes == [False, False] and module.training
+
+
+def test_a_model_file_reaches_a_worker_and_is_loaded_once(tmp_path, photo, run):
+    pytest.importorskip("onnxruntime")
+    run("export", "-d", "ced-tiny", "-o", tmp_path / "model.onnx")
+    sent = pickle.dumps(detector := open_source(str(tmp_path / "model.onnx")))
+    assert pickle.loads(sent) is pickle.loads(sent)
+    np.testing.assert_array_equal(pickle.loads(sent)(photo[:40]), detector(photo[:40]))
 
 
 def test_a_function_is_checked(photo):

@@ -90,3 +90,11 @@ def test_the_sbd_fixture(data, run):
 
     result = run("eval", "semantic", fixture / "indir", data / "sbd", "--json")
     assert json.loads(result.out)["mf"] == pytest.approx(0.6426, abs=0.001) and "1 of the 20 classes" in result.err
+
+
+def test_chosen_classes_keep_their_own_names():
+    classes = np.zeros((20, 20), np.uint8)
+    classes[5:15, 5:15] = 2
+    maps = cf.EdgeMap(np.zeros((20, 20)), np.zeros((2, 20, 20)), ("bicycle", "aeroplane"))
+    score = cf.eval.semantic([maps], [classes], labels=np.array([2, 1]))
+    assert [(row["class"], row["images"]) for row in score.per_class] == [("bicycle", 1), ("aeroplane", 0)]

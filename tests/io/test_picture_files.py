@@ -63,3 +63,16 @@ def test_listings_are_in_natural_order_and_skip_clutter(tmp_path):
     for name in ("frame10.png", "frame2.PNG", "._frame3.png", "Thumbs.db"):
         (tmp_path / name).touch()
     assert [path.name for path in list_files(tmp_path, [".png"])] == ["frame2.PNG", "frame10.png"]
+
+
+def test_a_black_and_white_mask_is_the_same_with_a_palette(tmp_path):
+    cf.write_labels(tmp_path / "mask.png", [[0, 255]], np.arange(256).repeat(3).reshape(-1, 3))
+    cf.write_labels(tmp_path / "void.png", [[0, 255]], VOC_PALETTE)
+    assert [read_classes(tmp_path / name).tolist() for name in ("mask.png", "void.png")] == [[[0, 1]], [[0, 255]]]
+
+
+def test_32_bit_labels_are_not_wrapped(tmp_path):
+    Image.fromarray(np.int32([[-1, 1, 65537]])).save(tmp_path / "a.tif")
+    assert cf.read_labels(tmp_path / "a.tif").tolist() == [[-1, 1, 65537]]
+    with pytest.raises(cf.InputError, match="65537"):
+        cf.read_image(tmp_path / "a.tif")

@@ -60,3 +60,8 @@ def test_ucm_partitions_are_its_connected_components(rng):
     for threshold, group in zip(thresholds, groups, strict=True):
         expected, ours = ndimage.label(ucm2 <= threshold, np.ones((3, 3)))[0][1::2, 1::2].ravel(), group[finest].ravel()
         np.testing.assert_array_equal(ours[:, None] == ours, expected[:, None] == expected)
+
+
+def test_suppression_keeps_the_class_scores():
+    plane = np.full((1, 8, 8), 0.5)
+    assert (cf.nms(cf.EdgeMap(plane[0], plane, ("cat",), plane.repeat(2, axis=0))).class_scores == 0.5).all()

@@ -2,15 +2,8 @@
 
 import typer
 
-from crispflow.cli.evaluate import edges, others
+from crispflow.cli.evaluate import boundaries, flow, masks, proposals, regions, semantic
 
 app = typer.Typer(help="Score any tool's output against the truth.", no_args_is_help=True)
-for command in (
-    edges.boundaries,
-    edges.semantic,
-    others.flow,
-    others.proposals,
-    others.regions,
-    others.masks,
-):
+for command in (boundaries.boundaries, semantic.semantic, flow.flow, proposals.proposals, regions.regions, masks.masks):
     app.command()(command)

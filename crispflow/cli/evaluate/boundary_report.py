@@ -57,12 +57,7 @@ class BoundaryRun:
         )
 
     def plot(
-        self,
-        path: Path,
-        title: str,
-        score: Score,
-        plain: scores.BoundaryScore,
-        humans: scores.HumanScore | None,
+        self, path: Path, title: str, score: Score, plain: scores.BoundaryScore, humans: scores.HumanScore | None
     ) -> None:
         """Score against tolerance if crispness was measured, else precision against recall."""
         from crispflow.viz import plots

@@ -45,10 +45,7 @@ class ClassMaps:
         dataset = items[0].dataset
         classes = len(CITYSCAPES_CLASSES if dataset == "cityscapes" else VOC_CLASSES)
         if dataset and self.labels and len(self.labels) < classes:
-            say(
-                "warning",
-                f"only {len(self.labels)} of the {classes} classes have a folder; the means are over those",
-            )
+            say("warning", f"only {len(self.labels)} of the {classes} classes have a folder; the means are over those")
         if instances and dataset:
             raise InputError(f"{truth}: this data set has its own instances, so it takes no --instances")
         if not dataset:

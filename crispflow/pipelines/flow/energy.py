@@ -70,13 +70,7 @@ def _derive(start: int, stop: int, planes: np.ndarray, out: np.ndarray) -> None:
 
 @vector_kernel
 def _warp(
-    start: int,
-    stop: int,
-    first: np.ndarray,
-    second: np.ndarray,
-    flow: np.ndarray,
-    pair: np.ndarray,
-    inside: np.ndarray,
+    start: int, stop: int, first: np.ndarray, second: np.ndarray, flow: np.ndarray, pair: np.ndarray, inside: np.ndarray
 ) -> None:
     """``pair`` gets the mean of the first and the warped second frame, then their difference."""
     height, width = inside.shape

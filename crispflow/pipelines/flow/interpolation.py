@@ -137,24 +137,13 @@ def _fit_affine(
         for column in range(indices.shape[1]):
             other = indices[row, column]
             w = (np.float64(weights[row, column]) / weights[row, 0]) ** 2 if column else _OWN_WEIGHT
-            x, y = (
-                np.float64(source[other, 0] - source[own, 0]),
-                np.float64(source[other, 1] - source[own, 1]),
-            )
-            u, v = (
-                np.float64(motion[other, 0] - motion[own, 0]),
-                np.float64(motion[other, 1] - motion[own, 1]),
-            )
+            x, y = (np.float64(source[other, 0] - source[own, 0]), np.float64(source[other, 1] - source[own, 1]))
+            u, v = (np.float64(motion[other, 0] - motion[own, 0]), np.float64(motion[other, 1] - motion[own, 1]))
             total, sx, sy, su, sv = total + w, sx + w * x, sy + w * y, su + w * u, sv + w * v
             xx, xy, yy, spread = xx + w * x * x, xy + w * x * y, yy + w * y * y, spread + w * (u * u + v * v)
             xu, yu, xv, yv = xu + w * x * u, yu + w * y * u, xv + w * x * v, yv + w * y * v
         xx, xy, yy = xx - sx * sx / total, xy - sx * sy / total, yy - sy * sy / total
-        xu, yu, xv, yv = (
-            xu - sx * su / total,
-            yu - sy * su / total,
-            xv - sx * sv / total,
-            yv - sy * sv / total,
-        )
+        xu, yu, xv, yv = (xu - sx * su / total, yu - sy * su / total, xv - sx * sv / total, yv - sy * sv / total)
         spread -= (su * su + sv * sv) / total
         ridge = _RIDGE + 1e-13 * (xx + yy)
         for _ in range(2):

@@ -52,6 +52,12 @@ class RegionGraph:
         """``(E,)`` float64 from a value a crack."""
         return np.bincount(self.arc, values, len(self.pairs)) / self.lengths
 
+    def normals(self) -> np.ndarray:
+        """``(E, 2)`` ``(x, y)``: each arc's mean normal, from its first superpixel to its second; short if it bends."""
+        labels, upright = self.superpixels.ravel(), self.is_upright
+        outwards = np.where(labels[self.here] < labels[self.there], 1.0, -1.0)
+        return np.column_stack([self.arc_means(outwards * cracks) for cracks in (upright, ~upright)])
+
     def region_means(self, values: np.ndarray) -> np.ndarray:
         """``(S,)`` float64 from an ``(H, W)`` map."""
         return np.bincount(self.superpixels.ravel(), values.ravel()) / self.areas

@@ -20,9 +20,7 @@ def oriented_watershed(strength: np.ndarray) -> tuple[RegionGraph, np.ndarray]:
     """
     pixels = corners_to_pixels(strength)
     graph = RegionGraph.of(_basins(pixels + sum(weight * blur(pixels, sigma) for sigma, weight in _HALOS)))
-    labels, upright = graph.superpixels.ravel(), graph.is_upright
-    outwards = np.where(labels[graph.here] < labels[graph.there], 1.0, -1.0)
-    normal_x, normal_y = graph.arc_means(outwards * upright), graph.arc_means(outwards * ~upright)
+    normal_x, normal_y = graph.normals().T
     straightness = np.abs(normal_x) + np.abs(normal_y)
 
     dx, dy = (cv2.Sobel(strength, -1, x, 1 - x, borderType=cv2.BORDER_REPLICATE) for x in (1, 0))

@@ -51,9 +51,7 @@ def cue_pool(scene: Scene) -> Pool:
     chroma = np.hypot(colour[:, 1], colour[:, 2])
     traits = np.column_stack([*depths, *rarities, detail, graph.region_means(scene.strength), colour / 50, chroma / 50])
 
-    labels = graph.superpixels.ravel()
-    outwards = np.where(labels[graph.here] < labels[graph.there], 1.0, -1.0)
-    normal = np.column_stack([graph.arc_means(outwards * cracks) for cracks in (graph.is_upright, ~graph.is_upright)])
+    normal = graph.normals()
     near, far = graph.pairs.T.ravel(), graph.pairs[:, ::-1].T.ravel()
     normal, contour, length = np.vstack([normal, -normal]), np.tile(contour, (2, 1)), np.tile(length, 2)
     facing = np.column_stack([normal[:, 1].clip(0), (-normal[:, 1]).clip(0), np.abs(normal[:, 0])])

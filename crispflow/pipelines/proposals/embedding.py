@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from crispflow.pipelines.hierarchy.graph import RegionGraph
 from crispflow.pipelines.hierarchy.merging import merge_regions
 from crispflow.types import Hierarchy
+from crispflow.types.hierarchy import merges_of
 
 _STRIDE = 10
 # Attention takes time with the square of this, so large images get coarser tokens.
@@ -60,8 +61,7 @@ def embedding_trees(tree: Hierarchy, embedding: np.ndarray) -> tuple[Hierarchy, 
     # The root of the area keeps small objects from being swallowed before large ones are whole.
     masses = np.sqrt(graph.areas / graph.superpixels.size / tree.leaves)
     ward, costs = higra.binary_partition_tree_ward_linkage(adjacency, embedding.astype(np.float64), masses, "none")
-    merges = np.argsort(ward.parents()[:-1], kind="stable").reshape(-1, 2)
     costs = np.sqrt(np.maximum.accumulate(costs[tree.leaves :]).clip(0))
-    clustered = Hierarchy(tree.superpixels, merges, costs / (costs + 0.05))
+    clustered = Hierarchy(tree.superpixels, merges_of(ward.parents()), costs / (costs + 0.05))
     blend = np.sqrt(clustered.merge_heights(*graph.pairs.T) * tree.merge_heights(*graph.pairs.T))
     return clustered, merge_regions(graph, blend, 0)

@@ -1,7 +1,7 @@
 """The proposal pipeline and its presets."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -97,6 +97,7 @@ class ProposalPipeline:
         trees = tuple(run("hierarchy", self.build, strengths))
         if self.embed is None:
             return Scene(image, strengths[0], trees)
-        embedding = Scene(image, strengths[0], trees, run("embed", self.embed, image, trees[0].superpixels)).embedding
-        assert embedding is not None
-        return Scene(image, strengths[0], trees + run("embed", embedding_trees, trees[0], embedding), embedding)
+        embedding = run("embed", self.embed, image, trees[0].superpixels)
+        # Made first, since it checks the embedding's shape before higra sees it.
+        scene = Scene(image, strengths[0], trees, embedding)
+        return replace(scene, trees=trees + run("embed", embedding_trees, trees[0], embedding))

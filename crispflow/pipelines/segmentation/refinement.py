@@ -17,6 +17,7 @@ _SPILL = 4.0
 
 def _trust(strength: np.ndarray, doubt: float) -> np.ndarray:
     """``(H, W)`` weights of the scores. Coarse ones spill over outlines, so those within a few pixels count little."""
+    # The frame is mirrored here. Repeating it, as `blur` does, would turn a line along it into a wide band.
     return np.exp(-doubt * cv2.GaussianBlur(strength**2, (0, 0), _SPILL)) + np.float32(1e-3)
 
 

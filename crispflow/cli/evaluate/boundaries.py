@@ -1,4 +1,4 @@
-"""``crispflow eval`` for boundaries and for edges by category."""
+"""``crispflow eval boundaries``."""
 
 from functools import partial
 from pathlib import Path
@@ -8,8 +8,6 @@ import typer
 
 from crispflow.cli.evaluate.options import Json, PerImage, Plot, Predictions, Split, Subset, Thresholds, Truth
 from crispflow.cli.options import Scheduler
-
-_PRESETS = "sbd, seal-thin, seal-raw, cityscapes, cityscapes-raw, voc or voc-seal. Default: the data set's own."
 
 
 def boundaries(
@@ -60,38 +58,3 @@ def boundaries(
         run.plot(plot, predictions.stem, score, plain, humans)
     if drawn:
         run.draw(drawn, plain.curve.best.threshold)
-
-
-def semantic(
-    predictions: Annotated[Path, typer.Argument(help="Folders class_001, ... of maps; or (K, H, W) .npy files.")],
-    truth: Truth,
-    preset: Annotated[str | None, typer.Option(help=_PRESETS)] = None,
-    tolerance: Annotated[float | None, typer.Option(help="In place of the preset's.")] = None,
-    thresholds: Thresholds = 99,
-    instances: Annotated[
-        Path | None, typer.Option(help="Instance label images, beside a plain folder of class images.")
-    ] = None,
-    split: Split = None,
-    subset: Subset = False,
-    per_image: PerImage = False,
-    as_json: Json = False,
-    scheduler: Scheduler = None,
-) -> None:
-    """MF and AP of edges by category, for each class, under a named benchmark's rules."""
-    from crispflow import eval as scores
-    from crispflow.cli.evaluate.class_maps import ClassMaps
-    from crispflow.cli.evaluate.scoring import score_pairs, show
-
-    maps = ClassMaps(predictions, truth, instances, split, subset)
-    score = score_pairs(
-        scores.semantic,
-        maps.pairs,
-        maps.read,
-        maps.truth,
-        preset=preset or maps.pairs[0][1].dataset or "sbd",
-        tolerance=tolerance,
-        thresholds=thresholds,
-        labels=maps.labels,
-        scheduler=scheduler,
-    )
-    show(score, as_json, per_image)

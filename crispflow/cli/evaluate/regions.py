@@ -1,0 +1,34 @@
+"""``crispflow eval regions``."""
+
+from functools import partial
+
+from crispflow.cli.evaluate.options import Json, PerImage, Predictions, Split, Subset, Thresholds, Truth
+from crispflow.cli.options import Scheduler
+
+
+def regions(
+    predictions: Predictions,
+    truth: Truth,
+    thresholds: Thresholds = 99,
+    split: Split = None,
+    subset: Subset = False,
+    per_image: PerImage = False,
+    as_json: Json = False,
+    scheduler: Scheduler = None,
+) -> None:
+    """Covering, PRI and VI of hierarchies (ucm2 or our .npz) or of label images."""
+    from crispflow import eval as scores
+    from crispflow.cli.evaluate.scoring import pair, score_pairs, show
+    from crispflow.datasets.truths import annotator_truths
+    from crispflow.io.hierarchies import REGION_SUFFIXES, read_regions
+
+    pairs = pair(predictions, REGION_SUFFIXES, partial(annotator_truths, truth, split), subset)
+    score = score_pairs(
+        scores.regions,
+        pairs,
+        lambda file, item: read_regions(file, item.segmentations()[0].shape),
+        lambda _, item: item.segmentations(),
+        thresholds=thresholds,
+        scheduler=scheduler,
+    )
+    show(score, as_json, per_image)

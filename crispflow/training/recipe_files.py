@@ -1,0 +1,60 @@
+"""TOML tables read into frozen dataclasses, with every key and type checked."""
+
+import os
+import tomllib
+from dataclasses import MISSING, fields, is_dataclass, replace
+from pathlib import Path
+from types import UnionType
+from typing import Any, TypeVar, get_args, get_origin
+
+from crispflow.backbones.pretrained import WEIGHTS_SUFFIXES
+from crispflow.io.files import PathLike, reading
+from crispflow.training.recipes import Source
+from crispflow.types import InputError, choose
+
+R = TypeVar("R")
+
+
+def read_table(path: PathLike) -> dict[str, Any]:
+    """The contents of a TOML file."""
+    with reading(path, "a TOML recipe") as file:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+
+
+def from_table(kind: type[R], table: dict[str, Any], folder: Path, prefix: str = "") -> R:
+    """Build the dataclass ``kind``. Paths expand ``$VARIABLES`` and ``~``, and are relative to ``folder``."""
+    known = {prefix + field.name: field for field in fields(kind)}  # type: ignore[arg-type]
+    values = {}
+    for key, value in table.items():
+        field = choose(known, prefix + key, "key")
+        values[key] = _convert(field.type, value, folder, prefix + key)
+        if is_dataclass(field.default):
+            # Keys that a table leaves out keep this task's defaults, which may not be the class's own.
+            values[key] = replace(field.default, **{name: getattr(values[key], name) for name in value})  # type: ignore[type-var]
+    for key, field in known.items():
+        if field.name not in values and field.default is MISSING:
+            raise InputError(f"the key {key!r} is missing")
+    return kind(**values)
+
+
+def _convert(kind: Any, value: Any, folder: Path, key: str) -> Any:
+    if isinstance(kind, UnionType):
+        kind = get_args(kind)[0]
+    if kind is Source:
+        name = _convert(str, value, folder, key)
+        return str(_convert(Path, name, folder, key)) if name.endswith(WEIGHTS_SUFFIXES) else name
+    if isinstance(kind, type) and is_dataclass(kind) and isinstance(value, dict):
+        return from_table(kind, value, folder, f"{key}.")
+    if get_origin(kind) is tuple and isinstance(value, list):
+        return tuple(_convert(get_args(kind)[0], entry, folder, key) for entry in value)
+    if kind is Path and isinstance(value, str):
+        expanded = os.path.expandvars(value)
+        if expanded.startswith("$"):
+            raise InputError(f"{key} is {value!r}, but that environment variable is not set")
+        # A variable holds a path as the shell sees it, so only literal paths start from the recipe.
+        start = Path.cwd() if value.startswith("$") else folder
+        return (start / Path(expanded).expanduser()).resolve()
+    if type(value) is kind or (kind is float and type(value) is int):
+        return kind(value)
+    expected = "a table" if is_dataclass(kind) else "a list" if get_origin(kind) else kind.__name__
+    raise InputError(f"expected {key} to be {expected}, got {value!r}")
