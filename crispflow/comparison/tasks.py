@@ -13,6 +13,8 @@ from crispflow.comparison.metrics import PROPOSAL_COUNTS, Sums
 from crispflow.eval.boundary_counts import boundary_counts, checked_pair, suppressed
 from crispflow.eval.curves import rates
 from crispflow.eval.flow_scores import flow_record
+from crispflow.eval.semantic_scores import class_counts
+from crispflow.eval.semantic_truth import PRESETS
 from crispflow.pipelines.flow import FlowPipeline
 from crispflow.pipelines.proposals import ProposalPipeline
 from crispflow.pipelines.proposals.bitsets import as_proposals, node_sets, pack
@@ -117,9 +119,9 @@ def _semantic(case: ObjectsCase, edges: EdgeMap, _: bool, __: None) -> Sums:
         by_label.get(label, np.zeros(edges.shape)) if by_label else _near(case, label) * edges.strength
         for label in held
     ]
-    preset = "sbd" if case.item.dataset == "sbd" else "voc"
-    score = scores.semantic([np.stack(maps)], [case.annotation], preset=preset, labels=held, names=[case.name])
-    return {"counts": {str(label): c.counts.ravel() for label, c in zip(held, score.curves.values(), strict=True)}}
+    rules = PRESETS["sbd" if case.item.dataset == "sbd" else "voc"]
+    counts = class_counts(np.stack(maps), case.annotation, held, rules, THRESHOLDS)[0]
+    return {"counts": {str(label): own.ravel() for label, own in zip(held, counts, strict=True)}}
 
 
 def _near(case: ObjectsCase, label: int) -> np.ndarray:

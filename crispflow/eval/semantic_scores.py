@@ -110,7 +110,7 @@ def semantic(
         if planes is None or planes.ndim != 3 or (labels is not None and len(planes) != len(labels)):
             count = len(labels or ()) or "K"
             raise InputError(f"expected class edges of shape ({count}, H, W), got {getattr(planes, 'shape', None)}")
-        return *_counts(planes, truth, labels, rules, thresholds), getattr(edges, "class_names", ())
+        return *class_counts(planes, truth, labels, rules, thresholds), getattr(edges, "class_names", ())
 
     items, records = score_items(record, maps, truths, item_ndim=3, names=names, progress=progress, executor=executor)
     counts, found, own_names = zip(*records, strict=True)
@@ -137,7 +137,7 @@ def semantic(
     return SemanticScore(protocol, items, dict(zip(titles, map(Curve, np.stack(counts, axis=1)), strict=True)))
 
 
-def _counts(
+def class_counts(
     planes: np.ndarray, truth: Any, labels: Sequence[int] | None, rules: SemanticRules, thresholds: int
 ) -> tuple[np.ndarray, list[str]]:
     """``(K, T, 4)`` counts of one image, and what looks suspicious."""
@@ -161,11 +161,11 @@ def _counts(
         strength, lines, mask = strength[inner], lines[inner], mask[inner]
         if strength.size == 0:
             raise InputError(f"nothing is left of {shape[1]}x{shape[0]} after cropping {rules.border} px")
-        found += suspicions(strength, [], nms=False) if lines.any() else []
         reach = radius_of(rules.tolerance, lines.shape)
         ignored = mask & (distance_to(lines) > reach) if rules.ignore_interiors else None
         row[:] = boundary_counts(strength, [lines], [rules.tolerance], thresholds, rules.thin, ignored)[0]
-    return counts, found
+    # All classes together, since a faint map of one is only a miss.
+    return counts, found + suspicions(as_edges(planes.max(axis=0)).strength, [], nms=False)
 
 
 def _truth_of(truth: Any, rules: SemanticRules) -> tuple[Annotation, Callable[[int], tuple[np.ndarray, np.ndarray]]]:

@@ -98,3 +98,12 @@ def test_chosen_classes_keep_their_own_names():
     maps = cf.EdgeMap(np.zeros((20, 20)), np.zeros((2, 20, 20)), ("bicycle", "aeroplane"))
     score = cf.eval.semantic([maps], [classes], labels=np.array([2, 1]))
     assert [(row["class"], row["images"]) for row in score.per_class] == [("bicycle", 1), ("aeroplane", 0)]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_missed_class_is_no_cause_for_a_warning():
+    classes, maps = np.zeros((20, 20), np.uint8), np.full((2, 20, 20), 0.001)
+    classes[5:15, 5:15], maps[1, 10] = 1, 1
+    assert cf.eval.semantic([maps], [classes]).mf == 0
+    with pytest.warns(UserWarning, match="divided by 255"):
+        cf.eval.semantic([maps / 255], [classes])
