@@ -44,6 +44,12 @@ def multiscale():
         yield {"detector": name, "ods": score.ods, "ois": score.ois, "ap": score.ap}
 
 
+def mirror():
+    """One scale, averaged with the mirror image's edges"""
+    for name in ("ced-large", "ced", "ced-tiny"):
+        yield {"detector": name, **scored(cf.eval.crispness, cf.load_detector(name, mirror=True)).summary}
+
+
 def ablation():
     """One encoder, BSDS500 only, equal budgets; differences from HED with 95 % intervals over images"""
     names = ("plain-hed", "deconvolution-ced", "plain-ced", "crisp-ced")
@@ -89,4 +95,4 @@ def cost():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, accuracy, multiscale, ablation, cost)
+    run_parts(__doc__, accuracy, multiscale, mirror, ablation, cost)

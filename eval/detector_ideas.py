@@ -1,0 +1,133 @@
+"""Changes to the training of `ced` and `ced-tiny`, tried in short runs on BSDS500 train and scored on val.
+
+Runs go to runs/ideas, and resume. The teacher, `ced-large`, has seen val, which may flatter its pupils a little.
+"""
+
+from dataclasses import asdict, dataclass, replace
+from functools import partial, reduce
+
+import torch
+from bench import CACHE, ROOT, RUNS, data_folder, paired, run_parts, with_setting
+
+import crispflow as cf
+from crispflow.backbones.catalogue import BACKBONES
+from crispflow.backbones.devices import place
+from crispflow.backbones.resnet import ResNet
+from crispflow.comparison.metrics import METRICS
+from crispflow.io.weights import write_weights
+from crispflow.training.edge_training import train_edges
+from crispflow.training.optimisation import Optimiser
+from crispflow.training.processes import join
+from crispflow.training.run import read_recipe
+
+DATA = data_folder()
+VAL = cf.datasets.bsds(DATA / "BSDS500", "val")
+BACKBONES["tiny-pretrained"] = partial(ResNet, (1, 1, 1, 1), (64, 128, 32, 32), pretrained_stages=2)
+BACKBONES["tiny-deep"] = partial(ResNet, (1, 2, 3, 3), (64, 40, 40, 40), pretrained_stages=1)
+BACKBONES["compact-pretrained"] = partial(ResNet, (2, 2, 2, 1), (64, 128, 256, 512), stem=True)
+
+SHORT = {"optimiser.steps": 1000, "optimiser.average": 0.99, "augmentation.crop": 160, "cache": CACHE}
+TAUGHT = {"teacher.weights": "ced-large", "teacher.scales": (0.5, 1.0), "data.voc": DATA / "VOC2007"}
+MILD = {"augmentation.rotation": 0.1, "augmentation.zoom": 1.2, "augmentation.colour": 0.12}
+
+
+class Muon(torch.optim.Optimizer):
+    """Adam, but a convolution's step is its orthogonalised momentum (Jordan et al. 2024), scaled to Adam's size."""
+
+    def __init__(self, groups):
+        super().__init__(groups, {})
+
+    @torch.no_grad()
+    def step(self, closure=None):
+        for group in self.param_groups:
+            for weights in group["params"]:
+                state, gradient = self.state[weights], weights.grad
+                if not state:
+                    state.update(mean=torch.zeros_like(weights), square=torch.zeros_like(weights), step=0)
+                state["step"] += 1
+                # The first and last layers have too few channels for it.
+                if weights.ndim == 4 and min(weights.shape[:2]) >= 12:
+                    ahead = gradient.lerp(state["mean"].lerp_(gradient, 0.05), 0.95).flatten(1)
+                    change = (0.2 * max(ahead.shape) ** 0.5 * orthogonalised(ahead)).view(weights.shape)
+                else:
+                    mean = state["mean"].lerp_(gradient, 0.1) / (1 - 0.9 ** state["step"])
+                    square = state["square"].lerp_(gradient**2, 0.001) / (1 - 0.999 ** state["step"])
+                    change = mean / (square.sqrt() + 1e-8)
+                weights.mul_(1 - group["lr"] * group["weight_decay"]).sub_(change, alpha=group["lr"])
+
+
+def orthogonalised(matrix):
+    """Five Newton-Schulz steps, which bring the singular values near to 1."""
+    if len(matrix) > matrix.shape[1]:
+        return orthogonalised(matrix.T).T.contiguous()
+    with place().autocast():
+        matrix = matrix / (matrix.norm() + 1e-7)
+        for _ in range(5):
+            gram = matrix @ matrix.T
+            matrix = 3.4445 * matrix + (2.0315 * gram @ gram - 4.775 * gram) @ matrix
+    return matrix
+
+
+@dataclass(frozen=True)
+class MuonPlan(Optimiser):
+    def build(self, network):
+        groups = super().build(network).param_groups
+        return Muon([{key: group[key] for key in ("params", "factor", "weight_decay")} for group in groups])
+
+
+def trained(name, changes):
+    """The detector that ced-held-out.toml gives after some changes. The key ``muon`` chooses that optimiser."""
+    recipe, settings, folder = read_recipe(ROOT / "edges/ced-held-out.toml"), dict(changes), RUNS / "ideas" / name
+    if settings.pop("muon", False):
+        recipe = replace(recipe, optimiser=MuonPlan(**asdict(recipe.optimiser)))
+    recipe = reduce(lambda changed, setting: with_setting(changed, *setting), settings.items(), recipe)
+    with join(place()) as team:
+        write_weights(folder / "result.safetensors", train_edges(recipe, folder, team, lambda *progress: None))
+    return cf.load_detector(weights=folder / "result.safetensors")
+
+
+def trials(model, base, ideas):
+    baseline = None
+    for idea, changes in {"no change": {}, **ideas}.items():
+        detector = trained(f"{model} {idea}".replace(" ", "-"), SHORT | base | changes)
+        maps, truths = cf.eval.Lazy(lambda item, d=detector: d(item.image()), VAL), [each.boundaries() for each in VAL]
+        score = cf.eval.crispness(maps, truths, thresholds=33)
+        parts = {"ods": score.by_tolerance[0.0075], "d/4": score.by_tolerance[0.0075 / 4], "no NMS": score.raw}
+        sums = {key: part.curve.counts.reshape(len(VAL), 1, -1) for key, part in parts.items()}
+        baseline = baseline or sums
+        yield {"idea": idea, **{key: paired(METRICS["boundaries"]["ods"], sums[key], baseline[key]) for key in sums}}
+
+
+def tiny():
+    """ced-tiny; differences with 95 % intervals over images"""
+    base = {"network.backbone": "tiny", "network.widths": (40, 32, 24, 16, 12), "optimiser.learning_rate": 2e-3}
+    pretrained = {"network.backbone": "tiny-pretrained", "network.widths": (24, 24, 24, 16, 12)}
+    muon = {"muon": True, "optimiser.learning_rate": 6e-3}
+    ideas = {
+        "one more pretrained stage": pretrained,
+        "a deeper encoder": {"network.backbone": "tiny-deep"},
+        "Muon": muon,
+        "milder augmentation": MILD,
+        "more weight on confidence": {"loss.confidence": 5.0, "loss.balanced": 2.0},
+        "teacher and VOC": TAUGHT,
+    }
+    return trials("tiny", base, ideas)
+
+
+def ced():
+    """ced; differences with 95 % intervals over images"""
+    ideas = {
+        "one more pretrained stage": {
+            "network.backbone": "compact-pretrained",
+            "network.widths": (64, 64, 48, 32, 16, 16),
+        },
+        "Muon": {"muon": True, "optimiser.learning_rate": 2e-3},
+        "larger crops": {"augmentation.crop": 256},
+        "teacher and VOC": TAUGHT,
+        "the teacher alone": TAUGHT | {"teacher.share": 1.0},
+    }
+    return trials("ced", {}, ideas)
+
+
+if __name__ == "__main__":
+    run_parts(__doc__, tiny, ced)
