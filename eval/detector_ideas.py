@@ -29,6 +29,9 @@ BACKBONES["compact-pretrained"] = partial(ResNet, (2, 2, 2, 1), (64, 128, 256, 5
 SHORT = {"optimiser.steps": 1000, "optimiser.average": 0.99, "augmentation.crop": 160, "cache": CACHE}
 TAUGHT = {"teacher.weights": "ced-large", "teacher.scales": (0.5, 1.0), "data.voc": DATA / "VOC2007"}
 MILD = {"augmentation.rotation": 0.1, "augmentation.zoom": 1.2, "augmentation.colour": 0.12}
+TINY = {"network.backbone": "tiny", "network.widths": (40, 32, 24, 16, 12), "optimiser.learning_rate": 2e-3}
+TINY_PRETRAINED = {"network.backbone": "tiny-pretrained", "network.widths": (24, 24, 24, 16, 12)}
+TINY_MUON = {"muon": True, "optimiser.learning_rate": 6e-3}
 
 
 class Muon(torch.optim.Optimizer):
@@ -100,18 +103,21 @@ def trials(model, base, ideas):
 
 def tiny():
     """ced-tiny; differences with 95 % intervals over images"""
-    base = {"network.backbone": "tiny", "network.widths": (40, 32, 24, 16, 12), "optimiser.learning_rate": 2e-3}
-    pretrained = {"network.backbone": "tiny-pretrained", "network.widths": (24, 24, 24, 16, 12)}
-    muon = {"muon": True, "optimiser.learning_rate": 6e-3}
     ideas = {
-        "one more pretrained stage": pretrained,
+        "one more pretrained stage": TINY_PRETRAINED,
         "a deeper encoder": {"network.backbone": "tiny-deep"},
-        "Muon": muon,
+        "Muon": TINY_MUON,
         "milder augmentation": MILD,
         "more weight on confidence": {"loss.confidence": 5.0, "loss.balanced": 2.0},
         "teacher and VOC": TAUGHT,
     }
-    return trials("tiny", base, ideas)
+    return trials("tiny", TINY, ideas)
+
+
+def tiny_long():
+    """The two changes that help ced-tiny, at the shipped recipe's number of steps"""
+    base = TINY | {"optimiser.steps": 7000, "optimiser.average": 0.998}
+    return trials("tiny long", base, {"one more pretrained stage and Muon": TINY_PRETRAINED | TINY_MUON})
 
 
 def ced():
@@ -130,4 +136,4 @@ def ced():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, tiny, ced)
+    run_parts(__doc__, tiny, tiny_long, ced)
