@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from crispflow.comparison.metrics import METRICS
 from crispflow.comparison.statistics import Sample
 from crispflow.eval.scores import table
 from crispflow.ops.kernels import thread_count
@@ -82,6 +83,18 @@ def paired(metric, sums, baseline):
     found = own.against(other)
     difference = f" ({found['difference']:+.4f}: {found['low']:+.4f} to {found['high']:+.4f})"
     return f"{own.value:.4f}{difference * (sums is not baseline)}"
+
+
+def paired_crispness(score, baseline):
+    """``paired`` ODS at d, at d/4 and with no NMS, for two results of ``cf.eval.crispness`` on the same images."""
+
+    def sums(result):
+        parts = {"ods": result.by_tolerance[0.0075], "d/4": result.by_tolerance[0.0075 / 4], "no NMS": result.raw}
+        return {key: part.curve.counts.reshape(len(part.curve.counts), 1, -1) for key, part in parts.items()}
+
+    own = sums(score)
+    other = own if score is baseline else sums(baseline)
+    return {key: paired(METRICS["boundaries"]["ods"], own[key], other[key]) for key in own}
 
 
 def with_stored_tokens(detector):

@@ -7,13 +7,12 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial, reduce
 
 import torch
-from bench import CACHE, ROOT, RUNS, data_folder, paired, run_parts, with_setting
+from bench import CACHE, ROOT, RUNS, data_folder, paired_crispness, run_parts, with_setting
 
 import crispflow as cf
 from crispflow.backbones.catalogue import BACKBONES
 from crispflow.backbones.devices import place
 from crispflow.backbones.resnet import ResNet
-from crispflow.comparison.metrics import METRICS
 from crispflow.io.weights import write_weights
 from crispflow.training.edge_training import train_edges
 from crispflow.training.optimisation import Optimiser
@@ -90,15 +89,13 @@ def trained(name, changes):
 
 
 def trials(model, base, ideas):
-    baseline = None
+    baseline, truths = None, [item.boundaries() for item in VAL]
     for idea, changes in {"no change": {}, **ideas}.items():
         detector = trained(f"{model} {idea}".replace(" ", "-"), SHORT | base | changes)
-        maps, truths = cf.eval.Lazy(lambda item, d=detector: d(item.image()), VAL), [each.boundaries() for each in VAL]
+        maps = cf.eval.Lazy(lambda item, d=detector: d(item.image()), VAL)
         score = cf.eval.crispness(maps, truths, thresholds=33)
-        parts = {"ods": score.by_tolerance[0.0075], "d/4": score.by_tolerance[0.0075 / 4], "no NMS": score.raw}
-        sums = {key: part.curve.counts.reshape(len(VAL), 1, -1) for key, part in parts.items()}
-        baseline = baseline or sums
-        yield {"idea": idea, **{key: paired(METRICS["boundaries"]["ods"], sums[key], baseline[key]) for key in sums}}
+        baseline = baseline or score
+        yield {"idea": idea, **paired_crispness(score, baseline)}
 
 
 def tiny():

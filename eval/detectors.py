@@ -5,11 +5,19 @@ The part ``ablation`` needs the runs of the recipes in edges/ablation.
 
 import numpy as np
 import torch
-from bench import PICTURES, RUNS, cached_edges, data_folder, median_seconds, paired, run_parts, with_stored_tokens
+from bench import (
+    PICTURES,
+    RUNS,
+    cached_edges,
+    data_folder,
+    median_seconds,
+    paired_crispness,
+    run_parts,
+    with_stored_tokens,
+)
 
 import crispflow as cf
 from crispflow.backbones.devices import place
-from crispflow.comparison.metrics import METRICS
 from crispflow.edges.nets import build_network
 from crispflow.edges.registry import weights_file
 from crispflow.io.weights import read_weights
@@ -54,18 +62,13 @@ def ablation():
     """One encoder, BSDS500 only, equal budgets; differences from HED with 95 % intervals over images"""
     names = ("plain-hed", "deconvolution-ced", "plain-ced", "crisp-ced")
     detectors = {name: cf.load_detector(weights=RUNS / f"{name}/{name}.safetensors") for name in names}
-    sums = {}
-    for name, detector in detectors.items():
-        score = scored(cf.eval.crispness, detector)
-        parts = {"ods": score.by_tolerance[0.0075], "d/4": score.by_tolerance[0.0075 / 4], "no NMS": score.raw}
-        sums[name] = {key: part.curve.counts.reshape(len(TEST), 1, -1) for key, part in parts.items()}
+    scores = {name: scored(cf.eval.crispness, detector) for name, detector in detectors.items()}
     for name, baseline in [
-        *((name, "plain-hed") for name in sums),
+        *((name, "plain-hed") for name in scores),
         ("plain-ced", "deconvolution-ced"),
         ("crisp-ced", "plain-ced"),
     ]:
-        cells = {key: paired(METRICS["boundaries"]["ods"], own, sums[baseline][key]) for key, own in sums[name].items()}
-        yield {"network": name, "against": baseline, **cells}
+        yield {"network": name, "against": baseline, **paired_crispness(scores[name], scores[baseline])}
 
 
 def cost():
