@@ -15,8 +15,14 @@ _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 class Placement:
     """A device, and the name of the precision that convolutions use on it."""
 
-    device: torch.device
+    target: torch.device
     precision: str
+
+    @property
+    def device(self) -> torch.device:
+        """The ``target``, if this process can use it."""
+        _require_usable(self.target)
+        return self.target
 
     def autocast(self) -> AbstractContextManager[Any]:
         """A context that runs convolutions in this precision."""
@@ -34,12 +40,21 @@ def place(device: str = "auto", precision: str = "auto") -> Placement:
         raise InputError(f"unknown device {device!r}; choose from auto, cpu, cuda, cuda:N") from error
     if target.type not in ("cpu", "cuda"):
         raise InputError(f"unsupported device {device!r}; choose from auto, cpu, cuda, cuda:N")
+    _require_usable(target)
     if target.type == "cuda" and (target.index or 0) >= torch.cuda.device_count():
         raise InputError(f"device {device!r} was asked for, but torch sees {torch.cuda.device_count()} GPUs")
     choose({"auto": None, **_DTYPES}, precision, "precision")
     if precision == "auto":
         precision = "bf16" if _has_bf16(target) else "fp32"
     return Placement(target, precision)
+
+
+def _require_usable(device: torch.device) -> None:
+    if device.type == "cuda" and torch.cuda._is_in_bad_fork():
+        raise InputError(
+            "CUDA cannot be used in a forked process: start the workers with "
+            'multiprocessing.get_context("spawn"), or pass device="cpu"'
+        )
 
 
 def _has_bf16(device: torch.device) -> bool:

@@ -37,7 +37,7 @@ def join(placement: Placement) -> Iterator[Team]:
         return
     on_gpus = placement.device.type == "cuda"
     if on_gpus:
-        placement = replace(placement, device=torch.device("cuda", int(os.environ["LOCAL_RANK"])))
+        placement = replace(placement, target=torch.device("cuda", int(os.environ["LOCAL_RANK"])))
         torch.cuda.set_device(placement.device)
     # The others wait while the first validates.
     distributed.init_process_group("nccl" if on_gpus else "gloo", timeout=timedelta(hours=2))
