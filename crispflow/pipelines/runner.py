@@ -1,4 +1,4 @@
-"""The runner that times a pipeline's stages and, if asked, caches them."""
+"""The runner that times a pipeline's stages, checks what they return and, if asked, caches it."""
 
 import time
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from crispflow.io.files import PathLike
 from crispflow.pipelines import cache
-from crispflow.types import EdgeDetector, EdgeMap, EdgesLike, InputError, as_edges
+from crispflow.types import EdgeDetector, EdgeMap, EdgesLike, InputError, as_edges, naming
 
 R = TypeVar("R")
 
@@ -25,10 +25,30 @@ class StageRunner:
         self.timings[name] = self.timings.get(name, 0.0) + time.perf_counter() - start
         return result
 
+    def checked(self, name: str, stage: Callable[..., Any], *inputs: Any, convert: Callable[[Any], R]) -> R:
+        """Run a stage that a user may have written, and ``convert`` its output as a caller's value would be."""
+        return converted(name, convert, self(name, stage, *inputs))
+
     def edges(self, detector: EdgeDetector | None, image: Any, given: EdgesLike | None = None) -> EdgeMap:
         """The ``given`` edges, or else the detector's, checked against the image."""
-        if given is None:
-            if detector is None:
-                raise InputError("this pipeline has no detector, so it needs edges=")
-            given = self("edges", detector, image)
-        return as_edges(given, image.shape)
+        if given is not None:
+            return as_edges(given, image.shape)
+        if detector is None:
+            raise InputError("this pipeline has no detector, so it needs edges=")
+        if not callable(detector):
+            raise InputError(f"expected a detector, such as load_detector() gives, got {detector!r}")
+        return self.checked("edges", detector, image, convert=lambda output: as_edges(output, image.shape))
+
+
+def converted(name: str, convert: Callable[[Any], R], output: Any) -> R:
+    """``convert(output)``, with the stage's name in any error."""
+    with naming(f"the stage {name!r}"):
+        return convert(output)
+
+
+def require_stages(pipeline: object, *names: str, optional: tuple[str, ...] = ()) -> None:
+    """Raise unless each named attribute can be called. The ``optional`` ones may be None."""
+    for name in (*names, *optional):
+        stage = getattr(pipeline, name)
+        if not (callable(stage) or (stage is None and name in optional)):
+            raise InputError(f"expected the stage {name!r} to be a function, got {stage!r}")

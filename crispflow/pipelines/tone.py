@@ -28,8 +28,7 @@ class Tone:
         That length depends on neither the lines' width nor any monotone rescaling of the map.
         """
         if scale is not None:
-            if not (math.isfinite(scale) and scale > 0):
-                raise InputError(f"expected a positive edge scale, got {scale}")
+            require_edge_scale(scale)
             return cls(np.array([0, min(1, 1 / scale)]), np.array([0, min(1, scale)]))
         ridges = np.sort(edges.strength[_is_ridge(np.pad(edges.strength, 1, "edge"))])
         if len(ridges) == 0:
@@ -47,6 +46,12 @@ class Tone:
     def undo(self, values: np.ndarray) -> np.ndarray:
         """float32 on the map's own scale."""
         return np.interp(values, self.common, self.own).astype(np.float32)
+
+
+def require_edge_scale(scale: float | None) -> None:
+    """Raise unless `Tone.of` takes this scale."""
+    if scale is not None and not (math.isfinite(scale) and scale > 0):
+        raise InputError(f"expected a positive edge scale, got {scale}")
 
 
 @kernel

@@ -91,14 +91,9 @@ class Hierarchy:
         return self._groups(self._merges_until(level, regions))[1]
 
     def _merges_until(self, level: float | None, regions: int | None) -> int:
-        if (level is None) == (regions is None):
-            raise InputError("expected either a level or a number of regions")
+        require_cut(level, regions)
         if regions is not None:
-            if not (isinstance(regions, int | np.integer) and regions >= 1):
-                raise InputError(f"expected a whole number of regions, 1 or more, got {regions!r}")
             return max(self.leaves - int(regions), 0)
-        if level is None or not 0 <= level <= 1:
-            raise InputError(f"expected a level in [0, 1], got {level}")
         return int(np.searchsorted(self.heights, np.float32(level), side="right"))
 
     def coarsened(self, regions: int) -> "Hierarchy":
@@ -176,6 +171,16 @@ class Hierarchy:
         for *pair, length, weight in zip(*pairs.tolist(), lengths.tolist(), weights.tolist(), strict=True):
             graph.add_edge(*pair, weight=weight, length=length)
         return graph
+
+
+def require_cut(level: float | None, regions: int | None) -> None:
+    """Raise unless the two say where to `Hierarchy.cut`."""
+    if (level is None) == (regions is None):
+        raise InputError("expected either a level or a number of regions")
+    if regions is not None and not (isinstance(regions, int | np.integer) and regions >= 1):
+        raise InputError(f"expected a whole number of regions, 1 or more, got {regions!r}")
+    if level is not None and (isinstance(level, str) or not 0 <= level <= 1):
+        raise InputError(f"expected a level in [0, 1], got {level!r}")
 
 
 def merges_of(parents: np.ndarray) -> np.ndarray:

@@ -12,6 +12,11 @@ WARP_SIDE = 32_000
 ARCHIVE_BYTES = 2_000_000_000
 
 
+def detector_pixels(planes: int) -> int:
+    """The most pixels that a detector with so many output planes takes."""
+    return min(PICTURE_PIXELS, OUTPUT_VALUES // planes)
+
+
 def require_pixels(shape: tuple[int, ...], most: int, job: str) -> None:
     """Raise if a shape that starts with ``(H, W)`` has more than ``most`` pixels."""
     if shape[0] * shape[1] > most:

@@ -18,8 +18,13 @@ def automatic_edge_scale(edges: EdgeMap) -> float:
     return _MEAN_COST / max(float(edges.strength.mean()), _FAINTEST_MEAN)
 
 
+def require_cost_scale(scale: float | None) -> None:
+    """Raise unless the scale is left open or `edge_cost` takes it."""
+    if scale is not None and not (math.isfinite(scale) and scale >= 0):
+        raise InputError(f"expected an edge scale of 0 or more, got {scale}")
+
+
 def edge_cost(edges: EdgeMap, scale: float) -> np.ndarray:
     """``(H, W)`` float32: ``scale`` times the edges, plus a small cost for plain distance."""
-    if not (math.isfinite(scale) and scale >= 0):
-        raise InputError(f"expected an edge scale of 0 or more, got {scale}")
+    require_cost_scale(scale)
     return corners_to_pixels(edges.strength) * np.float32(scale) + np.float32(FLAT_COST)

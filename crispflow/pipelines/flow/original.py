@@ -8,6 +8,7 @@ from crispflow.pipelines.flow.interpolation import GeodesicInterpolator
 from crispflow.pipelines.flow.pruning import MatchPruner
 from crispflow.pipelines.flow.variational import VariationalRefiner
 from crispflow.types import Matches
+from crispflow.types.limits import PIPELINE_PIXELS, require_pixels, require_warpable
 
 _COST_OFFSET = np.float32(0.001)
 
@@ -28,6 +29,8 @@ class OriginalEpicFlow:
 
     def __call__(self, first: np.ndarray, second: np.ndarray, edges: np.ndarray, matches: Matches) -> np.ndarray:
         """``(H, W, 2)`` float32 flow. The ``(H, W)`` edges are the cost as they are, with no scaling."""
+        require_pixels(first.shape, PIPELINE_PIXELS, "flow")
+        require_warpable(first.shape)
         prune = MatchPruner(saliency=0.045, neighbours=self.prefnn, decay=self.k, tolerance=5.0)
         interpolate = GeodesicInterpolator(neighbours=self.nn, decay=self.k, affine=not self.nw, slope=None)
         refine = VariationalRefiner(

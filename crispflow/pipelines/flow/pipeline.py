@@ -3,29 +3,30 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from crispflow.io.files import PathLike
-from crispflow.pipelines.flow.cost import automatic_edge_scale, edge_cost
+from crispflow.pipelines.flow.cost import automatic_edge_scale, edge_cost, require_cost_scale
 from crispflow.pipelines.flow.focus import MotionFocus
 from crispflow.pipelines.flow.interpolation import GeodesicInterpolator, as_matches
 from crispflow.pipelines.flow.matching import MatchTracker, PatchMatcher
+from crispflow.pipelines.flow.outputs import as_dense_flow, as_found_matches, as_frame_cost, check_grid
 from crispflow.pipelines.flow.pruning import MatchPruner
 from crispflow.pipelines.flow.reliability import coverage
 from crispflow.pipelines.flow.rematching import TwoRoundMatcher
 from crispflow.pipelines.flow.result import FlowResult
 from crispflow.pipelines.flow.variational import VariationalRefiner
-from crispflow.pipelines.runner import StageRunner
+from crispflow.pipelines.runner import StageRunner, require_stages
 from crispflow.types import (
     EdgeDetector,
     EdgeMap,
     EdgesLike,
     InputError,
     Matches,
-    as_flow,
     as_image,
     choose,
     require_same_size,
@@ -70,6 +71,7 @@ class FlowPipeline:
     """Two frames to dense flow (Revaud et al., "EpicFlow", CVPR 2015). Swap any stage by keyword.
 
     Stages get ``(H, W, 3)`` uint8 frames, and ``cost``: the ``(H, W)`` float32 price of crossing a pixel.
+    They may return matches as rows of ``x1 y1 x2 y2``, and tensors in place of arrays.
 
     Attributes:
         detector: any ``image -> edges``; None if every call passes ``edges=``.
@@ -117,12 +119,20 @@ class FlowPipeline:
         require_same_size("the first frame", frames[0].shape, "the second", frames[1].shape)
         require_pixels(frames[0].shape, PIPELINE_PIXELS, "flow")
         require_warpable(frames[0].shape)
+        require_cost_scale(self.edge_scale)
         given = None if matches is None else as_matches(matches, frames[0].shape)
+        require_stages(self, "prune", "interpolate", "refine", optional=("focus",))
+        if given is None:
+            require_stages(self, "match")
+        if self.focus:
+            require_stages(self, "draft")
         if backward and self.detector is None:
             raise InputError("backward flow needs a detector, for the second frame's edges")
         run = StageRunner(self.cache)
         edge_map = run.edges(self.detector, frames[0], edges)
-        found = run("match", self.match, *frames) if given is None else given
+        found = self._match(run, frames) if given is None else given
+        if given is not None or not isinstance(self.match, PatchMatcher | MatchTracker | TwoRoundMatcher):
+            check_grid(found, frames[0].shape)
         result = self._from_matches(run, frames, edge_map, found)
         if len(found) == 0 or (given is None and coverage(result.kept, frames[0].shape) < _LEAST_COVERAGE):
             outcome = "so the flow is zero" if len(result.kept) == 0 else "so the flow has low confidence"
@@ -143,29 +153,26 @@ class FlowPipeline:
         for first, second in pairwise(np.array(as_image(frame)) for frame in frames):
             yield following(first, second, backward=backward)
 
+    def _match(self, run: StageRunner, frames: tuple[np.ndarray, np.ndarray]) -> Matches:
+        return run.checked("match", self.match, *frames, convert=partial(as_found_matches, shape=frames[0].shape))
+
     def _from_matches(
         self, run: StageRunner, frames: tuple[np.ndarray, np.ndarray], edges: EdgeMap, found: Matches
     ) -> FlowResult:
         first, scale = frames[0], automatic_edge_scale(edges) if self.edge_scale is None else self.edge_scale
         cost = edge_cost(edges, scale)
-        kept = run("prune", self.prune, found, first, cost) if len(found) else found
+        to_matches = partial(as_found_matches, shape=first.shape)
+        to_flow, to_cost = partial(as_dense_flow, shape=first.shape), partial(as_frame_cost, shape=first.shape)
+        kept = run.checked("prune", self.prune, found, first, cost, convert=to_matches) if len(found) else found
         if len(kept) == 0:
             still = np.zeros((*cost.shape, 2), np.float32)
             return FlowResult(still, edges, found, kept, still, scale, run.timings, frames)
 
         def densify(name: str, refine: Refiner, cost: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            dense = _checked(run("interpolate", self.interpolate, kept, cost), "interpolate", first)
-            return dense, _checked(run(name, refine, *frames, dense, cost), name, first)
+            dense = run.checked("interpolate", self.interpolate, kept, cost, convert=to_flow)
+            return dense, run.checked(name, refine, *frames, dense, cost, convert=to_flow)
 
         if self.focus:
-            cost = run("focus", self.focus, cost, densify("draft", self.draft, cost)[1])
+            cost = run.checked("focus", self.focus, cost, densify("draft", self.draft, cost)[1], convert=to_cost)
         dense, flow = densify("refine", self.refine, cost)
         return FlowResult(flow, edges, found, kept, dense, scale, run.timings, frames)
-
-
-def _checked(output: Any, stage: str, frame: np.ndarray) -> np.ndarray:
-    flow = as_flow(output)
-    require_same_size(f"the flow from the stage {stage!r}", flow.shape, "the frame", frame.shape)
-    if not np.isfinite(flow).all():
-        raise InputError(f"the flow from the stage {stage!r} holds NaN or infinite values")
-    return flow

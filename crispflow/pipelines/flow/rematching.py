@@ -10,6 +10,7 @@ from crispflow.ops.warping import stays_inside, warp
 from crispflow.pipelines.flow.geodesics import pixels_of
 from crispflow.pipelines.flow.interpolation import GeodesicInterpolator
 from crispflow.pipelines.flow.matching import PatchMatcher
+from crispflow.pipelines.flow.outputs import as_found_matches
 from crispflow.types import Matches, as_image
 
 _SEEDS = 3000
@@ -28,12 +29,13 @@ class TwoRoundMatcher:
     def __call__(self, first: Any, second: Any) -> Matches:
         """The first round's matches, and the second's where the first has none."""
         first, second = as_image(first), as_image(second)
-        early = self.matcher(first, second)
+        early = as_found_matches(self.matcher(first, second), first.shape)
         if len(early) == 0:
             return early
         sparse, plain = early[:: -(-len(early) // _SEEDS)], np.full(first.shape[:2], 0.01, np.float32)
         estimate = blur(GeodesicInterpolator(neighbours=50)(sparse, plain), self.smoothing)
-        late, taken = self.matcher(first, warp(second, estimate)), np.zeros(plain.shape, bool)
+        late = as_found_matches(self.matcher(first, warp(second, estimate)), first.shape)
+        taken = np.zeros(plain.shape, bool)
         taken[pixels_of(early.source, plain.shape)] = True
         ends = pixels_of(late.target, plain.shape)
         new = ~taken[pixels_of(late.source, plain.shape)] & stays_inside(estimate)[ends]

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -11,8 +13,11 @@ from crispflow.pipelines.hierarchy.graph import RegionGraph
 from crispflow.pipelines.hierarchy.merging import merge_regions
 from crispflow.pipelines.hierarchy.spectral import SpectralGlobaliser
 from crispflow.pipelines.hierarchy.watershed import oriented_watershed
+from crispflow.pipelines.outputs import as_finite, as_hierarchies
+from crispflow.pipelines.runner import converted
 from crispflow.pipelines.tone import Tone
 from crispflow.types import EdgesLike, Hierarchy, InputError, as_edges
+from crispflow.types.arrays import require_unit_range
 from crispflow.types.errors import require_positive
 
 Builder = Callable[[Sequence[np.ndarray]], Sequence[Hierarchy]]
@@ -54,7 +59,17 @@ class HierarchyBuilder:
 
     def _of_map(self, strength: np.ndarray) -> Hierarchy:
         graph, strengths = oriented_watershed(strength)
-        return merge_regions(graph, self.globalise(graph, strengths) if self.globalise else strengths, self.small)
+        if self.globalise:
+            output = self.globalise(graph, strengths)
+            strengths = converted("globalise", partial(_as_strengths, count=len(strengths)), output)
+        return merge_regions(graph, strengths, self.small)
+
+
+def _as_strengths(output: Any, count: int) -> np.ndarray:
+    strengths = as_finite(output, "the arcs' strengths", (count,), np.float64)
+    if count:
+        require_unit_range(strengths, "the arcs' strengths")
+    return strengths
 
 
 def _projected(tree: Hierarchy, graph: RegionGraph) -> np.ndarray:
@@ -73,4 +88,5 @@ def build_hierarchy(edges: EdgesLike, builder: Builder = HierarchyBuilder()) -> 
     """Nested regions from any edge map. Rescaling the map monotonically rescales the heights, and little else."""
     edge_map = as_edges(edges)
     tone = Tone.of(edge_map)
-    return in_own_units(builder([tone(edge_map.strength)])[0], tone)
+    trees = converted("build", partial(as_hierarchies, shape=edge_map.shape), builder([tone(edge_map.strength)]))
+    return in_own_units(trees[0], tone)

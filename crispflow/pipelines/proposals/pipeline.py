@@ -1,22 +1,24 @@
 """The proposal pipeline and its presets."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from crispflow.io.files import PathLike
 from crispflow.pipelines.hierarchy.builder import Builder, HierarchyBuilder, in_own_units
+from crispflow.pipelines.outputs import as_candidates, as_embedding, as_hierarchies
 from crispflow.pipelines.proposals.classing import with_classes
 from crispflow.pipelines.proposals.diversity import Diversifier
 from crispflow.pipelines.proposals.embedding import Dinov2Embedder, embedding_trees
 from crispflow.pipelines.proposals.ranking import LearnedRanker
 from crispflow.pipelines.proposals.scene import Scene
 from crispflow.pipelines.proposals.tuples import TupleGrouper
-from crispflow.pipelines.runner import StageRunner
-from crispflow.pipelines.scales import edges_at_scales
-from crispflow.pipelines.tone import Tone
+from crispflow.pipelines.runner import StageRunner, converted, require_stages
+from crispflow.pipelines.scales import edges_at_scales, require_scales
+from crispflow.pipelines.tone import Tone, require_edge_scale
 from crispflow.types import EdgeDetector, EdgeMap, EdgesLike, Hierarchy, Proposals, as_image, choose
 from crispflow.types.limits import PIPELINE_PIXELS, require_pixels
 
@@ -82,10 +84,13 @@ class ProposalPipeline:
         """Propose objects. ``edges`` skips the detector, and is resized for the other scales."""
         run, image = StageRunner(self.cache), as_image(image)
         require_pixels(image.shape, PIPELINE_PIXELS, "proposals")
+        self._check_settings()
         maps = edges_at_scales(run, self.detector, image, self.scales, edges)
         scene = self.scene(run, image, maps)
-        candidates = run("rank", self.rank, scene, run("group", self.group, scene))
-        proposals = run("diversify", self.diversify, candidates)
+        to_proposals = partial(as_candidates, superpixels=scene.superpixels)
+        groups = run.checked("group", self.group, scene, convert=to_proposals)
+        candidates = run.checked("rank", self.rank, scene, groups, convert=to_proposals)
+        proposals = run.checked("diversify", self.diversify, candidates, convert=to_proposals)
         if maps[0].classes is not None:
             proposals = run("classify", with_classes, proposals, maps[0])
         hierarchy = in_own_units(scene.trees[0], Tone.of(maps[0], self.edge_scale))
@@ -94,10 +99,21 @@ class ProposalPipeline:
     def scene(self, run: StageRunner, image: np.ndarray, maps: list[EdgeMap]) -> Scene:
         """The stages between the edges and grouping."""
         strengths = [Tone.of(edges, self.edge_scale)(edges.strength) for edges in maps]
-        trees = tuple(run("hierarchy", self.build, strengths))
+        trees = converted("build", partial(as_hierarchies, shape=image.shape), run("hierarchy", self.build, strengths))
         if self.embed is None:
             return Scene(image, strengths[0], trees)
-        embedding = run("embed", self.embed, image, trees[0].superpixels)
-        # Made first, since it checks the embedding's shape before higra sees it.
-        scene = Scene(image, strengths[0], trees, embedding)
-        return replace(scene, trees=trees + run("embed", embedding_trees, trees[0], embedding))
+        to_embedding = partial(as_embedding, leaves=trees[0].leaves)
+        embedding = run.checked("embed", self.embed, image, trees[0].superpixels, convert=to_embedding)
+        return Scene(image, strengths[0], trees + run("embed", embedding_trees, trees[0], embedding), embedding)
+
+    def _check_settings(self) -> None:
+        """Whatever would fail late, after the edges and the hierarchies."""
+        require_stages(self, "build", "group", "rank", "diversify", optional=("embed",))
+        require_scales(self.scales)
+        require_edge_scale(self.edge_scale)
+        if isinstance(self.group, TupleGrouper):
+            _ = self.group.lengths
+        if isinstance(self.rank, LearnedRanker):
+            self.rank.require_embedding(self.embed is not None)
+        if isinstance(self.embed, Dinov2Embedder):
+            _ = self.embed.identity

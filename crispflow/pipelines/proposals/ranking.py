@@ -62,12 +62,16 @@ class LearnedRanker:
         """The distinct candidates and those that the search adds, with scores in (0, 1), in no order."""
         if not np.array_equal(candidates.superpixels, scene.superpixels):
             raise InputError("expected candidates made of the scene's own superpixels")
-        if self.model.architecture["embedding"] != (scene.embedding is not None):
-            kind = "with" if self.model.architecture["embedding"] else "without"
-            raise InputError(f"the ranker {self.weights} was trained {kind} the stage 'embed'")
+        self.require_embedding(scene.embedding is not None)
         features, tensors = Features(scene), self.model.tensors
         sets, scores = self.search(scene, sets_of(candidates), lambda block: predict(tensors, features(block)))
         return as_proposals(scene.superpixels, sets, scores)
+
+    def require_embedding(self, is_given: bool) -> None:
+        """Raise unless scenes have an embedding just if these weights were trained with one."""
+        if self.model.architecture["embedding"] != is_given:
+            kind = "without" if is_given else "with"
+            raise InputError(f"the ranker {self.weights} was trained {kind} the stage 'embed'")
 
     def search(
         self, scene: Scene, sets: np.ndarray, score: Callable[[np.ndarray], np.ndarray]

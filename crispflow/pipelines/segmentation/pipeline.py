@@ -2,21 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from crispflow.io.files import PathLike
 from crispflow.pipelines.hierarchy.builder import Builder, HierarchyBuilder, in_own_units
+from crispflow.pipelines.outputs import as_finite, as_hierarchies, as_mask
 from crispflow.pipelines.proposals import Diversifier, ProposalPipeline
-from crispflow.pipelines.runner import StageRunner
-from crispflow.pipelines.scales import with_other_scales
+from crispflow.pipelines.runner import StageRunner, converted, require_stages
+from crispflow.pipelines.scales import require_scales, with_other_scales
 from crispflow.pipelines.segmentation.coarse import Coarse
 from crispflow.pipelines.segmentation.hints import Hints
 from crispflow.pipelines.segmentation.picking import ObjectPicker
 from crispflow.pipelines.segmentation.refinement import EdgePropagator, RegionVoter, Smoother
-from crispflow.pipelines.tone import Tone
+from crispflow.pipelines.tone import Tone, require_edge_scale
 from crispflow.types import EdgeDetector, EdgeMap, EdgesLike, Hierarchy, InputError, Proposals, as_image, choose
+from crispflow.types.hierarchy import require_cut
 from crispflow.types.limits import PIPELINE_PIXELS, require_pixels
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -106,6 +109,11 @@ class SegmentationPipeline:
         is_pointed = any(hint is not None for hint in (clicks, scribbles, box))
         if is_pointed + sum(hint is not None for hint in (regions, level, coarse)) > 1:
             raise InputError("expected only one of: regions, level, coarse, or clicks, scribbles and a box")
+        if regions is not None or level is not None:
+            require_cut(level, regions)
+        require_stages(self, "build", "refine", "pick")
+        require_scales(self.scales)
+        require_edge_scale(self.edge_scale)
         if is_pointed:
             return self._object(run, image, edges, Hints.of(image.shape, clicks, scribbles, box))
         rough = None if coarse is None else Coarse.of(coarse, image.shape)
@@ -113,10 +121,11 @@ class SegmentationPipeline:
         if rough is None and is_open and own.class_scores is not None:
             rough = Coarse.of(own.class_scores, image.shape)
         if rough is not None:
-            labels = run("refine", lambda: rough.labels(image.shape, self.refine(image, self._common(own))))
+            labels = run("refine", lambda: rough.labels(image.shape, self._smoother(image, own)))
             return SegmentationResult(labels, own, None, run.timings)
         maps = with_other_scales(run, self.detector if edges is None else None, image, self.scales, own)
-        tree = run("hierarchy", self.build, [self._common(each) for each in maps])[0]
+        built = run("hierarchy", self.build, [self._common(each) for each in maps])
+        tree = converted("build", partial(as_hierarchies, shape=image.shape), built)[0]
         hierarchy = in_own_units(tree, Tone.of(maps[0], self.edge_scale))
         labels = tree.cut(level=_DEFAULT_LEVEL) if is_open else hierarchy.cut(level=level, regions=regions)
         return SegmentationResult(labels, maps[0], hierarchy, run.timings)
@@ -124,8 +133,24 @@ class SegmentationPipeline:
     def _common(self, edges: EdgeMap) -> np.ndarray:
         return Tone.of(edges, self.edge_scale)(edges.strength)
 
+    def _smoother(self, image: np.ndarray, edges: EdgeMap) -> Smoother:
+        """The filter that the stage ``refine`` gives, with its outputs checked."""
+        smooth = self.refine(image, self._common(edges))
+        if not callable(smooth):
+            raise InputError(f"the stage 'refine': expected a filter of class scores, got {type(smooth).__name__}")
+
+        def checked(planes: np.ndarray) -> np.ndarray:
+            return converted("refine", partial(as_finite, what="filtered scores", shape=planes.shape), smooth(planes))
+
+        return checked
+
     def _object(self, run: StageRunner, image: np.ndarray, given: EdgesLike | None, hints: Hints) -> SegmentationResult:
+        if not isinstance(self.propose, ProposalPipeline):
+            raise InputError(f"expected the stage 'propose' to be a ProposalPipeline, got {self.propose!r}")
         propose = replace(self.propose, detector=self.detector, edge_scale=self.edge_scale, cache=self.cache)
         found = propose(image, edges=given)
-        mask = run("pick", self.pick, found.candidates, self._common(found.edges), hints)
-        return SegmentationResult(mask.astype(np.uint8), found.edges, None, found.timings | run.timings)
+        if len(found.candidates) == 0:
+            raise InputError("the stage 'propose' gave no candidates to pick from")
+        to_mask = partial(as_mask, shape=image.shape)
+        mask = run.checked("pick", self.pick, found.candidates, self._common(found.edges), hints, convert=to_mask)
+        return SegmentationResult(mask, found.edges, None, found.timings | run.timings)

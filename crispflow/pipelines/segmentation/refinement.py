@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import cv2
 import numpy as np
 
 from crispflow.ops.kernels import kernel, parallel_map, vector_kernel
 from crispflow.pipelines.hierarchy import HierarchyBuilder
+from crispflow.pipelines.outputs import as_hierarchies
+from crispflow.pipelines.runner import converted
 from crispflow.types.errors import require_positive
 
 Smoother = Callable[[np.ndarray], np.ndarray]
@@ -82,7 +85,8 @@ class RegionVoter:
 
     def __call__(self, image: np.ndarray, strength: np.ndarray) -> Smoother:
         """The filter for an image and its ``(H, W)`` edges on the common scale."""
-        (tree,), trust = self.build([strength]), _trust(strength, self.doubt)
+        tree = converted("build", partial(as_hierarchies, shape=strength.shape), self.build([strength]))[0]
+        trust = _trust(strength, self.doubt)
         born = np.minimum(np.append(np.zeros(tree.leaves), tree.heights), self.level)
         lives = np.append(born[tree.parents[:-1]], self.level) - born
         labels = tree.superpixels.ravel()
