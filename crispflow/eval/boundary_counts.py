@@ -13,6 +13,7 @@ from crispflow.io.annotators import as_lines
 from crispflow.ops.suppression import nms
 from crispflow.ops.thinning import threshold_sequence
 from crispflow.types import InputError, as_edges, require_same_size
+from crispflow.types.edge_map import checked_already
 
 MATCHING = "one to one for each annotator: the most pairs, then the least distance; exact and deterministic"
 NMS = "triangle smoothing of radius 1, radius 1, margin 1.01, border 5, then rounded to 8 bits"
@@ -32,9 +33,7 @@ def true_lines(truths: Any) -> list[np.ndarray]:
 
 def checked_pair(edges: Any, truths: Any) -> tuple[np.ndarray, list[np.ndarray]]:
     """A map's ``(H, W)`` float32 strength and its annotators' lines. A ``ucm2`` gives its corners."""
-    if getattr(edges, "ndim", 2) == 3 and len(edges) == 1:
-        edges = edges[0]
-    strength, lines = as_edges(edges).strength, true_lines(truths)
+    strength, lines = as_edges(edges, warn=False).strength, true_lines(truths)
     if strength.shape == tuple(2 * side + 1 for side in lines[0].shape):
         strength = strength[2::2, 2::2].copy()
     require_same_size("the edge map", strength.shape, "its truth", lines[0].shape)
@@ -43,7 +42,7 @@ def checked_pair(edges: Any, truths: Any) -> tuple[np.ndarray, list[np.ndarray]]
 
 def suppressed(strength: np.ndarray) -> np.ndarray:
     """After NMS and 8-bit rounding, which is part of the protocol because the benchmark reads PNGs."""
-    return np.rint(nms(strength) * 255) / np.float32(255)
+    return np.rint(np.asarray(nms(checked_already(strength))) * 255) / np.float32(255)
 
 
 def boundary_counts(

@@ -1,6 +1,6 @@
 """Scoring a set one item at a time, on all cores, with errors that name the item."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from crispflow.ops.executors import Progress, spread
-from crispflow.types import InputError, as_array, naming
+from crispflow.types import Annotation, InputError, as_array, naming
+from crispflow.types.axes import drop_unit_axes
 
 R = TypeVar("R")
 
@@ -40,22 +41,9 @@ def score_items(
 ) -> tuple[tuple[str, ...], list[R]]:
     """The items' names, and ``score(prediction, *truths)`` of each.
 
-    The columns are sequences of one length, or mappings with the same keys, or else one item: ``predictions``
-    is then an array of up to ``item_ndim`` axes, or a single object such as an `EdgeMap`.
+    The columns are whatever `as_columns` takes.
     """
-    columns = [predictions, *truths]
-    if isinstance(predictions, Mapping):
-        names, columns = list(predictions), [_by_key(column, predictions) for column in columns]
-    elif getattr(predictions, "ndim", item_ndim + 1) <= item_ndim or not isinstance(predictions, Iterable):
-        columns = [[column] for column in columns]
-    columns = [column if hasattr(column, "__getitem__") else list(column) for column in columns]
-    count = len(columns[0])
-    labels = tuple(f"item {index}" for index in range(count)) if names is None else tuple(map(str, names))
-    for what, column in (*(("truths", column) for column in columns[1:]), ("names", labels)):
-        if len(column) != count:
-            raise InputError(f"got {count} predictions but {len(column)} {what}")
-    if count == 0:
-        raise InputError("expected at least one item to score, got none")
+    labels, columns = as_columns(predictions, *truths, item_ndim=item_ndim, names=names)
 
     def run(job: tuple[str, list[Any]]) -> R:
         inputs = [part[0] for part in job[1]]
@@ -66,15 +54,50 @@ def score_items(
         # A lazy column stays so, and its file is read by whoever scores the item.
         return labels[index], [c[index : index + 1] if isinstance(c, Lazy) else [c[index]] for c in columns]
 
-    return labels, spread(run, Lazy(job, range(count)), executor, progress)
+    return labels, spread(run, Lazy(job, range(len(labels))), executor, progress)
+
+
+def as_columns(
+    predictions: Any, *truths: Any, item_ndim: int, names: Sequence[str] | None
+) -> tuple[tuple[str, ...], list[Sequence[Any]]]:
+    """The items' names, and a sequence for each column, which may be gone through more than once.
+
+    The columns are sequences of one length, or mappings with the same keys, or else one item: ``predictions``
+    is then an array of up to ``item_ndim`` axes besides unit ones, or a single object such as an `EdgeMap`.
+    """
+    columns = [predictions, *truths]
+    if isinstance(predictions, Mapping):
+        names, columns = list(predictions), [_by_key(column, predictions) for column in columns]
+    elif _is_one_item(predictions, truths[0] if truths else None, item_ndim):
+        columns = [[column] for column in columns]
+    columns = [column if hasattr(column, "__getitem__") else list(column) for column in columns]
+    count = len(columns[0])
+    labels = tuple(f"item {index}" for index in range(count)) if names is None else tuple(map(str, names))
+    for what, column in (*(("truths", column) for column in columns[1:]), ("names", labels)):
+        if len(column) != count:
+            raise InputError(f"got {count} predictions but {len(column)} {what}")
+    if count == 0:
+        raise InputError("expected at least one item to score, got none")
+    return labels, columns
+
+
+def _is_one_item(predictions: Any, truths: Any, item_ndim: int) -> bool:
+    if not hasattr(predictions, "ndim"):
+        return not isinstance(predictions, Iterable)
+    shape = tuple(predictions.shape)
+    if len(shape) <= item_ndim or getattr(truths, "ndim", None) == 2 or isinstance(truths, Annotation):
+        return True
+    # A picture with its channels last is not a batch of very narrow ones.
+    has_channels = item_ndim == 2 and len(shape) == 3 and shape[2] in (1, 3, 4) and min(shape[:2]) > 4
+    return has_channels or (shape[0] == 1 and isinstance(truths, Sized) and len(truths) != 1)
 
 
 def annotators(truths: Any) -> list[np.ndarray]:
     """One image's truth as ``(H, W)`` arrays of one size, from one array, a list of them or a stack."""
-    if isinstance(truths, list | tuple) and truths and np.ndim(truths[0]) == 2:
-        planes = [as_array(plane, "an annotator's truth") for plane in truths]
+    if isinstance(truths, list | tuple) and truths and np.ndim(truths[0]) >= 2:
+        planes = [drop_unit_axes(as_array(plane, "an annotator's truth"), 2) for plane in truths]
     else:
-        stack = as_array(truths, "the truth")
+        stack = drop_unit_axes(drop_unit_axes(as_array(truths, "the truth"), 2), 3)
         planes = list(stack) if stack.ndim == 3 else [stack]
     shapes = [plane.shape for plane in planes]
     if len(set(shapes)) != 1 or len(shapes[0]) != 2:

@@ -125,7 +125,7 @@ def proposals(
     def record(given: Any, truth: Any) -> tuple[ProposalRecord, bool]:
         objects, classes = true_objects(truth)
         found = given if isinstance(given, Proposals) else as_array(given, "proposals")
-        if isinstance(found, np.ndarray) and found.ndim == 3:
+        if isinstance(found, np.ndarray) and found.ndim >= 3:
             found = Proposals.from_masks(found)
         if isinstance(found, Proposals):
             require_same_size("the proposals' image", found.superpixels.shape, "its truth", objects.shape)
@@ -173,6 +173,8 @@ def _box_overlaps(given: np.ndarray, true: np.ndarray) -> tuple[np.ndarray, np.n
         raise InputError(f"expected masks of shape (N, H, W) or boxes of shape (N, 4), got {given.shape}")
     found = given[:, :4].astype(np.float64) if given.size else np.empty((0, 4))
     sides = found[:, 2:] - found[:, :2]
+    if found.size and found.max() <= 1.001 and (found % 1).any():
+        raise InputError("expected boxes in pixels, got only values up to 1; multiply by the image's width and height")
     valid = np.isfinite(found).all(axis=1) & (sides >= 0).all(axis=1)
     if not valid.all():
         raise InputError(

@@ -16,7 +16,8 @@ from crispflow.eval.semantic_truth import PRESETS, SemanticRules, class_truth, w
 from crispflow.eval.suspicions import suspicions, warn_once_each
 from crispflow.io.annotators import as_lines
 from crispflow.ops.outlines import distance_to
-from crispflow.types import Annotation, EdgeMap, InputError, as_array, as_edges, choose, require_same_size
+from crispflow.types import Annotation, EdgeMap, InputError, as_array, choose, require_same_size
+from crispflow.types.axes import drop_unit_axes
 from crispflow.types.labels import CITYSCAPES_CLASSES, VOC_CLASSES, VOID
 
 
@@ -106,7 +107,7 @@ def semantic(
     labels = None if labels is None else [int(label) for label in labels]
 
     def record(edges: Any, truth: Any) -> tuple[np.ndarray, list[str], tuple[str, ...]]:
-        planes = edges.classes if isinstance(edges, EdgeMap) else as_array(edges, "class edges")
+        planes = edges.classes if isinstance(edges, EdgeMap) else drop_unit_axes(as_array(edges, "class edges"), 3)
         if planes is None or planes.ndim != 3 or (labels is not None and len(planes) != len(labels)):
             count = len(labels or ()) or "K"
             raise InputError(f"expected class edges of shape ({count}, H, W), got {getattr(planes, 'shape', None)}")
@@ -151,7 +152,7 @@ def class_counts(
         found.append("void pixels surround the objects, which hides their edges; use the preset voc or voc-seal")
     inner = (slice(rules.border, -rules.border or None),) * 2
     for plane, label, row in zip(planes, labels or range(1, len(planes) + 1), counts, strict=True):
-        strength = as_edges(plane).strength
+        strength = EdgeMap(plane).strength
         lines, mask = edges_and_mask(label)
         if rules.halve and strength.shape == shape:
             strength = np.asarray(Image.fromarray(strength).resize(lines.shape[::-1], Image.Resampling.BICUBIC))
@@ -165,7 +166,7 @@ def class_counts(
         ignored = mask & (distance_to(lines) > reach) if rules.ignore_interiors else None
         row[:] = boundary_counts(strength, [lines], [rules.tolerance], thresholds, rules.thin, ignored)[0]
     # All classes together, since a faint map of one is only a miss.
-    return counts, found + suspicions(as_edges(planes.max(axis=0)).strength, [], nms=False)
+    return counts, found + suspicions(EdgeMap(planes.max(axis=0)).strength, [], nms=False)
 
 
 def _truth_of(truth: Any, rules: SemanticRules) -> tuple[Annotation, Callable[[int], tuple[np.ndarray, np.ndarray]]]:

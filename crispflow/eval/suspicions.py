@@ -5,16 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from crispflow.types.edge_map import edge_suspicions
+
 
 def suspicions(strength: np.ndarray, lines: Sequence[np.ndarray], nms: bool) -> list[str]:
     """What looks wrong with an ``(H, W)`` map in [0, 1] and its truth."""
-    found = []
-    if np.count_nonzero(strength > 0.5) > strength.size / 2:
-        found.append("the map looks inverted; edges must be bright on dark")
+    found = edge_suspicions(strength)
     if any(np.count_nonzero(line) > line.size / 2 for line in lines):
         found.append("the truth looks inverted; lines must be bright on dark")
-    if 0 < strength.max() < 0.01:
-        found.append("the map stays below 0.01; was it divided by 255 twice?")
     if nms and _looks_thinned(strength):
         found.append("the map looks thinned already, and NMS would weaken it; pass nms=False or --no-nms")
     return found

@@ -8,6 +8,7 @@ from crispflow.io.arrays import grey_values, load_mat, load_picture
 from crispflow.io.files import PathLike, reading
 from crispflow.io.labels import load_labels
 from crispflow.types import InputError, as_labels
+from crispflow.types.axes import drop_unit_axes
 
 
 def read_segmentations(path: PathLike) -> list[np.ndarray]:
@@ -42,7 +43,7 @@ def _planes(path: Path, field: str) -> list[np.ndarray]:
         grey = grey_values(load_picture(path))
         if grey is not None:
             return [grey]
-    values = load_labels(path)[0]
+    values = drop_unit_axes(load_labels(path)[0], 3)
     if values.ndim != 3:
         return [values]
     return list(np.moveaxis(values, 2, 0) if values.shape[2] < min(values.shape[:2]) else values)

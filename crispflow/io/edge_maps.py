@@ -20,6 +20,8 @@ from crispflow.io.arrays import (
 from crispflow.io.files import PathLike, atomic, reading, require_suffix
 from crispflow.io.images import IMAGE_SUFFIXES
 from crispflow.types import EdgeMap, EdgesLike, InputError, as_edges
+from crispflow.types.axes import drop_unit_axes
+from crispflow.types.edge_map import warn_of_file
 
 RAW_SUFFIXES = (".f32", ".raw", ".bin")
 EDGE_SUFFIXES = (*IMAGE_SUFFIXES, ".npy", ".mat", *RAW_SUFFIXES)
@@ -27,7 +29,7 @@ WRITABLE_EDGE_SUFFIXES = (".png", ".npy", *RAW_SUFFIXES)
 
 
 def read_edges(path: PathLike, shape: tuple[int, ...] | None = None) -> EdgeMap:
-    """Read an edge map, bright on dark.
+    """Read an edge map, bright on dark. One that looks inverted, or is very faint, gives a warning.
 
     Args:
         path: an 8- or 16-bit picture, ``.npy`` or ``.mat``; anything else is taken as raw float32.
@@ -37,12 +39,17 @@ def read_edges(path: PathLike, shape: tuple[int, ...] | None = None) -> EdgeMap:
     return read_edges_or_ucm(path, shape)[0]
 
 
-def read_edges_or_ucm(path: PathLike, shape: tuple[int, ...] | None = None) -> tuple[EdgeMap, bool]:
+def read_edges_or_ucm(
+    path: PathLike, shape: tuple[int, ...] | None = None, *, warn: bool = True
+) -> tuple[EdgeMap, bool]:
     """As `read_edges`, and whether the file was a ``ucm2``, whose lines are thin already."""
     with reading(path, "an edge map") as file:
         values, is_ucm = load_map(file, shape)
         is_ucm |= shape is not None and values.shape == (2 * shape[0] + 1, 2 * shape[1] + 1)
-        return as_edges(values[2::2, 2::2] if is_ucm else values, shape), is_ucm
+        edges = as_edges(values[2::2, 2::2] if is_ucm else values, shape, warn=False)
+    if warn:
+        warn_of_file(edges, path)
+    return edges, is_ucm
 
 
 def load_map(path: Path, shape: tuple[int, ...] | None = None) -> tuple[np.ndarray, bool]:
@@ -50,10 +57,9 @@ def load_map(path: Path, shape: tuple[int, ...] | None = None) -> tuple[np.ndarr
     suffix = path.suffix.lower()
     if suffix == ".mat":
         variables = load_mat(path)
-        return (variables["ucm2"], True) if "ucm2" in variables else (only_array(variables), False)
+        return (variables["ucm2"], True) if "ucm2" in variables else (drop_unit_axes(only_array(variables), 2), False)
     if suffix == ".npy":
-        values = load_npy(path)
-        return values.squeeze() if values.ndim > 2 else values, False
+        return drop_unit_axes(load_npy(path), 2), False
     if suffix in IMAGE_SUFFIXES:
         grey = grey_values(load_picture(path))
         if grey is None:
@@ -61,16 +67,22 @@ def load_map(path: Path, shape: tuple[int, ...] | None = None) -> tuple[np.ndarr
         return grey, False
     if shape is None:
         raise InputError("raw float32 edges hold no size, so the image's shape must be given")
-    return read_raw_edges(path, shape), False
+    return _load_costs(path, shape), False
 
 
 def read_raw_edges(path: PathLike, shape: tuple[int, ...]) -> np.ndarray:
     """Read ``(H, W)`` headerless little-endian float32 costs: finite, not negative, of any size."""
     with reading(path, "raw edges") as file:
-        values = load_raw(file, shape, "<f4", "raw float32 edges")
-        if not (np.isfinite(values).all() and values.min() >= 0):
-            raise InputError("the edges hold NaN, infinite or negative values")
-        return values
+        costs = _load_costs(file, shape)
+    warn_of_file(EdgeMap(costs / max(1, costs.max())), path)
+    return costs
+
+
+def _load_costs(path: Path, shape: tuple[int, ...]) -> np.ndarray:
+    values = load_raw(path, shape, "<f4", "raw float32 edges")
+    if not (np.isfinite(values).all() and values.min() >= 0):
+        raise InputError("the edges hold NaN, infinite or negative values")
+    return values
 
 
 def write_edges(path: PathLike, edges: EdgesLike, *, record: Mapping[str, Any] | None = None) -> None:
@@ -79,7 +91,7 @@ def write_edges(path: PathLike, edges: EdgesLike, *, record: Mapping[str, Any] |
     A PNG keeps ``record``, such as the detector's identity, as JSON in its ``crispflow`` text chunk.
     """
     suffix = require_suffix(path, WRITABLE_EDGE_SUFFIXES, "an edge file")
-    strength = as_edges(edges).strength
+    strength = as_edges(edges, warn=False).strength
     if suffix == ".npy":
         write_npy(path, strength)
         return

@@ -9,16 +9,16 @@ import numpy as np
 
 from crispflow.io.archives import load_archive, write_archive
 from crispflow.io.arrays import load_mat, load_npy, write_mat
+from crispflow.io.boxes import OWN_LAYOUT, load_boxes
 from crispflow.io.coco import coco_text, load_coco
 from crispflow.io.files import PathLike, reading, require_suffix, write_text
-from crispflow.io.tables import csv_text, load_table
+from crispflow.io.tables import csv_text
 from crispflow.types import InputError, Proposals, as_labels
 
 FORMAT_VERSION = 1
 WRITABLE_PROPOSAL_SUFFIXES = (".npz", ".json", ".mat", ".csv")
-PROPOSAL_SUFFIXES = (*WRITABLE_PROPOSAL_SUFFIXES, ".npy", ".txt")
+PROPOSAL_SUFFIXES = (*WRITABLE_PROPOSAL_SUFFIXES, ".npy", ".txt", ".tsv")
 
-_CORNERS = ("x0", "y0", "x1", "y1")
 # MATLAB's boxes are top, left, bottom, right, counted from 1 and inclusive.
 _MATLAB_ORDER, _MATLAB_SHIFT = [1, 0, 3, 2], np.array([1, 1, 0, 0])
 
@@ -28,8 +28,8 @@ def write_proposals(
 ) -> None:
     """Write in the format that the suffix names; ``.csv`` holds boxes in place of masks, and ``.mat`` no classes.
 
-    ``image_id`` is COCO's, by default the file's stem, as a number if it is one. ``record`` says what made the
-    proposals, and is kept by ``.npz`` and ``.mat``.
+    ``image_id`` is COCO's, by default the file's stem. A name that is a number, or ends in COCO's 12 digits, gives
+    that number. ``record`` says what made the proposals, and is kept by ``.npz`` and ``.mat``.
     """
     suffix = require_suffix(path, WRITABLE_PROPOSAL_SUFFIXES, "a proposals file")
     if suffix == ".npz":
@@ -37,38 +37,40 @@ def write_proposals(
         arrays = {name: values for name, values in arrays.items() if values is not None}
         write_archive(path, "proposals", FORMAT_VERSION, arrays, record)
     elif suffix == ".json":
-        name = Path(path).stem if image_id is None else image_id
-        write_text(path, coco_text(proposals, int(name) if str(name).isdecimal() else name))
+        write_text(path, coco_text(proposals, Path(path).stem if image_id is None else image_id))
     elif suffix == ".mat":
         write_mat(path, _to_mcg(proposals), record)
     else:
         write_text(path, csv_text(*_box_table(proposals)))
 
 
-def read_proposals(path: PathLike) -> Proposals:
-    """Read masks from ``.npz``, one image's COCO ``.json``, MCG's ``.mat``, or an ``(N, H, W)`` ``.npy``."""
-    found = read_proposals_or_boxes(path)
+def read_proposals(path: PathLike, shape: tuple[int, ...] | None = None) -> Proposals:
+    """Read masks from ``.npz``, one image's COCO ``.json``, MCG's ``.mat``, or an ``(N, H, W)`` ``.npy``.
+
+    ``shape`` is the image's ``(H, W)``, which COCO's polygons need if the file does not give it.
+    """
+    found = read_proposals_or_boxes(path, shape)
     if not isinstance(found, Proposals):
         raise InputError(f"{path}: expected masks, but this file holds only boxes")
     return found
 
 
-def read_proposals_or_boxes(path: PathLike) -> Proposals | np.ndarray:
+def read_proposals_or_boxes(path: PathLike, shape: tuple[int, ...] | None = None) -> Proposals | np.ndarray:
     """`Proposals`, or ``(N, 4)`` ``x0, y0, x1, y1`` from a file that has only boxes."""
     suffix = require_suffix(path, PROPOSAL_SUFFIXES, "a proposals file")
     with reading(path, "proposals") as file:
         if suffix == ".npz":
             return Proposals(**load_archive(file, "proposals", FORMAT_VERSION))
         if suffix == ".json":
-            return load_coco(file)
+            return load_coco(file, shape)
         if suffix == ".mat":
             return _from_mcg(load_mat(file))
-        array = load_npy(file) if suffix == ".npy" else load_table(file, _CORNERS)
-        return Proposals.from_masks(array) if array.ndim == 3 else array
+        array = load_npy(file) if suffix == ".npy" else load_boxes(file)
+        return Proposals.from_masks(array) if array.ndim >= 3 else array
 
 
 def _box_table(proposals: Proposals) -> tuple[list[str], list[list[Any]]]:
-    columns = {**dict(zip(_CORNERS, proposals.boxes.T, strict=True)), "score": proposals.scores}
+    columns = {**dict(zip(OWN_LAYOUT.split(), proposals.boxes.T, strict=True)), "score": proposals.scores}
     if proposals.classes is not None:
         names = proposals.class_names
         columns["class"] = np.array(names, object)[proposals.classes] if names else proposals.classes

@@ -1,12 +1,15 @@
 """Edge maps and the detectors that make them."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 
 from crispflow.types.arrays import as_array, require_same_size, require_unit_range
+from crispflow.types.axes import drop_unit_axes
 from crispflow.types.errors import InputError
 
 
@@ -17,7 +20,8 @@ class EdgeMap:
     As in BSDS, the value at ``(x, y)`` speaks of the corner at ``(x + 0.5, y + 0.5)``.
 
     Attributes:
-        strength: ``(H, W)`` float32 in [0, 1]. uint8 and uint16 input is scaled by its type's range.
+        strength: ``(H, W)`` float32 in [0, 1]. uint8 and uint16 input is scaled by its type's range,
+            and batch and channel axes of length one are dropped.
         classes: optional ``(K, H, W)`` float32 in [0, 1], with no background class.
         class_names: one name for each of the K classes.
         class_scores: optional ``(1 + K, H, W)`` float32, how likely each pixel is background or of each class.
@@ -56,17 +60,53 @@ EdgesLike = EdgeMap | np.ndarray
 EdgeDetector = Callable[[np.ndarray], EdgesLike]
 
 
-def as_edges(edges: Any, image_shape: tuple[int, ...] | None = None) -> EdgeMap:
-    """An `EdgeMap` from one or from an ``(H, W)`` array, checked against its image's shape if given."""
+_INVERTED = "the map looks inverted; edges must be bright on dark"
+_FAINT = "the map stays below 0.01; was it divided by 255 twice?"
+# These have had their warnings, under the name of a file or an item.
+_CHECKED: WeakSet[EdgeMap] = WeakSet()
+
+
+def as_edges(edges: Any, image_shape: tuple[int, ...] | None = None, *, warn: bool = True) -> EdgeMap:
+    """An `EdgeMap` from one or from an ``(H, W)`` array, checked against its image's shape if given.
+
+    It warns of `edge_suspicions`, unless ``warn`` is False: for maps that the library derived, or reports on itself.
+    """
     edge_map = edges if isinstance(edges, EdgeMap) else EdgeMap(edges)
     if image_shape is not None:
         require_same_size("the edge map", edge_map.shape, "the image", image_shape)
+    if warn and edge_map not in _CHECKED:
+        for message in edge_suspicions(edge_map.strength):
+            # A detector's own result is faint wherever there is nothing to find.
+            if message != _FAINT or edge_map is not edges:
+                warnings.warn(message, stacklevel=3)
     return edge_map
 
 
+def warn_of_file(edges: EdgeMap, path: object) -> None:
+    """Warn of `edge_suspicions` under the name of the map's file; `as_edges` then does not repeat them."""
+    for message in edge_suspicions(edges.strength):
+        warnings.warn(f"{path}: {message}", stacklevel=3)
+    _CHECKED.add(edges)
+
+
+def checked_already(strength: np.ndarray) -> EdgeMap:
+    """An `EdgeMap` of which `as_edges` does not warn, because the caller reports on it."""
+    edges = EdgeMap(strength)
+    _CHECKED.add(edges)
+    return edges
+
+
+def edge_suspicions(strength: np.ndarray) -> list[str]:
+    """What looks wrong with a valid ``(H, W)`` map in [0, 1]."""
+    if np.count_nonzero(strength > 0.5) > strength.size / 2:
+        return [_INVERTED]
+    return [_FAINT] if 0 < strength.max() < 0.01 else []
+
+
 def _unit_array(values: Any, what: str, layout: str) -> np.ndarray:
-    array = as_array(values, what)
-    if array.ndim != layout.count(",") + 1 or array.size == 0:
+    ndim = layout.count(",") + 1
+    array = drop_unit_axes(as_array(values, what), ndim)
+    if array.ndim != ndim or array.size == 0:
         raise InputError(f"expected {what} of shape {layout}, got {array.shape}")
     if array.dtype.kind == "u" and array.itemsize <= 2:
         array = array / np.float32(np.iinfo(array.dtype).max)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from crispflow.types.arrays import as_array, require_same_size
+from crispflow.types.axes import drop_unit_axes
 from crispflow.types.errors import InputError
 
 VOID = 255
@@ -23,7 +24,7 @@ CITYSCAPES_CLASSES = (
 
 def as_labels(labels: Any, what: str = "a label image") -> np.ndarray:
     """``(H, W)`` integers. Integer arrays keep their type; bool becomes uint8, and whole floats int32."""
-    array = as_array(labels, what)
+    array = drop_unit_axes(as_array(labels, what), 2)
     if array.ndim != 2 or array.size == 0:
         raise InputError(f"expected {what} of shape (H, W), got {array.shape}")
     if array.dtype.kind == "f":

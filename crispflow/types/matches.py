@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from crispflow.types.arrays import as_array
+from crispflow.types.axes import drop_unit_axes
 from crispflow.types.errors import InputError
 
 
@@ -30,7 +31,7 @@ class Matches:
     @classmethod
     def from_rows(cls, rows: Any) -> "Matches":
         """From ``(N, 4)`` rows of ``x1 y1 x2 y2``; further columns are ignored."""
-        table = as_array(rows, "matches")
+        table = drop_unit_axes(as_array(rows, "matches"), 2)
         if table.ndim != 2 or table.shape[1] < 4:
             raise InputError(f"expected matches as rows of x1 y1 x2 y2, got shape {table.shape}")
         return cls(table[:, :2], table[:, 2:4])
@@ -48,7 +49,7 @@ class Matches:
 
 
 def _points(values: Any, name: str) -> np.ndarray:
-    array = as_array(values, f"{name} points")
+    array = drop_unit_axes(as_array(values, f"{name} points"), 2)
     if array.size == 0:
         return np.empty((0, 2), np.float32)
     if array.ndim != 2 or array.shape[1] != 2:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from crispflow.types.arrays import as_array
+from crispflow.types.axes import drop_unit_axes
 from crispflow.types.errors import InputError
 from crispflow.types.labels import as_labels, number_labels
 
@@ -37,6 +38,7 @@ class Proposals:
     def __post_init__(self) -> None:
         superpixels = as_labels(self.superpixels, "superpixels").astype(np.int32, copy=False)
         members, scores = (as_array(self.members, "members"), as_array(self.scores, "scores").astype(np.float32))
+        scores = drop_unit_axes(scores, 1)
         shape = (scores.size, int(superpixels.max()) // 8 + 1)
         if superpixels.min() < 0 or members.dtype != np.uint8 or members.shape != shape or scores.ndim != 1:
             raise InputError(
@@ -63,12 +65,12 @@ class Proposals:
     @classmethod
     def from_masks(cls, masks: Sequence[Any] | np.ndarray, scores: Any = None) -> "Proposals":
         """From ``(N, H, W)`` binary masks, best first, whose overlaps become the superpixels."""
-        if len(masks) == 0 and not (isinstance(masks, np.ndarray) and masks.ndim == 3):
+        if len(masks) == 0 and not (isinstance(masks, np.ndarray) and masks.ndim >= 3):
             raise InputError("expected at least one mask, or an array of shape (0, H, W)")
-        shape = np.shape(masks[0]) if len(masks) else np.shape(masks)[1:]
+        shape = _as_mask(masks[0]).shape if len(masks) else np.shape(masks)[-2:]
         labels, count = np.zeros(shape, np.int64), 1
         for index in range(len(masks)):
-            mask = as_labels(masks[index], "a mask") != 0
+            mask = _as_mask(masks[index])
             if mask.shape != shape:
                 raise InputError(f"mask {index} has the shape {mask.shape}, but the first has {shape}")
             inside = labels[mask]
@@ -80,7 +82,7 @@ class Proposals:
         _, samples, superpixels = np.unique(labels, return_index=True, return_inverse=True)
         members = np.zeros((len(masks), (len(samples) + 7) // 8), np.uint8)
         for index, row in enumerate(members):
-            row[:] = np.packbits(as_array(masks[index], "a mask").ravel()[samples] != 0, bitorder="little")
+            row[:] = np.packbits(_as_mask(masks[index]).ravel()[samples], bitorder="little")
         return cls(superpixels.reshape(shape), members, np.linspace(1, 0, len(masks)) if scores is None else scores)
 
     def __len__(self) -> int:
@@ -123,6 +125,10 @@ class Proposals:
     def _blocks(self) -> Iterator[slice]:
         rows = max(1, _BLOCK_BYTES // (8 * self.members.shape[1]))
         return (slice(start, start + rows) for start in range(0, len(self), rows))
+
+
+def _as_mask(mask: Any) -> np.ndarray:
+    return as_labels(mask, "a mask") != 0
 
 
 def label_boxes(labels: np.ndarray, count: int) -> np.ndarray:

@@ -76,7 +76,7 @@ class BoundaryRun:
             write_image(path, boundary_picture(self._edges(file, item), item.boundaries(), threshold, **options))
 
     def _read(self, file: Path, item: BsdsItem) -> tuple[EdgeMap, bool]:
-        return read_edges_or_ucm(file, item.boundaries()[0].shape)
+        return read_edges_or_ucm(file, item.boundaries()[0].shape, warn=False)
 
     def _edges(self, file: Path, item: BsdsItem) -> EdgeMap:
         edges, is_ucm = self._read(file, item)

@@ -12,7 +12,7 @@ from crispflow.cli.messages import say
 from crispflow.datasets import ObjectsItem
 from crispflow.datasets.truths import object_truths
 from crispflow.io.arrays import load_npy
-from crispflow.io.edge_maps import EDGE_SUFFIXES, read_edges
+from crispflow.io.edge_maps import EDGE_SUFFIXES, read_edges_or_ucm
 from crispflow.io.files import reading
 from crispflow.io.labels import LABEL_SUFFIXES
 from crispflow.io.pairing import FileIndex
@@ -60,7 +60,7 @@ class ClassMaps:
         if self.labels is None:
             with reading(first, "class edges") as file:
                 return load_npy(file)
-        planes = [read_edges(path).strength for path in self._files[first]]
+        planes = [read_edges_or_ucm(path, warn=False)[0].strength for path in self._files[first]]
         for path, plane in zip(self._files[first], planes, strict=True):
             require_same_size(str(path), plane.shape, str(first), planes[0].shape)
         return np.stack(planes)

@@ -32,7 +32,7 @@ def proposals(
     score = score_pairs(
         scores.proposals,
         pairs,
-        lambda file, _: read_proposals_or_boxes(file),
+        lambda file, item: read_proposals_or_boxes(file, item.labels().shape),
         lambda _, item: item.annotation() if item.dataset else read_instances(item.class_path),
         boxes=boxes or None,
         scheduler=scheduler,
