@@ -30,7 +30,8 @@ def segment(
     regions: Annotated[int | None, typer.Option(help="So many regions.")] = None,
     level: Annotated[float | None, typer.Option(help="The regions between contours above this strength.")] = None,
     coarse: Annotated[
-        Path | None, typer.Option(help="Labels, or (K, h, w) scores as .npy, to refine; or a folder of them.")
+        Path | None,
+        typer.Option(help="Labels, a soft mask or (K, h, w) .npy scores to refine; or a folder."),
     ] = None,
     click: Annotated[list[str] | None, typer.Option(help="X,Y on an object, or X,Y,0 beside it. Repeatable.")] = None,
     scribbles: Annotated[Path | None, typer.Option(help="Labels: 1 on the object, 2 on the background.")] = None,
@@ -55,7 +56,7 @@ def segment(
     from crispflow.io.files import require_suffix
     from crispflow.io.hierarchies import WRITABLE_HIERARCHY_SUFFIXES, write_hierarchy
     from crispflow.io.images import IMAGE_SUFFIXES, write_image
-    from crispflow.io.labels import LABEL_SUFFIXES, VOC_PALETTE, WRITABLE_LABEL_SUFFIXES, read_instances, write_labels
+    from crispflow.io.labels import VOC_PALETTE, WRITABLE_LABEL_SUFFIXES, mask_suffixes, read_class_values, write_labels
     from crispflow.pipelines.segmentation import SegmentationPipeline
     from crispflow.types import InputError
     from crispflow.viz.region_pictures import label_picture
@@ -66,7 +67,7 @@ def segment(
     suffix = require_suffix(jobs[0].output, suffixes, "a segmentation")
     pictures = beside(jobs, picture, IMAGE_SUFFIXES, ".png")
     clicks, corners = [numbers(each, "--click") for each in click] if click else None, box and numbers(box, "--box")
-    coarse_files, scribble_files = (partners(path, names, LABEL_SUFFIXES) for path in (coarse, scribbles))
+    coarse_files, scribble_files = (partners(path, names, mask_suffixes(path)) for path in (coarse, scribbles))
     supply = EdgeSupply(detector, names, device, precision, edges)
     pipeline = SegmentationPipeline.from_preset(preset, supply.detector, edge_scale=edge_scale)
     record = {"detector": supply.identity, "preset": preset, "edge_scale": edge_scale}
@@ -75,7 +76,7 @@ def segment(
 
     def work(job: Job, image: Any) -> Callable[[], None]:
         rough, palette = _read_coarse(coarse_files[job.name]) if coarse else (None, VOC_PALETTE)
-        drawn = read_instances(scribble_files[job.name]) if scribbles else None
+        drawn = read_class_values(scribble_files[job.name]) if scribbles else None
         hints = {"coarse": rough, "clicks": clicks, "scribbles": drawn, "box": corners}
         result = pipeline(image, edges=supply.stored(job.name, image), regions=regions, level=level, **hints)
 
@@ -96,8 +97,10 @@ def segment(
 
 def _read_coarse(path: Path) -> "tuple[np.ndarray, np.ndarray | None]":
     from crispflow.io.files import reading
-    from crispflow.io.labels import VOC_PALETTE, load_labels
+    from crispflow.io.labels import VOC_PALETTE, load_labels, require_flat_colours
+    from crispflow.types.label_coding import looks_soft
 
     with reading(path, "a coarse segmentation") as file:
         values, palette = load_labels(file)
-    return values, palette if values.ndim == 2 else VOC_PALETTE
+        require_flat_colours(values, palette)
+    return values, palette if values.ndim == 2 and not looks_soft(values) else VOC_PALETTE

@@ -1,7 +1,8 @@
 """Photographs with class and instance masks: PASCAL VOC, SBD and Cityscapes."""
 
+import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +11,11 @@ from crispflow.datasets.layout import find_root, read_split
 from crispflow.io.arrays import load_mat
 from crispflow.io.files import PathLike, list_files, reading
 from crispflow.io.images import read_image
-from crispflow.io.labels import read_classes, read_labels
+from crispflow.io.labels import marks_void, read_class_values, read_classes, read_instance_values
 from crispflow.types import Annotation, InputError, choose, naming
-from crispflow.types.labels import VOC_CLASSES, VOID
+from crispflow.types.label_coding import SOFT_TRUTH, LabelCoding, Void
+from crispflow.types.labels import CITYSCAPES_IDS, VOC_CLASSES, VOID
 
-CITYSCAPES_IDS = (7, 8, 11, 12, 13, 17, *range(19, 29), 31, 32, 33)
 _CITYSCAPES_NO_EDGES = [2, 3]
 
 
@@ -24,6 +25,8 @@ class ObjectsItem:
 
     Attributes:
         dataset: ``voc``, ``sbd``, ``cityscapes``, or empty for plain files.
+        coding: what the masks' values mean, as `with_coding` decides for a set. Without it, 255 is void in a data
+            set, and a plain file is judged alone.
     """
 
     name: str
@@ -31,6 +34,7 @@ class ObjectsItem:
     image_path: Path | None
     class_path: Path
     instance_path: Path | None = None
+    coding: LabelCoding | None = None
 
     def image(self) -> np.ndarray:
         """``(H, W, 3)`` uint8 RGB."""
@@ -46,7 +50,7 @@ class ObjectsItem:
     def annotation(self) -> Annotation:
         """Classes counted from 1, instances, and for SBD its own boundaries."""
         classes = self._classes()
-        instances = read_labels(self.instance_path) if self.instance_path else None
+        instances = self._instances(classes)
         if self.dataset == "cityscapes":
             numbers = np.zeros(256, np.uint8)
             numbers[list(CITYSCAPES_IDS)] = 1 + np.arange(len(CITYSCAPES_IDS))
@@ -59,7 +63,30 @@ class ObjectsItem:
             return Annotation(classes, instances, *lines)
 
     def _classes(self) -> np.ndarray:
-        return read_labels(self.class_path) if self.dataset else read_classes(self.class_path)
+        if self.coding is None and not self.dataset:
+            return read_classes(self.class_path)
+        with naming(self.class_path):
+            return (self.coding or LabelCoding()).with_usual_void(read_class_values(self.class_path))
+
+    def _instances(self, classes: np.ndarray) -> np.ndarray | None:
+        if self.instance_path is None:
+            return None
+        if self.instance_path == self.class_path:
+            return classes
+        values = read_instance_values(self.instance_path)
+        is_void = self.dataset and (self.coding is None or self.coding.kind == "classes")
+        with naming(self.instance_path):
+            return LabelCoding.of([values], VOID if is_void else "auto").labels(values)
+
+
+def with_coding(items: Sequence[ObjectsItem], void: Void = "auto") -> list[ObjectsItem]:
+    """The items of one set, having decided once from its class masks whether 255 is void or the object."""
+    if void == "auto" and marks_void(items[0].class_path):
+        void = VOID
+    coding = LabelCoding.of((read_class_values(item.class_path) for item in items), void)
+    if coding.kind == "soft":
+        warnings.warn(f"{items[0].class_path.parent}: {SOFT_TRUTH}", stacklevel=2)
+    return [replace(item, coding=coding) for item in items]
 
 
 def voc(root: PathLike, split: str | None = None) -> list[ObjectsItem]:

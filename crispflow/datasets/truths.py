@@ -12,7 +12,7 @@ from crispflow.datasets.layout import LayoutError
 from crispflow.datasets.objects import ObjectsItem, cityscapes, sbd, voc
 from crispflow.io.files import list_files
 from crispflow.io.flow import FLOW_SUFFIXES
-from crispflow.io.labels import LABEL_SUFFIXES
+from crispflow.io.labels import LABEL_SUFFIXES, mask_suffixes
 from crispflow.io.pairing import item_name
 from crispflow.types import InputError
 
@@ -53,7 +53,7 @@ def annotator_truths(path: Path, split: str | None = None, stems: Collection[str
 def object_truths(path: Path, split: str | None = None, stems: Collection[str] = ()) -> list[ObjectsItem]:
     """Classes and instances. A plain file's labels serve as both."""
     return _official(path, [voc, sbd, cityscapes], split, stems) or [
-        ObjectsItem(name, "", None, file, file) for name, file in _plain_files(path, LABEL_SUFFIXES)
+        ObjectsItem(name, "", None, file, file) for name, file in _plain_files(path, mask_suffixes(path))
     ]
 
 

@@ -1,6 +1,6 @@
 """Scoring a set one item at a time, on all cores, with errors that name the item."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -10,6 +10,7 @@ import numpy as np
 from crispflow.ops.executors import Progress, spread
 from crispflow.types import Annotation, InputError, as_array, naming
 from crispflow.types.axes import drop_unit_axes
+from crispflow.types.label_coding import LabelCoding, Void, as_label_values
 
 R = TypeVar("R")
 
@@ -44,6 +45,17 @@ def score_items(
     The columns are whatever `as_columns` takes.
     """
     labels, columns = as_columns(predictions, *truths, item_ndim=item_ndim, names=names)
+    return labels, score_columns(score, labels, columns, progress, executor)
+
+
+def score_columns(
+    score: Callable[..., R],
+    labels: Sequence[str],
+    columns: Sequence[Sequence[Any]],
+    progress: Progress | None,
+    executor: Executor | None,
+) -> list[R]:
+    """``score`` of each row of the columns that `as_columns` gave."""
 
     def run(job: tuple[str, list[Any]]) -> R:
         inputs = [part[0] for part in job[1]]
@@ -54,7 +66,7 @@ def score_items(
         # A lazy column stays so, and its file is read by whoever scores the item.
         return labels[index], [c[index : index + 1] if isinstance(c, Lazy) else [c[index]] for c in columns]
 
-    return labels, spread(run, Lazy(job, range(len(labels))), executor, progress)
+    return spread(run, Lazy(job, range(len(labels))), executor, progress)
 
 
 def as_columns(
@@ -79,6 +91,18 @@ def as_columns(
     if count == 0:
         raise InputError("expected at least one item to score, got none")
     return labels, columns
+
+
+def coding_of(names: Sequence[str], images: Sequence[Any], void: Void = "auto") -> LabelCoding:
+    """What the values of one column of label images mean. Errors name the item."""
+
+    def planes() -> Iterator[Any]:
+        for index, name in enumerate(names):
+            image = images[index]
+            with naming(name):
+                yield image if isinstance(image, Annotation) else as_label_values(image)
+
+    return LabelCoding.of(planes(), void)
 
 
 def _is_one_item(predictions: Any, truths: Any, item_ndim: int) -> bool:

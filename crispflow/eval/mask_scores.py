@@ -1,5 +1,6 @@
 """Semantic masks: Jaccard, boundary IoU (Cheng et al., CVPR 2021) and accuracy in a trimap."""
 
+import warnings
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -7,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from crispflow.eval.items import Progress, score_items
+from crispflow.eval.items import Progress, as_columns, score_columns
+from crispflow.eval.mask_labels import Confusion, MaskLabels, confusion, label_suspicions
 from crispflow.eval.scores import Row, Score, mean, ratio, table
 from crispflow.ops.outlines import distance_to, label_bands, nearest_known
-from crispflow.types import Annotation, InputError, as_labels, require_same_size
-from crispflow.types.labels import VOID
+from crispflow.types import InputError
+from crispflow.types.label_coding import Void
 
 _BAND, _TRIMAP = 0.02, 5
 _MOST_CLASSES = 1000
@@ -98,7 +100,9 @@ def masks(
     labels: Any,
     truths: Any,
     *,
-    void: int | None = VOID,
+    void: Void = "auto",
+    threshold: float | None = None,
+    train_ids: bool | None = None,
     class_names: Sequence[str] = (),
     names: Sequence[str] | None = None,
     progress: Progress | None = None,
@@ -106,20 +110,31 @@ def masks(
 ) -> MaskScore:
     """Score ``(H, W)`` label images against true ones.
 
-    Pixels whose truth is ``void`` are ignored; predicting it elsewhere is a miss, but makes no class of its own.
-    ``class_names`` are those of the labels 0, 1, ...
+    Args:
+        void: the true label that is ignored; predicting it elsewhere is a miss, but makes no class of its own.
+            By default it is 255, unless the whole set is black and white or soft masks, whose white is the class 1.
+        threshold: soft masks are cut above this share of white; by default at 0.5, with a warning.
+        train_ids: the predictions are Cityscapes' train ids 0 to 18, and the truth its label ids. By default the
+            first item decides.
+        class_names: those of the labels 0, 1, ...
     """
+    items, columns = as_columns(labels, truths, item_ndim=2, names=names)
+    reading = MaskLabels.of(items, columns[0], columns[1], void, threshold, train_ids)
 
-    def record(predicted: Any, truth: Any) -> MaskRecord:
-        true = truth.classes if isinstance(truth, Annotation) else as_labels(truth, "true labels")
-        return _record(as_labels(predicted), true, void)
+    def record(prediction: Any, truth: Any) -> tuple[MaskRecord, Confusion]:
+        predicted, true = reading.pair(prediction, truth)
+        return _record(predicted, true, reading.void), confusion(predicted, true)
 
-    items, records = score_items(record, labels, truths, item_ndim=2, names=names, progress=progress, executor=executor)
-    return MaskScore({"void": void, **_RULES}, items, records, tuple(class_names))
+    results = score_columns(record, items, columns, progress, executor)
+    pixels = Confusion()
+    for _, own in results:
+        pixels.update(own)
+    for message in label_suspicions(pixels, reading.void, is_void_stated=void != "auto"):
+        warnings.warn(message, stacklevel=2)
+    return MaskScore({**reading.protocol, **_RULES}, items, [each for each, _ in results], tuple(class_names))
 
 
 def _record(predicted: np.ndarray, truth: np.ndarray, void: int | None) -> MaskRecord:
-    require_same_size("the mask", predicted.shape, "its truth", truth.shape)
     known = truth != void
     present = [label for label in np.union1d(truth[known], predicted[known]).tolist() if label != void]
     if len(present) > _MOST_CLASSES:

@@ -1,5 +1,6 @@
 """Object proposals: best overlaps against the number of proposals (Pont-Tuset et al., TPAMI 2017)."""
 
+import warnings
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -8,15 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from crispflow.eval.items import Progress, score_items
+from crispflow.eval.items import Progress, as_columns, coding_of, score_columns
 from crispflow.eval.scores import Row, Score, mean, ratio, table
 from crispflow.types import Annotation, InputError, Proposals, as_array, as_labels, require_same_size
+from crispflow.types.label_coding import SOFT_TRUTH, LabelCoding, Void
 from crispflow.types.labels import VOID, number_labels
 from crispflow.types.proposals import label_boxes
 
 COUNTS = (1, *range(10, 101, 5), *range(125, 1001, 25), *range(1500, 6001, 500))
 _RULES = {
-    "void": "pixels labelled 255 are removed from masks; a true box is tight round its object",
+    "void": "void pixels are removed from masks; a true box is tight round its object",
     "ji": "the mean over objects of the best IoU among the first proposals",
     "jc": "for each class, one IoU of the pooled pixels of its objects' best proposals; then the mean",
     "jc_instances": "for each class, the mean best IoU of its objects; then the mean",
@@ -108,6 +110,7 @@ def proposals(
     truths: Any,
     *,
     boxes: bool | None = None,
+    void: Void = "auto",
     names: Sequence[str] | None = None,
     progress: Progress | None = None,
     executor: Executor | None = None,
@@ -120,9 +123,18 @@ def proposals(
         truths: for each image an `Annotation`, or ``(H, W)`` instance labels (0 for none, 255 for void),
             which are then all of one class.
         boxes: compare bounding boxes; by default only if boxes are what is given.
+        void: the label that is ignored in truths that are arrays. By default it is 255, unless all of them are
+            black and white or soft masks of one object, or the objects are numbered up to it.
     """
+    items, columns = as_columns(candidates, truths, item_ndim=3, names=names)
+    coding = coding_of(items, columns[1], void)
+    if coding.kind == "soft":
+        warnings.warn(SOFT_TRUTH, stacklevel=2)
 
     def record(given: Any, truth: Any) -> tuple[ProposalRecord, bool]:
+        if not isinstance(truth, Annotation):
+            is_counted_past = void == "auto" and coding.kind == "classes" and VOID - 1 in as_labels(truth)
+            truth = (LabelCoding(None) if is_counted_past else coding).with_usual_void(truth)
         objects, classes = true_objects(truth)
         found = given if isinstance(given, Proposals) else as_array(given, "proposals")
         if isinstance(found, np.ndarray) and found.ndim >= 3:
@@ -136,9 +148,7 @@ def proposals(
             raise InputError("expected masks, got boxes")
         return _record(*_box_overlaps(found, label_boxes(objects, len(classes))), classes), True
 
-    items, results = score_items(
-        record, candidates, truths, item_ndim=3, names=names, progress=progress, executor=executor
-    )
+    results = score_columns(record, items, columns, progress, executor)
     kinds = [by_box for _, by_box in results]
     if len(set(kinds)) > 1:
         raise InputError(f"{items[kinds.index(True)]} has boxes, but {items[kinds.index(False)]} has masks")

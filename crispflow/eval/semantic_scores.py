@@ -1,5 +1,6 @@
 """Edges by category: MF and AP for each class (Hariharan et al. 2011; Yu et al. 2017 and 2018)."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import asdict, dataclass, replace
@@ -10,7 +11,7 @@ from PIL import Image
 
 from crispflow.eval.boundary_counts import MATCHING, boundary_counts, radius_of
 from crispflow.eval.curves import RULES, Curve, threshold_grid
-from crispflow.eval.items import Progress, score_items
+from crispflow.eval.items import Progress, as_columns, coding_of, score_columns
 from crispflow.eval.scores import Row, Score, mean, table
 from crispflow.eval.semantic_truth import PRESETS, SemanticRules, class_truth, without_void
 from crispflow.eval.suspicions import suspicions, warn_once_each
@@ -18,6 +19,7 @@ from crispflow.io.annotators import as_lines
 from crispflow.ops.outlines import distance_to
 from crispflow.types import Annotation, EdgeMap, InputError, as_array, choose, require_same_size
 from crispflow.types.axes import drop_unit_axes
+from crispflow.types.label_coding import SOFT_TRUTH, LabelCoding, Void
 from crispflow.types.labels import CITYSCAPES_CLASSES, VOC_CLASSES, VOID
 
 
@@ -80,6 +82,7 @@ def semantic(
     tolerance: float | None = None,
     thresholds: int = 99,
     labels: Sequence[int] | None = None,
+    void: Void = "auto",
     class_names: Sequence[str] | None = None,
     names: Sequence[str] | None = None,
     progress: Progress | None = None,
@@ -96,6 +99,8 @@ def semantic(
             ``voc`` or ``voc-seal``.
         tolerance: in place of the preset's.
         labels: the true label of each map, if they are not all of 1 to K.
+        void: the label that is ignored in truths that are ``(H, W)`` arrays. By default it is 255, unless all of
+            them are black and white or soft masks, whose white is the class 1.
         class_names: the names of the labels 1, 2, ...; by default the maps' own, or the data set's if K fits it.
         changes: any other field of `SemanticRules`, in place of the preset's.
     """
@@ -105,15 +110,21 @@ def semantic(
     rules = replace(rules, tolerance=rules.tolerance if tolerance is None else tolerance, **changes)
     threshold_grid(thresholds)
     labels = None if labels is None else [int(label) for label in labels]
+    items, columns = as_columns(maps, truths, item_ndim=3, names=names)
+    coding = LabelCoding() if _is_edges(columns[1][0]) else coding_of(items, columns[1], void)
+    if coding.kind == "soft":
+        warnings.warn(SOFT_TRUTH, stacklevel=2)
 
     def record(edges: Any, truth: Any) -> tuple[np.ndarray, list[str], tuple[str, ...]]:
         planes = edges.classes if isinstance(edges, EdgeMap) else drop_unit_axes(as_array(edges, "class edges"), 3)
         if planes is None or planes.ndim != 3 or (labels is not None and len(planes) != len(labels)):
             count = len(labels or ()) or "K"
             raise InputError(f"expected class edges of shape ({count}, H, W), got {getattr(planes, 'shape', None)}")
+        if not (isinstance(truth, Annotation) or _is_edges(truth)):
+            truth = coding.with_usual_void(truth)
         return *class_counts(planes, truth, labels, rules, thresholds), getattr(edges, "class_names", ())
 
-    items, records = score_items(record, maps, truths, item_ndim=3, names=names, progress=progress, executor=executor)
+    records = score_columns(record, items, columns, progress, executor)
     counts, found, own_names = zip(*records, strict=True)
     for name, each in zip(items, counts, strict=True):
         if len(each) != len(counts[0]):
@@ -167,6 +178,10 @@ def class_counts(
         row[:] = boundary_counts(strength, [lines], [rules.tolerance], thresholds, rules.thin, ignored)[0]
     # All classes together, since a faint map of one is only a miss.
     return counts, found + suspicions(EdgeMap(planes.max(axis=0)).strength, [], nms=False)
+
+
+def _is_edges(truth: Any) -> bool:
+    return not isinstance(truth, Annotation) and as_array(truth, "the truth").ndim == 3
 
 
 def _truth_of(truth: Any, rules: SemanticRules) -> tuple[Annotation, Callable[[int], tuple[np.ndarray, np.ndarray]]]:

@@ -1,5 +1,6 @@
 """Boundary and region truth by one annotator or several: BSDS ``.mat``, ``.npy`` stacks and pictures."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +10,14 @@ from crispflow.io.files import PathLike, reading
 from crispflow.io.labels import load_labels
 from crispflow.types import InputError, as_labels
 from crispflow.types.axes import drop_unit_axes
+from crispflow.types.label_coding import LabelCoding, looks_soft
+from crispflow.types.labels import as_plane
 
 
 def read_segmentations(path: PathLike) -> list[np.ndarray]:
     """One ``(H, W)`` label image an annotator."""
     with reading(path, "segmentations") as file:
-        return [as_labels(plane) for plane in _planes(file, "Segmentation")]
+        return [_as_regions(plane, path) for plane in _planes(file, "Segmentation")]
 
 
 def read_boundaries(path: PathLike) -> list[np.ndarray]:
@@ -32,6 +35,15 @@ def as_lines(values: np.ndarray) -> np.ndarray:
     if (marks != marks[:1]).any():
         raise InputError("expected true boundaries of two values, 0 and one other; got soft values, labels or NaN")
     return lines
+
+
+def _as_regions(values: np.ndarray, path: PathLike) -> np.ndarray:
+    plane = as_plane(values, "a label image")
+    if not looks_soft(plane):
+        return as_labels(plane)
+    labels = LabelCoding(None, "soft").labels(plane)
+    warnings.warn(f"{path}: this is a soft grey mask, which is cut at half into two regions", stacklevel=2)
+    return labels
 
 
 def _planes(path: Path, field: str) -> list[np.ndarray]:

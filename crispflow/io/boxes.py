@@ -1,5 +1,6 @@
 """Tables of boxes, under the column names that detectors and annotation tools use."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +40,11 @@ def load_boxes(path: Path) -> np.ndarray:
     """
     table = load_table(path, _LAYOUTS)
     boxes, layout = table.coordinates(_LAYOUTS)
+    if not (table.names or table.rows):
+        warnings.warn(f"{path}: the file is empty, and counts as no boxes", stacklevel=2)
+    if table.has_further_coordinates():
+        message = f"the first four numbers of a row are taken for {OWN_LAYOUT}; if that is wrong, add a header"
+        warnings.warn(f"{path}: {message}", stacklevel=2)
     for name in _IMAGES:
         if name in table.names and len(set(table.texts(name)) - {""}) > 1:
             raise InputError(f"expected the boxes of one image, but the column {name} names several")

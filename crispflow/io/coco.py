@@ -13,7 +13,7 @@ from crispflow.types import InputError, Proposals
 from crispflow.types.limits import PICTURE_PIXELS, require_pixels
 
 _GROUPS = np.arange(7)
-_NUMBERED_NAME = re.compile(r"(\d+)|.*_(\d{12})", re.ASCII)
+_NUMBERED_NAME = re.compile(r"(\d+)|.*_(0\d{11})", re.ASCII)
 
 
 def coco_image_id(name: int | str) -> int | str:

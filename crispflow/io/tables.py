@@ -17,11 +17,14 @@ from crispflow.types import InputError
 # Every table that we read has four coordinates a row.
 _COLUMNS = 4
 _NUMBER = re.compile(r"[-+]?(([.,]?\d[\d.,]*)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
-_COMMENT = re.compile(r'((?<!\S)[#%]|(?<=\d)#)(?=[^"]*("[^"]*"[^"]*)*$).*')
+# A spreadsheet's errors, such as #N/A and #DIV/0!, are cells and not comments.
+_COMMENT = re.compile(r'((?<!\S)(?!#N/?[AV]|#[A-Z/0]+[!?])[#%]|(?<=\d)#)(?=[^"]*("[^"]*"[^"]*)*$).*')
 _SPACED_DECIMALS = re.compile(r"\s*[-+]?\d+(,\d+)? +[-+]?\d")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_SPACED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}( \d{3})+([.,]\d+)?")
 _UNIT = re.compile(r"[(\[]\D*[)\]]|[ _](px|pixels?)$")
 _ROW_NUMBER_NAMES = ("", "id", "idx", "index", "n", "no", "nr", "rank", "unnamed0")
+_TOTAL_NAMES = ("total", "totals", "grandtotal", "subtotal", "sum", "mean", "average")
 _FORMULA_SIGNS = tuple("=+-@\t\r")
 
 
@@ -61,6 +64,12 @@ class Table:
     def texts(self, name: str) -> list[str]:
         """The cells of one column."""
         return [_cell(row, self.names.index(name)) for row in self.rows]
+
+    def has_further_coordinates(self) -> bool:
+        """Whether there is no header, and a fifth number is too large for a score, so any four might be meant."""
+        numbers = ([field for field in row.fields if _NUMBER.fullmatch(field)] for row in self.rows)
+        fifths = [own[_COLUMNS] for own in numbers if len(own) > _COLUMNS]
+        return not self.names and any(re.match(r"([2-9]|\d\d)[\d.,]*(e\+?\d+)?$", fifth) for fifth in fifths)
 
     def _first_columns(self, row: _Line, layout: str) -> range:
         """Where a row's coordinates are, past an indentation, a label or a column of row numbers."""
@@ -121,6 +130,8 @@ def load_table(path: Path, layouts: Collection[str]) -> Table:
         elif has_content and not rows:
             skipped.append(line)
             unknown = names if sum(map(bool, names)) >= _COLUMNS else unknown
+    while rows and any(_name(field) in _TOTAL_NAMES for field in rows[-1].fields[:2]):
+        warnings.warn(f"{path}: line {rows.pop().number} sums up the others, and is left out", stacklevel=2)
     # A row that is too short is no title.
     rows = [line for line in skipped if all(_NUMBER.fullmatch(field) for field in line.fields if field)] + rows
     if skipped and not (rows or known or unknown):
@@ -156,6 +167,7 @@ def _fields(content: str) -> list[str]:
         fields = next(csv.reader([content], delimiter=separator, skipinitialspace=True), [])
         if len(fields) >= _COLUMNS:
             break
+    fields = [field.replace(" ", "") if _SPACED_THOUSANDS.fullmatch(field) else field for field in fields]
     return [field.strip(" \t'\"[](),;") if field[:1] != "," else field for field in fields]
 
 

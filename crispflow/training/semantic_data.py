@@ -6,6 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from crispflow.datasets import ObjectsItem, cityscapes, sbd, voc
+from crispflow.datasets.objects import with_coding
+from crispflow.io.labels import mask_suffixes
+from crispflow.io.pairing import FileIndex
 from crispflow.ops.class_edges import class_edges, require_classes
 from crispflow.ops.outlines import distance_to, nearest_known
 from crispflow.training.edge_data import paired_files
@@ -22,6 +25,8 @@ class SemanticData:
     Attributes:
         labels: 0 for the background, 1 for the first class and so on, 255 to ignore.
         instances: optional, a value an object.
+        void: the label to ignore in place of 255, or -1 for none. By default 255 is ignored, unless all masks are
+            black and white or soft, and their white is the first class.
     """
 
     voc: Path | None = None
@@ -31,6 +36,7 @@ class SemanticData:
     images: Path | None = None
     labels: Path | None = None
     instances: Path | None = None
+    void: int | None = None
 
     def __post_init__(self) -> None:
         sources = sum(folder is not None for folder in (self.voc, self.sbd, self.cityscapes, self.images))
@@ -44,12 +50,20 @@ class SemanticData:
 
     def items(self) -> list[ObjectsItem]:
         """Their pixels are read on demand, so the set need not fit in memory."""
+        return with_coding(self._files(), "auto" if self.void is None else self.void)
+
+    def _files(self) -> list[ObjectsItem]:
         for root, layout in ((self.voc, voc), (self.sbd, sbd), (self.cityscapes, cityscapes)):
             if root:
                 return layout(root, self.split)
-        assert self.images is not None
-        pairs = zip(paired_files(self.images, self.labels), paired_files(self.images, self.instances), strict=True)
-        return [ObjectsItem(a.name, "", a.image_path, *a.truth_paths, *b.truth_paths) for a, b in pairs]
+        assert self.images is not None and self.labels is not None
+        photographs = paired_files(self.images, self.instances)
+        masks = FileIndex(self.labels, mask_suffixes(self.labels))
+        paths = masks.pair([item.name for item in photographs], allow_extra=True)
+        return [
+            ObjectsItem(item.name, "", item.image_path, path, item.truth_paths[0] if item.truth_paths else None)
+            for item, path in zip(photographs, paths, strict=True)
+        ]
 
 
 def check_item(item: ObjectsItem, count: int) -> list[int]:

@@ -20,13 +20,25 @@ CITYSCAPES_CLASSES = (
     *("vegetation", "terrain", "sky", "person", "rider", "car", "truck", "bus", "train", "motorcycle"),
     "bicycle",
 )
+# The label id of each of those classes. Its place here is its train id.
+CITYSCAPES_IDS = (7, 8, 11, 12, 13, 17, *range(19, 29), 31, 32, 33)
+
+
+def as_plane(image: Any, what: str) -> np.ndarray:
+    """``(H, W)`` values of any type, from an array that may have unit axes, or be grey in three channels."""
+    array = drop_unit_axes(as_array(image, what), 2)
+    if array.ndim == 3 and array.shape[2] == 3 and min(array.shape[:2]) > 4:
+        if (array != array[..., :1]).any():
+            raise InputError(f"expected {what} of shape (H, W), got {array.shape}; read_labels turns colours to labels")
+        array = array[..., 0]
+    if array.ndim != 2 or array.size == 0:
+        raise InputError(f"expected {what} of shape (H, W), got {array.shape}")
+    return array
 
 
 def as_labels(labels: Any, what: str = "a label image") -> np.ndarray:
     """``(H, W)`` integers. Integer arrays keep their type; bool becomes uint8, and whole floats int32."""
-    array = drop_unit_axes(as_array(labels, what), 2)
-    if array.ndim != 2 or array.size == 0:
-        raise InputError(f"expected {what} of shape (H, W), got {array.shape}")
+    array = as_plane(labels, what)
     if array.dtype.kind == "f":
         if not (np.abs(array) < 2**31).all() or (array != np.rint(array)).any():
             raise InputError(f"expected {what} of whole numbers, got fractions, NaN or infinite values")

@@ -10,6 +10,7 @@ import numpy as np
 from crispflow.cli.evaluate.scoring import pair
 from crispflow.cli.messages import say
 from crispflow.datasets import ObjectsItem
+from crispflow.datasets.objects import with_coding
 from crispflow.datasets.truths import object_truths
 from crispflow.io.arrays import load_npy
 from crispflow.io.edge_maps import EDGE_SUFFIXES, read_edges_or_ucm
@@ -30,7 +31,9 @@ class ClassMaps:
         labels: the classes that have a folder, counted from 1; None for ``.npy`` stacks.
     """
 
-    def __init__(self, predictions: Path, truth: Path, instances: Path | None, split: str | None, subset: bool) -> None:
+    def __init__(
+        self, predictions: Path, truth: Path, instances: Path | None, split: str | None, subset: bool, void: int | None
+    ) -> None:
         found = (_CLASS_FOLDER.fullmatch(path.name) for path in [predictions, *predictions.glob("*/")])
         numbered = {int(match[1]): match[0] for match in found if match}
         root = predictions.parent if _CLASS_FOLDER.fullmatch(predictions.name) else predictions
@@ -54,6 +57,9 @@ class ClassMaps:
                 (file, replace(item, instance_path=index.find(item.name) if index else instances))
                 for file, item in self.pairs
             ]
+        files, items = [file for file, _ in self.pairs], [item for _, item in self.pairs]
+        if not _is_array(items[0]):
+            self.pairs = list(zip(files, with_coding(items, "auto" if void is None else void), strict=True))
 
     def read(self, first: Path, _: ObjectsItem) -> np.ndarray:
         """One image's ``(K, H, W)`` maps."""
@@ -67,7 +73,11 @@ class ClassMaps:
 
     def truth(self, _: Path, item: ObjectsItem) -> Annotation | np.ndarray:
         """One image's annotation, or the array in its ``.npy`` file, which may be ``(K, H, W)`` edges."""
-        if item.class_path.suffix.lower() == ".npy" and item.instance_path is None:
+        if _is_array(item):
             with reading(item.class_path, "truth") as file:
                 return load_npy(file)
         return item.annotation()
+
+
+def _is_array(item: ObjectsItem) -> bool:
+    return item.class_path.suffix.lower() == ".npy" and item.instance_path is None

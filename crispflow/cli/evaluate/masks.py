@@ -1,18 +1,28 @@
 """``crispflow eval masks``."""
 
 from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from crispflow.cli.evaluate.options import Json, PerImage, Predictions, Split, Subset, Truth
+from crispflow.cli.evaluate.options import Json, PerImage, Predictions, Split, Subset, Truth, Void
 from crispflow.cli.options import Scheduler
 
 
 def masks(
     predictions: Predictions,
     truth: Truth,
-    void: Annotated[int, typer.Option(help="The true label that is ignored; -1 for none.")] = 255,
+    void: Void = None,
+    threshold: Annotated[
+        float | None, typer.Option(help="Cut soft masks above this share of white. Default: 0.5.")
+    ] = None,
+    train_ids: Annotated[
+        bool | None, typer.Option(help="The predictions are Cityscapes' train ids. Default: as the first one fits.")
+    ] = None,
+    colours: Annotated[
+        Path | None, typer.Option(help="Lines of name:R,G,B for masks in colour. Default: the truth's labelmap.txt.")
+    ] = None,
     split: Split = None,
     subset: Subset = False,
     per_image: PerImage = False,
@@ -21,19 +31,25 @@ def masks(
 ) -> None:
     """Jaccard for each class and its mean, boundary IoU and trimap accuracy."""
     from crispflow import eval as scores
-    from crispflow.cli.evaluate.scoring import pair, score_pairs, show
+    from crispflow.cli.evaluate.scoring import pair, score_pairs, show, void_of
     from crispflow.datasets.truths import object_truths
-    from crispflow.io.labels import LABEL_SUFFIXES, read_classes
+    from crispflow.io.label_colours import find_colour_table, read_colour_table
+    from crispflow.io.labels import mask_suffixes, read_class_values
     from crispflow.types.labels import VOC_CLASSES
 
-    pairs = pair(predictions, LABEL_SUFFIXES, partial(object_truths, truth, split), subset)
+    pairs = pair(predictions, mask_suffixes(predictions), partial(object_truths, truth, split), subset)
+    first = pairs[0][1]
+    table = colours or find_colour_table(first.class_path)
+    usual_names = ("background", *VOC_CLASSES) if first.dataset in ("voc", "sbd") else ()
     score = score_pairs(
         scores.masks,
         pairs,
-        lambda file, _: read_classes(file),
-        lambda _, item: item.labels(),
-        void=void,
-        class_names=("background", *VOC_CLASSES) if pairs[0][1].dataset in ("voc", "sbd") else (),
+        lambda file, _: read_class_values(file, table),
+        lambda _, item: item.labels() if item.dataset == "cityscapes" else read_class_values(item.class_path, table),
+        void=void_of(void, first),
+        threshold=threshold,
+        train_ids=train_ids,
+        class_names=read_colour_table(table).names if table else usual_names,
         scheduler=scheduler,
     )
     show(score, as_json, per_image)

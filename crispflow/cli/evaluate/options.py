@@ -11,5 +11,9 @@ Json = Annotated[bool, typer.Option("--json", help="Print everything, protocol i
 PerImage = Annotated[bool, typer.Option("--per-image", help="Also print a row for each image.")]
 Subset = Annotated[bool, typer.Option("--subset", help="Score only the items that have a prediction.")]
 Split = Annotated[str | None, typer.Option(help="A data set's split. Default: the one that the predictions fit.")]
+Void = Annotated[
+    int | None,
+    typer.Option(help="The true label that is ignored; -1 for none. Default: 255, unless it is a mask's white."),
+]
 Thresholds = Annotated[int, typer.Option(help="How many, evenly spaced between 0 and 1.")]
 Plot = Annotated[Path | None, typer.Option(help="Draw the curve into this .png, .pdf or .svg file.")]

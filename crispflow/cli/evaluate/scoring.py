@@ -9,12 +9,16 @@ from crispflow.cli.cluster import connected
 from crispflow.cli.inputs import protect_inputs
 from crispflow.cli.messages import say
 from crispflow.cli.progress import progress
+from crispflow.datasets import ObjectsItem
 from crispflow.datasets.truths import Named
 from crispflow.eval.items import Lazy
 from crispflow.eval.scores import Score, table
 from crispflow.io.files import require_suffix
+from crispflow.io.labels import marks_void
 from crispflow.io.pairing import FileIndex
 from crispflow.types import InputError
+from crispflow.types.label_coding import Void
+from crispflow.types.labels import VOID
 
 T = TypeVar("T", bound=Named)
 S = TypeVar("S", bound=Score)
@@ -65,6 +69,13 @@ def score_pairs(
     columns = [Lazy(lambda both, load=load: load(*both), pairs) for load in loaders]  # type: ignore[misc]
     with connected(scheduler) as executor, progress("scoring") as report:
         return metric(*columns, names=[str(file) for file, _ in pairs], progress=report, executor=executor, **options)
+
+
+def void_of(stated: int | None, item: ObjectsItem) -> Void:
+    """``--void``; or else 255 if the truth's palette says so, which its values alone cannot."""
+    if stated is not None:
+        return stated
+    return VOID if marks_void(item.class_path) else "auto"
 
 
 def check_plot(plot: Path | None, inputs: Iterable[Path | None]) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from crispflow.cli.evaluate.options import Json, PerImage, Split, Subset, Thresholds, Truth
+from crispflow.cli.evaluate.options import Json, PerImage, Split, Subset, Thresholds, Truth, Void
 from crispflow.cli.options import Scheduler
 
 _PRESETS = "sbd, seal-thin, seal-raw, cityscapes, cityscapes-raw, voc or voc-seal. Default: the data set's own."
@@ -20,6 +20,7 @@ def semantic(
     instances: Annotated[
         Path | None, typer.Option(help="Instance label images, beside a plain folder of class images.")
     ] = None,
+    void: Void = None,
     split: Split = None,
     subset: Subset = False,
     per_image: PerImage = False,
@@ -31,7 +32,7 @@ def semantic(
     from crispflow.cli.evaluate.class_maps import ClassMaps
     from crispflow.cli.evaluate.scoring import score_pairs, show
 
-    maps = ClassMaps(predictions, truth, instances, split, subset)
+    maps = ClassMaps(predictions, truth, instances, split, subset, void)
     score = score_pairs(
         scores.semantic,
         maps.pairs,
@@ -41,6 +42,7 @@ def semantic(
         tolerance=tolerance,
         thresholds=thresholds,
         labels=maps.labels,
+        void="auto" if void is None else void,
         scheduler=scheduler,
     )
     show(score, as_json, per_image)

@@ -1,5 +1,6 @@
 """Another network's result, as labels or as class scores at any resolution."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +10,9 @@ import numpy as np
 from scipy.special import softmax
 
 from crispflow.types import InputError, as_array, as_labels, size_text
-from crispflow.types.labels import number_labels
+from crispflow.types.axes import drop_unit_axes
+from crispflow.types.label_coding import is_black_and_white, looks_soft, probabilities
+from crispflow.types.labels import VOID, number_labels
 
 # So many classes are enlarged and smoothed at a time, which bounds memory whatever their number.
 _CLASSES_AT_ONCE = 8
@@ -31,15 +34,19 @@ class Coarse:
     def of(cls, coarse: Any, shape: tuple[int, ...]) -> "Coarse":
         """From ``(h, w)`` labels, or ``(K, h, w)`` probabilities or logits, that span an image of ``shape``.
 
-        Scores outside [0, 1] are logits. A single channel is the foreground's, and gives the labels 0 and 1.
+        Scores outside [0, 1] are logits. A single channel is the foreground's, and gives the labels 0 and 1. So
+        does an ``(h, w)`` soft mask, of fractions or of grey levels.
         """
-        array = as_array(coarse, "a coarse segmentation")
-        array = array[0] if array.ndim == 4 and len(array) == 1 else array
+        array = drop_unit_axes(as_array(coarse, "a coarse segmentation"), 3)
         if array.ndim not in (2, 3) or array.size == 0:
             raise InputError(f"expected coarse labels (h, w) or class scores (K, h, w), got {array.shape}")
+        if array.ndim == 3 and (array.shape[2] == 1 < array.shape[1] or _is_batch_of_labels(array)):
+            array = drop_unit_axes(array, 2)
         _require_span(array.shape, shape)
         if array.ndim == 2:
-            return cls(*number_labels(as_labels(array, "coarse labels (or scores of shape (K, h, w))")))
+            if not looks_soft(array):
+                return cls(*number_labels(as_labels(array, "coarse labels (or scores of shape (K, h, w))")))
+            array = _foreground_scores(array)[None]
         scores = array.astype(np.float32) / (255 if array.dtype == np.uint8 and array.max() > 1 else 1)
         if np.isnan(scores).any() or not np.isfinite(scores.max(axis=0)).all():
             raise InputError("the coarse scores hold NaN or infinite values")
@@ -60,6 +67,22 @@ class Coarse:
                 winner[plane > best] = index
                 np.maximum(best, plane, out=best)
         return self.values[winner]
+
+
+def _is_batch_of_labels(array: np.ndarray) -> bool:
+    """Whether a 3D array is what ``argmax`` leaves of a batch of one, and not one channel of 8-bit scores."""
+    if len(array) > 1 or array.dtype.kind not in "iu" or is_black_and_white(array):
+        return False
+    return array.dtype != np.uint8 or (array[array != VOID].max() < 128 and not looks_soft(array[0]))
+
+
+def _foreground_scores(soft: np.ndarray) -> np.ndarray:
+    """Fractions are probabilities or logits as they stand. Grey levels are a guess, so the user is told."""
+    if soft.dtype.kind == "f" and not (soft.min() >= 0 and soft.max() > 127):
+        return soft
+    message = "the coarse segmentation is read as a soft mask of one object; if its grey levels are classes, "
+    warnings.warn(message + "give scores of shape (K, h, w)", stacklevel=4)
+    return probabilities(soft)
 
 
 def _require_span(coarse: tuple[int, ...], shape: tuple[int, ...]) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from crispflow.types import InputError, as_array, as_labels, require_same_size, size_text
+from crispflow.types.label_coding import is_black_and_white
 
 OBJECT, BACKGROUND = 1, 2
 
@@ -28,12 +29,13 @@ class Hints:
 
         Args:
             clicks: rows of ``x, y`` on the object, or of ``x, y, on`` with 1 for the object and 0 for the background.
-            scribbles: as ``marks``.
+            scribbles: as ``marks``, or white on the object and black elsewhere.
             box: it may overhang the image.
         """
         marks = np.zeros(shape[:2], np.uint8)
         if scribbles is not None:
             drawn = as_labels(scribbles, "scribbles")
+            drawn = drawn // 255 if is_black_and_white(drawn) else drawn
             require_same_size("the scribbles", drawn.shape, "the image", shape)
             if drawn.min() < 0 or drawn.max() > BACKGROUND:
                 raise InputError(f"expected scribbles of 0, 1 (object) and 2 (background), got up to {drawn.max()}")

@@ -1,0 +1,151 @@
+"""Bringing predicted and true masks to the same labels, and warning where they seem to differ."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from crispflow.eval.items import coding_of
+from crispflow.types import InputError, naming, require_same_size
+from crispflow.types.label_coding import SOFT_TRUTH, LabelCoding, Void
+from crispflow.types.labels import CITYSCAPES_IDS, VOID, number_labels
+
+# Pixels by their true and their predicted label.
+Confusion = Counter[tuple[int, int]]
+
+# Networks give 19 or 255 for the classes that Cityscapes does not score.
+_TRAIN_IDS = (*range(len(CITYSCAPES_IDS) + 1), VOID)
+_LABEL_IDS = np.pad(np.uint8(CITYSCAPES_IDS), (0, 256 - len(CITYSCAPES_IDS)), constant_values=VOID)
+
+
+@dataclass(frozen=True)
+class MaskLabels:
+    """How a set's predictions and truths become labels that can be compared."""
+
+    predicted: LabelCoding
+    true: LabelCoding
+    threshold: float = 0.5
+    true_threshold: float = 0.5
+    train_ids: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        names: Sequence[str],
+        predictions: Sequence[Any],
+        truths: Sequence[Any],
+        void: Void,
+        threshold: float | None,
+        train_ids: bool | None,
+    ) -> "MaskLabels":
+        """Decide once for the set. The options are those of `masks`."""
+        if threshold is not None and not 0 <= threshold < 1:
+            raise InputError(f"expected a threshold from 0 to below 1, got {threshold}")
+        true, predicted = coding_of(names, truths, void), replace(coding_of(names, predictions), void=None)
+        result = cls(predicted, true)
+        if threshold is not None:
+            result = result._cut_at(threshold, void)
+        else:
+            result._require_alike()
+        if true.kind == "soft":
+            warnings.warn(SOFT_TRUTH, stacklevel=3)
+        if predicted.kind == "soft" and threshold is None:
+            message = "the predictions are soft masks, which are cut at 0.5; threshold= or --threshold sets that"
+            warnings.warn(message, stacklevel=3)
+        if train_ids is None and true.has_more_classes:
+            with naming(names[0]):
+                train_ids = _are_train_ids(*result.pair(predictions[0], truths[0]))
+            if train_ids:
+                message = "the predictions are read as Cityscapes' train ids; train_ids= or --train-ids says so"
+                warnings.warn(message, stacklevel=3)
+        return replace(result, train_ids=bool(train_ids))
+
+    @property
+    def void(self) -> int | None:
+        """The true label that is ignored."""
+        return VOID if self.train_ids else self.true.void
+
+    @property
+    def protocol(self) -> dict[str, Any]:
+        """What was decided."""
+        threshold = self.threshold if self.predicted.kind == "soft" else None
+        return {"void": self.void, "threshold": threshold, "train_ids": self.train_ids}
+
+    def pair(self, prediction: Any, truth: Any) -> tuple[np.ndarray, np.ndarray]:
+        """One item's ``(H, W)`` predicted and true labels."""
+        predicted = self.predicted.labels(prediction, self.threshold)
+        true = self.true.labels(truth, self.true_threshold)
+        require_same_size("the mask", predicted.shape, "its truth", true.shape)
+        if not self.train_ids:
+            return predicted, true
+        if not np.isin(predicted, _TRAIN_IDS).all():
+            raise InputError(
+                "expected Cityscapes' train ids 0 to 18; for other labels, pass train_ids=False or --no-train-ids"
+            )
+        return _LABEL_IDS[predicted], np.where(np.isin(true, CITYSCAPES_IDS), true, np.uint8(VOID))
+
+    def _cut_at(self, threshold: float, void: Void) -> "MaskLabels":
+        """Two classes on both sides. Truth that is plainly soft is still cut at half."""
+        predicted = replace(self.predicted, kind="soft") if self.predicted.has_more_classes else self.predicted
+        if not self.true.has_more_classes:
+            return MaskLabels(predicted, self.true, threshold)
+        # Above 0 the values are grey levels, of which 255 is the brightest.
+        ignored = None if void == "auto" and threshold > 0 else self.true.void
+        return MaskLabels(predicted, LabelCoding(ignored, "soft"), threshold, threshold)
+
+    def _require_alike(self) -> None:
+        option = "threshold= or --threshold makes masks of both (0 takes every label as the object, 0.5 the bright)"
+        if self.predicted.kind != "classes" and self.true.has_more_classes:
+            raise InputError(
+                "the predictions are black and white or soft masks, but the truth has other labels than 0 and 1; "
+                f"void= or --void names a label to ignore, and {option}"
+            )
+        if self.true.kind != "classes" and self.predicted.has_more_classes:
+            raise InputError(
+                "the truth is black and white, but the predictions have other labels than 0 and 1; "
+                f"void=255 or --void 255 ignores the white, and {option}"
+            )
+
+
+def _are_train_ids(predicted: np.ndarray, true: np.ndarray) -> bool:
+    """Whether the truth has Cityscapes' label ids, and the prediction fits it far better as train ids."""
+    if not (np.isin(true, (*CITYSCAPES_IDS, VOID)).all() and np.isin(predicted, _TRAIN_IDS).all()):
+        return False
+    known = true != VOID
+    return bool(np.count_nonzero((_LABEL_IDS[predicted] == true) & known) > 2 * np.sum((predicted == true) & known))
+
+
+def confusion(predicted: np.ndarray, true: np.ndarray) -> Confusion:
+    """One image's pixels by their pair of labels."""
+    (true_labels, rows), (labels, columns) = number_labels(true), number_labels(predicted)
+    pairs, indices = number_labels(rows.astype(np.int64) * len(labels) + columns)
+    keys = zip(true_labels[pairs // len(labels)].tolist(), labels[pairs % len(labels)].tolist(), strict=True)
+    return Counter(dict(zip(keys, np.bincount(indices.ravel()).tolist(), strict=True)))
+
+
+def label_suspicions(pixels: Confusion, void: int | None, is_void_stated: bool) -> Iterator[str]:
+    """What suggests that a set's labels do not mean what they were scored as."""
+    true_areas, areas = Counter[int](), Counter[int]()
+    for (true, predicted), count in pixels.items():
+        if true != void:
+            true_areas[true] += count
+            areas[predicted] += count
+    # An IoU above one half pairs each label with at most one other.
+    paired = [(t, p) for (t, p), shared in pixels.items() if t != void and 3 * shared > true_areas[t] + areas[p]]
+    moved = sorted((true, predicted) for true, predicted in paired if true != predicted and predicted != void)
+    if len(moved) > sum(true == predicted != 0 for true, predicted in paired):
+        examples = ", ".join(f"{predicted} where the truth has {true}" for true, predicted in moved[:3])
+        fit_cityscapes = all(0 <= p < len(CITYSCAPES_IDS) and CITYSCAPES_IDS[p] == t for t, p in moved)
+        advice = "for Cityscapes' train ids, pass train_ids=True or --train-ids" if fit_cityscapes else "renumber them"
+        yield f"the predictions seem to be numbered otherwise than the truth, with {examples}; {advice}"
+    if is_void_stated:
+        return
+    for label in true_areas:
+        if label < 0 or label == 65535:
+            yield f"the true label {label} is scored as a class; to ignore it, pass void={label} or --void {label}"
+    are_grey_levels = min(true_areas.keys() - {0}, default=0) >= 32
+    if void == VOID and are_grey_levels and pixels[VOID, VOID]:
+        yield "255 is ignored as void, though it is predicted too; if it is a class, pass void=None or --void -1"
