@@ -18,7 +18,7 @@ Confusion = Counter[tuple[int, int]]
 
 # Networks give 19 or 255 for the classes that Cityscapes does not score.
 _TRAIN_IDS = (*range(len(CITYSCAPES_IDS) + 1), VOID)
-_LABEL_IDS = np.pad(np.uint8(CITYSCAPES_IDS), (0, 256 - len(CITYSCAPES_IDS)), constant_values=VOID)
+_LABEL_IDS = np.pad(np.array(CITYSCAPES_IDS, np.uint8), (0, 256 - len(CITYSCAPES_IDS)), constant_values=VOID)
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,7 @@ def load_coco(path: Path, shape: tuple[int, ...] | None = None) -> Proposals | n
 
 
 def _corners(entries: list[dict[str, Any]]) -> np.ndarray:
-    if not all(np.shape(entry.get("bbox")) == (4,) for entry in entries):
+    if not all(np.shape(entry.get("bbox", ())) == (4,) for entry in entries):
         raise InputError("expected every entry to have a segmentation, or every one a bbox of x, y, width, height")
     boxes = np.array([entry["bbox"] for entry in entries], float).reshape(-1, 4)
     return np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])

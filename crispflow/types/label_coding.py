@@ -114,7 +114,7 @@ def looks_soft(values: np.ndarray) -> bool:
     along_rows, along_columns = np.diff(grey, axis=1), np.diff(grey, axis=0).T
     changes = np.count_nonzero(along_rows) + np.count_nonzero(along_columns)
     single_steps = sum(np.count_nonzero(np.abs(steps) == 1) for steps in (along_rows, along_columns))
-    if len(levels) >= 64 and single_steps > 0.9 * changes:
+    if len(levels) >= 32 and single_steps > 0.9 * changes:
         return True
     if share_of_thin_labels(grey, levels) <= 0.5:
         return False
