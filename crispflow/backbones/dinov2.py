@@ -1,7 +1,9 @@
 """Frozen DINOv2 tokens (Oquab et al. 2024), fetched from the hub or read from a folder."""
 
+import hashlib
 import os
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from torch.nn import functional
 
 from crispflow.backbones.base import ImageNetScaling
 from crispflow.backbones.devices import Placement
+from crispflow.backbones.pretrained import REVISIONS, hub_file
 from crispflow.types import InputError
 
 HUB_NAME = "facebook/dinov2-small"
@@ -19,6 +22,10 @@ LAYER_CHANNELS = 384
 LAYERS = (3, 6, 9, 12)
 TOKEN_CHANNELS = LAYER_CHANNELS * len(LAYERS)
 _PATCH = 14
+_REMEDY = (
+    f"fetch it with `hf download {HUB_NAME} --revision {REVISIONS[HUB_NAME]} --local-dir DIR` "
+    f"and set {FOLDER_VARIABLE}=DIR"
+)
 _ATTENTION_BLOCK = 512
 
 
@@ -26,14 +33,19 @@ class Dinov2Tokens(nn.Module):
     """``(N, 3, H, W)`` RGB in [0, 1] to ``(N, 1536, h, w)``: layers 3, 6, 9 and 12, each layer-normalised.
 
     The image is resized so that a token covers about ``stride`` px, and the tokens span it exactly.
-    The weights come from the folder in ``$CRISPFLOW_DINOV2``, or else from the hub.
+    The weights come from the folder in ``$CRISPFLOW_DINOV2``, or else from a fixed revision on the hub.
     """
 
     def __init__(self, placement: Placement, stride: float) -> None:
         super().__init__()
         self.placement, self.stride = placement, stride
         self.scaling = ImageNetScaling().to(placement.device)
-        self.model = _load(os.environ.get(FOLDER_VARIABLE) or HUB_NAME, placement)
+        self.model = _load(os.environ.get(FOLDER_VARIABLE) or None, placement)
+
+    @property
+    def checksum(self) -> str:
+        """SHA-256 of the backbone's tensors, as they were loaded."""
+        return _checksum(self.model)
 
     @torch.no_grad()
     def forward(self, images: torch.Tensor) -> torch.Tensor:
@@ -67,12 +79,30 @@ def _attend(_: nn.Module, query: torch.Tensor, key: torch.Tensor, value: torch.T
 
 
 @cache
-def _load(source: str, placement: Placement) -> Any:
+def _checksum(model: nn.Module) -> str:
+    # Releases of transformers name and order the tensors differently.
+    parts = [hashlib.sha256(tensor.float().cpu().contiguous().numpy().data) for tensor in model.parameters()]
+    return hashlib.sha256(b"".join(sorted(part.digest() for part in parts))).hexdigest()
+
+
+def _folder(chosen: str | None) -> Path:
+    if chosen is None:
+        hub_file(HUB_NAME, "config.json", _REMEDY)
+        return hub_file(HUB_NAME, "model.safetensors", _REMEDY).parent
+    folder = Path(chosen).expanduser()
+    if not folder.is_dir():
+        raise InputError(f"{FOLDER_VARIABLE} is {chosen}, which is no folder: {_REMEDY}")
+    return folder
+
+
+@cache
+def _load(chosen: str | None, placement: Placement) -> Any:
     try:
         from transformers import AttentionInterface, Dinov2Model
         from transformers.utils import logging
     except ImportError as error:
         raise InputError(f"this model builds on {HUB_NAME} and needs the hub extra: pip install '.[hub]'") from error
+    source = _folder(chosen)
     AttentionInterface.register("crispflow", _attend)
     showed_bars = logging.is_progress_bar_enabled()
     logging.disable_progress_bar()
@@ -81,12 +111,10 @@ def _load(source: str, placement: Placement) -> Any:
             model, found = Dinov2Model.from_pretrained(
                 source, use_safetensors=True, output_loading_info=True, attn_implementation="crispflow"
             )
-    # The hub's client and the decoders raise unrelated types.
+    # The decoders raise unrelated types.
     except Exception as error:
-        raise InputError(
-            f"cannot load {source}: fetch it with `hf download {HUB_NAME} --local-dir DIR` and set "
-            f"{FOLDER_VARIABLE}=DIR ({str(error).splitlines()[0]})"
-        ) from error
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"cannot load {HUB_NAME} from {source} ({cause}): {_REMEDY}") from error
     finally:
         if showed_bars:
             logging.enable_progress_bar()

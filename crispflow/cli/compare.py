@@ -39,6 +39,7 @@ def compare(
     from crispflow.cli.messages import say
     from crispflow.cli.progress import progress
     from crispflow.comparison import study
+    from crispflow.types.errors import printable
 
     with connected(scheduler) as executor, progress("comparing") as report:
         result = study.compare(
@@ -60,7 +61,7 @@ def compare(
             executor=executor,
             progress=report,
         )
-    print(f"{result}\nThe report is {output / 'report.html'}")
+    print(printable(f"{result}\nThe report is {output / 'report.html'}"))
     for failure in result.failures:
         say("error", f"{failure['dataset']}, {failure['name']} was left out: {failure['cause']}")
     if result.failures:

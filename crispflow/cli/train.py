@@ -19,7 +19,8 @@ def train(
 ) -> None:
     """Train a model from a recipe. The same command resumes a run that was killed."""
     from crispflow.training import run
+    from crispflow.types.errors import printable
 
     with progress("training") as report:
         folder = output or Path("runs") / recipe.stem
-        print(run.train(recipe, folder, device=device, precision=precision, report=report))
+        print(printable(str(run.train(recipe, folder, device=device, precision=precision, report=report))))

@@ -1,16 +1,14 @@
 """The items of a comparison. Each reads its files when first asked, and keeps them while it is worked on."""
 
-import hashlib
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
 from crispflow.eval.flow_scores import motion_boundaries
 from crispflow.eval.semantic_truth import without_void
-from crispflow.io.files import reading
+from crispflow.io.cache import item_digest
 from crispflow.ops.filters import blur
 from crispflow.ops.outlines import label_boundaries
 from crispflow.types import Annotation
@@ -43,11 +41,7 @@ class Case:
     @cached_property
     def digest(self) -> str:
         """SHA-256 of all its files."""
-        digest = hashlib.sha256()
-        for field in vars(self.item).values():
-            for path in field if isinstance(field, tuple) else [field]:
-                digest.update(file_digest(path).encode() if isinstance(path, Path) else b"-")
-        return digest.hexdigest()
+        return item_digest(self.item)
 
     @cached_property
     def image(self) -> np.ndarray:
@@ -127,9 +121,3 @@ class ObjectsCase(Case):
 
     def _lines(self) -> np.ndarray:
         return label_boundaries(self.filled.classes if self.filled.instances is None else self.filled.instances)
-
-
-def file_digest(path: Path) -> str:
-    """SHA-256 of a file's bytes."""
-    with reading(path, "a file") as file, file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()

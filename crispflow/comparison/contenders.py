@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from crispflow.comparison.cases import Case, file_digest
+from crispflow.comparison.cases import Case
 from crispflow.edges.detector import Detector
 from crispflow.edges.foreign import as_detector
 from crispflow.edges.sources import open_source
+from crispflow.io.cache import file_digest, is_cacheable
 from crispflow.io.edge_maps import EDGE_SUFFIXES, read_edges_or_ucm
 from crispflow.io.pairing import FileIndex
 from crispflow.types import EdgeMap, InputError
@@ -44,7 +45,7 @@ class Contender:
         """All that decides its edges on an item, or None for a user's function, which must be run to know."""
         if isinstance(self.source, Path):
             return [case.digest, file_digest(self.source), self.source.suffix]
-        return [case.digest, self.identity] if self.source is None or self.source.cacheable else None
+        return [case.digest, self.source or self.name] if self.source is None or is_cacheable(self.source) else None
 
     def edges(self, case: Case) -> tuple[EdgeMap, bool]:
         """Its map, and whether that is thin already. Whatever a detector raises becomes an `InputError`."""
@@ -54,7 +55,7 @@ class Contender:
         if self.source is None:
             return EdgeMap(case.true_edges() if self.name == TRUE_EDGES else np.zeros(image.shape[:2])), False
         try:
-            with nullcontext() if self.source.cacheable else _ONE_AT_A_TIME:
+            with nullcontext() if is_cacheable(self.source) else _ONE_AT_A_TIME:
                 return self.source(image), False
         except InputError:
             raise

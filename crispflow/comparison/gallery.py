@@ -13,9 +13,9 @@ from PIL import Image
 from crispflow.comparison.cases import Case
 from crispflow.comparison.contenders import NO_EDGES, TRUE_EDGES, Contender
 from crispflow.comparison.measuring import Entry, task_settings
-from crispflow.comparison.memory import Memory
 from crispflow.comparison.metrics import METRICS
 from crispflow.eval.proposal_scores import mask_overlaps, true_objects
+from crispflow.io.cache import Cache
 from crispflow.types import as_image
 from crispflow.viz import flow_colours, flow_error_picture, label_picture
 
@@ -30,16 +30,16 @@ class Exhibit:
     case: Case
     shown: list[tuple[Contender, float | None, float]]
 
-    def draw(self, memory: Memory) -> dict[str, Any]:
+    def draw(self, cache: Cache) -> dict[str, Any]:
         """Its titles, and its pictures as data URIs."""
         case, rows = replace(self.case), []
         for contender, scale, figure in self.shown:
-            entry = Entry(contender, case, memory)
+            entry = Entry(contender, case, cache)
             key = ["pictures", self.task, task_settings(self.task), entry.digest, scale]
             rows.append(
-                {"name": contender.name, "figure": figure, "pictures": memory(key, partial(self._of, entry, scale))}
+                {"name": contender.name, "figure": figure, "pictures": cache.json(key, partial(self._of, entry, scale))}
             )
-        given = memory(["given", self.task, case.digest], lambda: _given(self.task, case))
+        given = cache.json(["given", self.task, case.digest], lambda: _given(self.task, case))
         title = next(iter(METRICS[self.task].values())).title.partition(",")[0]
         return {
             "task": self.task,

@@ -1,6 +1,5 @@
 """The work on one item, which is what a worker is sent."""
 
-import hashlib
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,10 +10,9 @@ import numpy as np
 
 from crispflow.comparison.cases import Case, MotionCase
 from crispflow.comparison.contenders import NO_EDGES, Contender
-from crispflow.comparison.memory import Memory
 from crispflow.comparison.metrics import Sums
 from crispflow.comparison.tasks import TASKS
-from crispflow.pipelines.cache import describe
+from crispflow.io.cache import Cache, describe, digest
 from crispflow.pipelines.flow.cost import automatic_edge_scale
 from crispflow.pipelines.runner import StageRunner
 from crispflow.types import EdgeMap, InputError, naming
@@ -31,7 +29,7 @@ class Entry:
 
     contender: Contender
     case: Case
-    memory: Memory
+    cache: Cache
 
     @cached_property
     def edges(self) -> tuple[EdgeMap, bool]:
@@ -43,14 +41,11 @@ class Entry:
         """SHA-256 of the item and of the map, which is all that later stages are keyed by."""
 
         def compute() -> str:
-            (edges, is_thin), digest = self.edges, hashlib.sha256(self.case.digest.encode())
-            digest.update(f"{is_thin} {edges.class_names}".encode())
-            for array in (edges.strength, *(() if edges.classes is None else edges.classes)):
-                digest.update(array.tobytes())
-            return digest.hexdigest()
+            edges, is_thin = self.edges
+            return digest([self.case.digest, is_thin, edges.strength, edges.classes, edges.class_names])
 
         key = self.contender.key(self.case)
-        return self.memory(key and ["digest", key], compute)
+        return self.cache.json(key and ["digest", key], compute)
 
     def pipeline(self, task: str, scale: float | None) -> Any:
         """The task's. Flow's matches are found once an item, whoever needs them first."""
@@ -58,7 +53,7 @@ class Entry:
         if not isinstance(case, MotionCase):
             return pipeline
         if "matches" not in vars(case):
-            vars(case)["matches"] = StageRunner(self.memory.folder)("match", pipeline.match, *case.frames)
+            vars(case)["matches"] = StageRunner(self.cache.folder)("match", pipeline.match, *case.frames)
         return replace(pipeline, match=lambda *_: vars(case)["matches"])
 
 
@@ -81,7 +76,7 @@ class Profile:
         return [None, *(float(f"{unit * factor:.2g}") for factor in TASKS[task].factors if unit)]
 
 
-def profile(sample: Sequence[tuple[Contender, Case]], memory: Memory) -> Profile:
+def profile(sample: Sequence[tuple[Contender, Case]], cache: Cache) -> Profile:
     """From the first few items that work. Those that do not are reported when their turn comes."""
 
     def look(contender: Contender, case: Case) -> list[float]:
@@ -95,7 +90,7 @@ def profile(sample: Sequence[tuple[Contender, Case]], memory: Memory) -> Profile
     for contender, case in sample:
         try:
             key = contender.key(case := replace(case))
-            looks.append(memory(key and ["look", key], partial(look, contender, case)))
+            looks.append(cache.json(key and ["look", key], partial(look, contender, case)))
         except InputError:
             continue
         if len(looks) == SAMPLE:
@@ -136,7 +131,7 @@ def measure(
     case: Case,
     contenders: Sequence[Contender],
     scales: Mapping[tuple[str, str], Sequence[float | None]],
-    memory: Memory,
+    cache: Cache,
 ) -> Outcome:
     """Run each contender at the ``scales`` listed by task and name."""
     # A copy, so that the pixels are freed when the item is done.
@@ -151,16 +146,15 @@ def measure(
         }
         _ = case.digest
         for contender in contenders:
-            entry = Entry(contender, case, memory)
+            entry = Entry(contender, case, cache)
             with naming(contender.name):
                 for task in (task for task in case.tasks if (task, contender.name) in scales):
-                    digest = outcome.timed(partial(getattr, entry, "digest"))
-                    outcome.sums[task, contender.name] = [
-                        _arrays(
-                            memory([settings[task], digest, s], partial(outcome.timed, partial(run, entry, task, s)))
-                        )
-                        for s in scales[task, contender.name]
-                    ]
+                    edges_digest = outcome.timed(partial(getattr, entry, "digest"))
+                    outcome.sums[task, contender.name] = []
+                    for scale in scales[task, contender.name]:
+                        compute = partial(outcome.timed, partial(run, entry, task, scale))
+                        sums = cache.json([settings[task], edges_digest, scale], compute)
+                        outcome.sums[task, contender.name].append(_arrays(sums))
     except InputError as error:
         return Outcome(failure=str(error))
     return outcome

@@ -14,6 +14,7 @@ from crispflow.comparison.statistics import BETTER, UNDECIDED, WORSE
 from crispflow.eval.scores import table
 from crispflow.io.files import PathLike, write_text
 from crispflow.types import choose
+from crispflow.types.errors import printable
 from crispflow.version import __version__
 
 FORMAT_VERSION = 1
@@ -50,8 +51,8 @@ class Report:
         """
         task = choose({key: task for task, metrics in METRICS.items() for key in metrics}, metric, "metric")
         sections = {section["dataset"]: section for section in self.sections if section["task"] == task}
-        rows = choose(sections, dataset or next(iter(sections), ""), f"data set for {task}")["rows"]
-        return choose({row["detector"]: row for row in rows}, detector, "detector")["figures"][metric]
+        rows = choose(sections, printable(dataset) or next(iter(sections), ""), f"data set for {task}")["rows"]
+        return choose({row["detector"]: row for row in rows}, printable(detector), "detector")["figures"][metric]
 
     @property
     def verdicts(self) -> list[dict[str, Any]]:

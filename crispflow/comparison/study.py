@@ -14,16 +14,17 @@ from crispflow.comparison.contenders import Contender, enlist, line_ups
 from crispflow.comparison.gallery import exhibits
 from crispflow.comparison.gathering import Folders, gather
 from crispflow.comparison.measuring import SAMPLE, Profile, measure, profile, task_settings
-from crispflow.comparison.memory import Memory
 from crispflow.comparison.overlap import cautions
 from crispflow.comparison.pooling import sections
 from crispflow.comparison.report import Report
 from crispflow.comparison.tasks import TASKS
 from crispflow.edges.detector import Detector
 from crispflow.eval.scores import plain
+from crispflow.io.cache import Cache
 from crispflow.io.files import PathLike
 from crispflow.ops.executors import Progress, spread
 from crispflow.types import InputError, choose
+from crispflow.types.errors import printable
 
 LineUps = Mapping[Case, Sequence[Contender]]
 
@@ -77,27 +78,29 @@ def compare(
     contenders = enlist(detectors, device=device, precision=precision)
     identities = {contender.name: contender.identity for contender in contenders}
     choose(identities, baseline := baseline or contenders[0].name, "baseline")
-    memory = Memory(None if output is None else Path(output) / "cache")
-    if memory.folder:
-        memory.folder.mkdir(parents=True, exist_ok=True)
+    cache = Cache(None if output is None else Path(output) / "cache")
+    if cache.folder:
+        cache.folder.mkdir(parents=True, exist_ok=True)
     entrants = dict(zip(cases, line_ups(contenders, cases), strict=True))
 
-    profiles = _profiles(contenders, entrants, memory, executor)
-    jobs = [(case, entrants[case], _scales(case, entrants[case], profiles), memory) for case in cases]
+    profiles = _profiles(contenders, entrants, cache, executor)
+    jobs = [(case, entrants[case], _scales(case, entrants[case], profiles), cache) for case in cases]
     outcomes = dict(zip(cases, spread(lambda job: measure(*job), jobs, executor, progress), strict=True))
     failures = [{"dataset": c.dataset, "name": c.name, "cause": o.failure} for c, o in outcomes.items() if o.failure]
     if len(failures) == len(cases):
         raise InputError(f"every item failed, the first being {failures[0]['name']}: {failures[0]['cause']}")
     tables = plain(list(sections([pair for pair in outcomes.items() if not pair[1].failure], profiles, baseline)))
 
-    plots = {c["title"]: memory(c, partial(drawn_chart, c)) for c in charts(tables, list(identities))}
-    gallery = spread(lambda exhibit: exhibit.draw(memory), list(exhibits(tables, entrants)), executor)
+    wanted = printable(list(charts(tables, list(identities))))
+    plots = {chart["title"]: cache.json(chart, partial(drawn_chart, chart)) for chart in wanted}
+    gallery = spread(lambda exhibit: exhibit.draw(cache), list(exhibits(tables, entrants)), executor)
     timings = {
         "seconds_an_image": _speeds(contenders, cases, profiles),
         "work": sum(o.seconds for o in outcomes.values()),
     }
     warned = list(cautions(contenders, cases))
-    report = Report(plain(identities), tables, _protocol(tables, limit), warned, failures, timings, plots, gallery)
+    parts = [plain(identities), tables, _protocol(tables, limit), warned, failures, timings, plots, gallery]
+    report = Report(*printable(parts))
     if output is not None:
         report.write(output)
     return report
@@ -113,7 +116,7 @@ def _of_tasks(cases: Sequence[Case], tasks: Sequence[str] | None) -> list[Case]:
 
 
 def _profiles(
-    contenders: Sequence[Contender], entrants: LineUps, memory: Memory, executor: Executor | None
+    contenders: Sequence[Contender], entrants: LineUps, cache: Cache, executor: Executor | None
 ) -> dict[tuple[str, str], Profile]:
     """By kind of item and name. They are made one after another, so that the timings are quiet ones."""
     samples: dict[tuple[str, str], list[tuple[Contender, Case]]] = {}
@@ -121,7 +124,7 @@ def _profiles(
         for case, line_up in entrants.items():
             for contender in (each for each in line_up if each.name == name):
                 samples.setdefault((case.kind, name), []).append((contender, case))
-    look = partial(profile, memory=memory)
+    look = partial(profile, cache=cache)
     return {key: spread(look, [sample[: 4 * SAMPLE]], executor)[0] for key, sample in samples.items()}
 
 

@@ -9,12 +9,15 @@ import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from functools import cache
 from itertools import pairwise
 from typing import Any, TypeVar
 
 import numba
 from numba.core import event
+
+from crispflow.ops.kernel_cache import KernelCache
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -43,11 +46,11 @@ event.register("numba:compile", _FirstCompilation())
 
 
 def _compiled(function: F, **options: Any) -> F:
-    try:
-        return numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     # numba raises this when neither the package's folder nor the user's cache folder can be written.
-    except RuntimeError:
-        return numba.njit(nogil=True, error_model="numpy", **options)(function)
+    with suppress(RuntimeError):
+        compiled._cache = KernelCache(function)
+    return compiled
 
 
 def kernel(function: F) -> F:

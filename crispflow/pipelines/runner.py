@@ -5,8 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
+from crispflow.io.cache import Cache
 from crispflow.io.files import PathLike
-from crispflow.pipelines import cache
 from crispflow.types import EdgeDetector, EdgeMap, EdgesLike, InputError, as_edges, naming
 
 R = TypeVar("R")
@@ -16,12 +16,12 @@ class StageRunner:
     """Runs the stages of one call. ``timings`` maps each stage's name to its seconds."""
 
     def __init__(self, cache_folder: PathLike | None = None) -> None:
-        self.cache_folder = None if cache_folder is None else Path(cache_folder)
+        self.cache = Cache(None if cache_folder is None else Path(cache_folder))
         self.timings: dict[str, float] = {}
 
     def __call__(self, name: str, stage: Callable[..., R], *inputs: Any) -> R:
         start = time.perf_counter()
-        result = stage(*inputs) if self.cache_folder is None else cache.run(self.cache_folder, stage, inputs)
+        result = self.cache.values([stage, inputs], lambda: stage(*inputs))
         self.timings[name] = self.timings.get(name, 0.0) + time.perf_counter() - start
         return result
 

@@ -1,7 +1,5 @@
-"""Arrays that are slow to compute and constant during a run, kept on disk by their inputs' contents."""
+"""Arrays that are slow to compute and constant during a run, kept in the cache."""
 
-import hashlib
-import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,26 +7,22 @@ from typing import Any
 import numpy as np
 
 from crispflow.backbones.devices import Placement
-from crispflow.backbones.dinov2 import HUB_NAME, LAYERS, Dinov2Tokens
+from crispflow.backbones.dinov2 import Dinov2Tokens
 from crispflow.eval import Lazy
-from crispflow.io.arrays import write_npy
+from crispflow.io.cache import Cache
 from crispflow.training.reporting import Report, each_reported
-from crispflow.version import __version__
 
 
 def stored(folder: Path, identity: Any, image: np.ndarray, compute: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """``compute(image)``, mapped from a file. ``identity`` is all else that decides the result."""
-    key = hashlib.sha256(json.dumps([__version__, identity, image.shape]).encode() + image.tobytes())
-    path = folder / f"{key.hexdigest()}.npy"
-    if not path.exists():
-        write_npy(path, compute(image))
-    return np.load(path, mmap_mode="r")
+    """``compute(image)``, mapped from a file. ``identity`` is all that decides the result besides image and code."""
+    return Cache(folder).mapped([identity, image], lambda: compute(image))
 
 
 def stored_tokens(folder: Path, image: np.ndarray, stride: float, placement: Placement) -> np.ndarray:
     """An image's ``(h, w, C)`` float16 DINOv2 tokens."""
-    identity = [HUB_NAME, LAYERS, float(stride), placement.precision]
-    return stored(folder, identity, image, lambda pixels: Dinov2Tokens(placement, stride).of_image(pixels))
+    tokens = Dinov2Tokens(placement, stride)
+    key = [tokens.checksum, float(stride), placement.precision, image]
+    return Cache(folder, code="backbones").mapped(key, lambda: tokens.of_image(image))
 
 
 def filled(store: Callable[[Any], np.ndarray], sources: Sequence[Any], report: Report, remark: str) -> Lazy:

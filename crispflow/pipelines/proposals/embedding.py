@@ -28,9 +28,11 @@ class Dinov2Embedder:
     def identity(self) -> dict[str, Any]:
         """What decides the output."""
         from crispflow.backbones.devices import place
+        from crispflow.backbones.dinov2 import Dinov2Tokens
 
         placement = place(self.device, self.precision)
-        return {"device": placement.device.type, "precision": placement.precision}
+        checksum = Dinov2Tokens(placement, _STRIDE).checksum
+        return {"checksum": checksum, "device": placement.device.type, "precision": placement.precision}
 
     def __call__(self, image: np.ndarray, superpixels: np.ndarray) -> np.ndarray:
         """``(S, 24)`` float32: unit tokens on this image's own principal axes."""

@@ -1,0 +1,24 @@
+import json
+import os
+import sys
+
+import pytest
+
+import crispflow as cf
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_names_that_are_not_utf_8_are_shown_with_escapes(tmp_path, toy, run):
+    folder, maps = (tmp_path / os.fsdecode(name) for name in (b"donn\xe9es", b"r\xe9sultats"))
+    for name in (os.fsdecode(b"caf\xe9"), os.fsdecode(b"caf\xe8"), "two\nlines", "写真"):
+        cf.write_image(folder / f"images/{name}.png", toy[0])
+        cf.write_labels(folder / f"regions/{name}.png", toy[1])
+        cf.write_edges(maps / f"{name}.png", cf.load_detector("canny")(toy[0]))
+    (maps / os.fsdecode(b"caf\xe8.png")).write_bytes(b"damaged")
+    output = tmp_path / os.fsdecode(b"\xe9t\xe9")
+    result = run("compare", "-d", "sobel", "-d", maps, "--own", folder, "--task", "boundaries", "-o", output)
+    assert result.code == 2 and r"caf\xe8 was left out" in result.err and r"\xe9t\xe9/report.html" in result.out
+    (section,) = json.loads((output / "report.json").read_text())["sections"]
+    assert section["dataset"] == r"donn\xe9es-regions"
+    assert [item["name"] for item in section["items"]] == [r"caf\xe9", "two\nlines", "写真"]
+    assert all(r"r\xe9sultats" in (output / name).read_text("utf-8") for name in ("report.html", "tables.csv"))
