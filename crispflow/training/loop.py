@@ -13,7 +13,7 @@ from torch import nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from crispflow.edges.nets.base import EdgeNetwork
-from crispflow.training.checkpoints import Checkpoint
+from crispflow.training.checkpoints import CHECKPOINT_NAME, Checkpoint
 from crispflow.training.optimisation import Optimiser
 from crispflow.training.processes import Team
 from crispflow.training.reporting import Report
@@ -80,7 +80,7 @@ def fit(
     scaler = torch.GradScaler(device.type, enabled=team.placement.precision == "fp16")
     average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(plan.average), use_buffers=True)
     parts = {"network": network, "optimiser": optimiser, "validations": validations}
-    checkpoint = Checkpoint(folder / "checkpoint.pt", lesson.settings, parts | {"average": average})
+    checkpoint = Checkpoint(folder / CHECKPOINT_NAME, lesson.settings, parts | {"average": average})
     result: Any = average.module if plan.average else network
     losses = checkpoint.restore()
     if not losses:

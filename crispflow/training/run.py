@@ -1,20 +1,26 @@
 """From a recipe file to a weights file."""
 
+import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from crispflow.backbones.devices import place
 from crispflow.io.files import PathLike
 from crispflow.io.weights import Weights, write_weights
+from crispflow.training.checkpoints import CHECKPOINT_NAME, changed_keys, require_same_settings, stored_settings
 from crispflow.training.edge_recipe import EdgeRecipe
 from crispflow.training.edge_training import train_edges
+from crispflow.training.inputs import input_checksums, require_inputs_kept, require_start
 from crispflow.training.processes import Team, join
 from crispflow.training.ranker_training import RankerRecipe, train_ranker
 from crispflow.training.recipe_files import from_table, read_table
+from crispflow.training.recipes import NetworkRecipe, Recipe, with_defaults
 from crispflow.training.reporting import Report
 from crispflow.training.semantic_recipe import SemanticRecipe
 from crispflow.training.semantic_training import train_semantic_edges
+from crispflow.training.starts import with_start_architecture
 from crispflow.types import choose, naming
 
 TASKS: dict[str, tuple[type, Callable[[Any, Path, Team, Report], Weights]]] = {
@@ -24,11 +30,19 @@ TASKS: dict[str, tuple[type, Callable[[Any, Path, Team, Report], Weights]]] = {
 }
 
 
-def read_recipe(path: PathLike) -> Any:
-    """The checked settings of a recipe file, of the type that its key ``task`` names."""
+def read_recipe(path: PathLike, resumed: dict[str, Any] | None = None) -> Any:
+    """The checked settings of a recipe file, of the type that its key ``task`` names.
+
+    ``resumed`` are the settings of the checkpoint that the run goes on from, if there is one.
+    """
     with naming(path):
         table = read_table(path)
-        return from_table(choose(TASKS, str(table.get("task", "edges")), "task")[0], table, Path(path).parent)
+        kind = choose(TASKS, str(table.get("task", "edges")), "task")[0]
+        recipe: Recipe = from_table(kind, table, Path(path).parent)
+        # Earlier releases took no architecture from ``start``, and their runs keep the one that they have.
+        if resumed and not changed_keys(resumed.get("network", {}), recipe.settings.get("network", {})):
+            return recipe
+        return with_start_architecture(recipe, table.get("network", {}))
 
 
 def train(
@@ -43,10 +57,28 @@ def train(
 
     ``report`` gets the steps done, the steps in all and a remark.
     """
-    recipe = read_recipe(recipe_path)
-    output = Path(folder) / f"{Path(recipe_path).stem}.safetensors"
-    with join(place(device, precision)) as team:
+    output, checkpoint = Path(folder) / f"{Path(recipe_path).stem}.safetensors", Path(folder) / CHECKPOINT_NAME
+    resumed = stored_settings(checkpoint)
+    recipe, placement = read_recipe(recipe_path, resumed), place(device, precision)
+    require_inputs_kept(recipe, [output, checkpoint])
+    if not resumed:
+        require_start(recipe)
+    if isinstance(recipe, NetworkRecipe):
+        recipe = _with_checksums(recipe, resumed, checkpoint)
+    with join(placement) as team:
         weights = TASKS[recipe.task][1](recipe, Path(folder), team, report)
         if team.rank == 0:
             write_weights(output, weights)
     return output
+
+
+def _with_checksums(recipe: NetworkRecipe, resumed: dict[str, Any], checkpoint: Path) -> NetworkRecipe:
+    """The recipe with the checksums of its inputs. Before any work, a checkpoint made from others is refused."""
+    # Weights that gave only the first state may be gone by the time that a run resumes.
+    recipe = replace(recipe, checksums=resumed.get("checksums", {}) | input_checksums(recipe))
+    if resumed:
+        with naming(checkpoint):
+            require_same_settings(with_defaults(resumed, recipe), recipe.settings)
+        if not resumed.get("checksums"):
+            warnings.warn(f"{checkpoint} does not record its data; delete it if the data has changed", stacklevel=3)
+    return recipe

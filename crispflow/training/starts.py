@@ -1,5 +1,9 @@
 """The weights that a run starts from."""
 
+from collections.abc import Collection
+from dataclasses import fields, replace
+from typing import Any
+
 import torch
 
 from crispflow.backbones.pretrained import pretrained_tensors
@@ -9,14 +13,37 @@ from crispflow.io.weights import read_weights
 from crispflow.types import InputError, naming
 
 
+def with_start_architecture(recipe: Any, given: Collection[str]) -> Any:
+    """The recipe, with the keys of its ``network`` that are not ``given`` taken from the weights in ``start``.
+
+    A network of another kind, or on another backbone, takes none of the options of those weights.
+    """
+    network = getattr(recipe, "network", None)
+    # A start that is not there yet may be the result of an earlier run.
+    if network is None or network.start == "none" or not weights_file(network.start).exists():
+        return recipe
+    stored = read_weights(weights_file(network.start)).architecture
+    if "backbone" not in stored:
+        raise InputError(f"{network.start}: expected the weights of a detector, got those of a {stored['kind']}")
+    # Edges by category and plain edges have no kind in common.
+    is_same_task = ("classes" in stored) == hasattr(recipe, "classes")
+    contradicted = [key for key in ("kind", "backbone") if key in given and getattr(network, key) != stored[key]]
+    offered = stored if is_same_task and not contradicted else {"backbone": stored["backbone"]}
+    taken = {key.name: offered[key.name] for key in fields(network) if key.name in offered and key.name not in given}
+    options = {key: tuple(value) if isinstance(value, list) else value for key, value in taken.items()}
+    return replace(recipe, network=replace(network, **options))
+
+
 def initialise(network: EdgeNetwork, start: str, pretrained: str) -> None:
     """Take every layer that fits from the detector ``start``, or else the backbone's from an ImageNet model."""
     if start != "none":
-        own, given = network.state_dict(), read_weights(weights_file(start)).tensors
+        weights = read_weights(weights_file(start))
+        own, given = network.state_dict(), weights.tensors
         fitting = [name for name in own if name in given and own[name].shape == given[name].shape]
         needed = [f"backbone.{name}" for name in network.backbone.pretrained_names()]
         if not set(needed) <= set(fitting):
-            raise InputError(f"{start}: its backbone is not this recipe's; set network.backbone to match")
+            backbone = weights.architecture.get("backbone")
+            raise InputError(f"{start}: its backbone is {backbone!r}, which does not fit this recipe's network")
         network.load_state_dict({name: torch.tensor(given[name]) for name in fitting}, strict=False)
     elif pretrained != "none":
         with naming(pretrained):

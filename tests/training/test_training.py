@@ -126,7 +126,7 @@ def test_fine_tuning_on_a_folder_starts_from_our_weights(tmp_path, toy, truth):
     cf.write_edges(tmp_path / "edges/a.png", label_boundaries(mask))
     cf.write_labels(tmp_path / "labels/a.png", mask)
     source = 'teacher.weights = "ced-tiny"' if truth == "teacher" else f'data.{truth} = "{truth}"'
-    network = 'network = { backbone = "tiny", widths = [40, 32, 24, 16, 12], start = "ced-tiny" }'
+    network = 'network = { start = "ced-tiny" }'
     plan = "augmentation.crop = 64\noptimiser = { steps = 2, batch = 2 }"
     (tmp_path / "mine.toml").write_text(f'data.images = "images"\n{source}\n{network}\n{plan}')
     tuned = cf.load_detector(weights=train(tmp_path / "mine.toml", tmp_path / "run"))
