@@ -11,6 +11,7 @@ from crispflow.datasets.layout import find_root, read_split
 from crispflow.io.arrays import load_mat
 from crispflow.io.files import PathLike, list_files, reading
 from crispflow.io.images import read_image
+from crispflow.io.label_colours import find_colour_table
 from crispflow.io.labels import marks_void, read_class_values, read_classes, read_instance_values
 from crispflow.types import Annotation, InputError, choose, naming
 from crispflow.types.label_coding import SOFT_TRUTH, LabelCoding, Void
@@ -27,6 +28,7 @@ class ObjectsItem:
         dataset: ``voc``, ``sbd``, ``cityscapes``, or empty for plain files.
         coding: what the masks' values mean, as `with_coding` decides for a set. Without it, 255 is void in a data
             set, and a plain file is judged alone.
+        colour_path: the table of the class masks' colours, if they have one.
     """
 
     name: str
@@ -35,6 +37,7 @@ class ObjectsItem:
     class_path: Path
     instance_path: Path | None = None
     coding: LabelCoding | None = None
+    colour_path: Path | None = None
 
     def image(self) -> np.ndarray:
         """``(H, W, 3)`` uint8 RGB."""
@@ -66,7 +69,7 @@ class ObjectsItem:
         if self.coding is None and not self.dataset:
             return read_classes(self.class_path)
         with naming(self.class_path):
-            return (self.coding or LabelCoding()).with_usual_void(read_class_values(self.class_path))
+            return (self.coding or LabelCoding()).with_usual_void(read_class_values(self.class_path, self.colour_path))
 
     def _instances(self, classes: np.ndarray) -> np.ndarray | None:
         if self.instance_path is None:
@@ -86,7 +89,7 @@ def with_coding(items: Sequence[ObjectsItem], void: Void = "auto") -> list[Objec
     coding = LabelCoding.of((read_class_values(item.class_path) for item in items), void)
     if coding.kind == "soft":
         warnings.warn(f"{items[0].class_path.parent}: {SOFT_TRUTH}", stacklevel=2)
-    return [replace(item, coding=coding) for item in items]
+    return [replace(item, coding=coding, colour_path=find_colour_table(item.class_path)) for item in items]
 
 
 def voc(root: PathLike, split: str | None = None) -> list[ObjectsItem]:

@@ -14,7 +14,7 @@ from crispflow.eval.scores import Row, Score, mean, ratio, table
 from crispflow.types import Annotation, InputError, Proposals, as_array, as_labels, require_same_size
 from crispflow.types.label_coding import SOFT_TRUTH, LabelCoding, Void
 from crispflow.types.labels import VOID, number_labels
-from crispflow.types.proposals import label_boxes
+from crispflow.types.proposals import as_proposals_or_boxes, label_boxes
 
 COUNTS = (1, *range(10, 101, 5), *range(125, 1001, 25), *range(1500, 6001, 500))
 _RULES = {
@@ -136,9 +136,7 @@ def proposals(
             is_counted_past = void == "auto" and coding.kind == "classes" and VOID - 1 in as_labels(truth)
             truth = (LabelCoding(None) if is_counted_past else coding).with_usual_void(truth)
         objects, classes = true_objects(truth)
-        found = given if isinstance(given, Proposals) else as_array(given, "proposals")
-        if isinstance(found, np.ndarray) and found.ndim >= 3:
-            found = Proposals.from_masks(found)
+        found = given if isinstance(given, Proposals) else as_proposals_or_boxes(as_array(given, "proposals"))
         if isinstance(found, Proposals):
             require_same_size("the proposals' image", found.superpixels.shape, "its truth", objects.shape)
             if not boxes:
@@ -152,6 +150,8 @@ def proposals(
     kinds = [by_box for _, by_box in results]
     if len(set(kinds)) > 1:
         raise InputError(f"{items[kinds.index(True)]} has boxes, but {items[kinds.index(False)]} has masks")
+    if not any(len(each.classes) for each, _ in results):
+        warnings.warn("the truth holds no objects, only 0 (background) and void", stacklevel=2)
     return ProposalScore({"overlap": "boxes" if kinds[0] else "masks", **_RULES}, items, [each for each, _ in results])
 
 
@@ -183,8 +183,9 @@ def _box_overlaps(given: np.ndarray, true: np.ndarray) -> tuple[np.ndarray, np.n
         raise InputError(f"expected masks of shape (N, H, W) or boxes of shape (N, 4), got {given.shape}")
     found = given[:, :4].astype(np.float64) if given.size else np.empty((0, 4))
     sides = found[:, 2:] - found[:, :2]
-    if found.size and found.max() <= 1.001 and (found % 1).any():
-        raise InputError("expected boxes in pixels, got only values up to 1; multiply by the image's width and height")
+    # YOLO's rows begin with a class.
+    if found.size and found[:, 1:].max() <= 1.001 and (found % 1).any():
+        raise InputError("expected boxes in pixels, got fractions up to 1; multiply by the image's width and height")
     valid = np.isfinite(found).all(axis=1) & (sides >= 0).all(axis=1)
     if not valid.all():
         raise InputError(

@@ -1,5 +1,6 @@
 """The BSDS region benchmark: covering, probabilistic Rand index and variation of information."""
 
+import warnings
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from crispflow.eval.items import Progress, annotators, score_items
 from crispflow.eval.scores import Row, Score, ratio
 from crispflow.ops.partitions import ucm_partitions
 from crispflow.types import Hierarchy, InputError, as_edges, as_labels, require_same_size
+from crispflow.types.label_coding import as_true_regions, looks_soft
 from crispflow.types.labels import number_labels
 
 _RULES = {
@@ -112,7 +114,7 @@ def regions(
     grid = threshold_grid(thresholds)
 
     def record(segmentation: Any, truth: Any) -> tuple[RegionRecord, bool]:
-        labels = [number_labels(as_labels(plane, "true regions"))[1] for plane in annotators(truth)]
+        labels = [number_labels(as_true_regions(plane))[1] for plane in annotators(truth)]
         tables, is_hierarchy = _overlap_tables(segmentation, labels, grid.astype(np.float32))
         return _record(tables, labels), is_hierarchy
 
@@ -137,7 +139,11 @@ def _overlap_tables(segmentation: Any, truths: list[np.ndarray], grid: np.ndarra
     planes = annotators(segmentation)
     if len(planes) > 1 or planes[0].shape != (2 * shape[0] + 1, 2 * shape[1] + 1):
         require_same_size("the segmentation (or half a ucm2)", planes[0].shape, "its truth", shape)
-        return [_overlaps(number_labels(as_labels(plane))[1], truths) for plane in planes], False
+        levels = [as_labels(plane) for plane in planes]
+        if looks_soft(levels[0]):
+            message = "a segmentation looks like a soft mask or an edge map, and each grey level counts as a region"
+            warnings.warn(f"{message}; cut it at a threshold first, or give a ucm2", stacklevel=2)
+        return [_overlaps(number_labels(level)[1], truths) for level in levels], False
     finest, groups = ucm_partitions(as_edges(planes[0]).strength, grid)
     base, tables = _overlaps(finest, truths), []
     for group in groups:

@@ -1,6 +1,5 @@
 """Boundary and region truth by one annotator or several: BSDS ``.mat``, ``.npy`` stacks and pictures."""
 
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -8,16 +7,15 @@ import numpy as np
 from crispflow.io.arrays import grey_values, load_mat, load_picture
 from crispflow.io.files import PathLike, reading
 from crispflow.io.labels import load_labels
-from crispflow.types import InputError, as_labels
+from crispflow.types import InputError
 from crispflow.types.axes import drop_unit_axes
-from crispflow.types.label_coding import LabelCoding, looks_soft
-from crispflow.types.labels import as_plane
+from crispflow.types.label_coding import as_true_regions
 
 
 def read_segmentations(path: PathLike) -> list[np.ndarray]:
     """One ``(H, W)`` label image an annotator."""
     with reading(path, "segmentations") as file:
-        return [_as_regions(plane, path) for plane in _planes(file, "Segmentation")]
+        return [as_true_regions(plane, path) for plane in _planes(file, "Segmentation")]
 
 
 def read_boundaries(path: PathLike) -> list[np.ndarray]:
@@ -35,15 +33,6 @@ def as_lines(values: np.ndarray) -> np.ndarray:
     if (marks != marks[:1]).any():
         raise InputError("expected true boundaries of two values, 0 and one other; got soft values, labels or NaN")
     return lines
-
-
-def _as_regions(values: np.ndarray, path: PathLike) -> np.ndarray:
-    plane = as_plane(values, "a label image")
-    if not looks_soft(plane):
-        return as_labels(plane)
-    labels = LabelCoding(None, "soft").labels(plane)
-    warnings.warn(f"{path}: this is a soft grey mask, which is cut at half into two regions", stacklevel=2)
-    return labels
 
 
 def _planes(path: Path, field: str) -> list[np.ndarray]:

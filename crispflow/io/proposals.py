@@ -14,6 +14,7 @@ from crispflow.io.coco import coco_text, load_coco
 from crispflow.io.files import PathLike, reading, require_suffix, write_text
 from crispflow.io.tables import csv_text
 from crispflow.types import InputError, Proposals, as_labels
+from crispflow.types.proposals import as_proposals_or_boxes
 
 FORMAT_VERSION = 1
 WRITABLE_PROPOSAL_SUFFIXES = (".npz", ".json", ".mat", ".csv")
@@ -66,7 +67,7 @@ def read_proposals_or_boxes(path: PathLike, shape: tuple[int, ...] | None = None
         if suffix == ".mat":
             return _from_mcg(load_mat(file))
         array = load_npy(file) if suffix == ".npy" else load_boxes(file)
-        return Proposals.from_masks(array) if array.ndim >= 3 else array
+        return as_proposals_or_boxes(array)
 
 
 def _box_table(proposals: Proposals) -> tuple[list[str], list[list[Any]]]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from crispflow.datasets import ObjectsItem, cityscapes, sbd, voc
 from crispflow.datasets.objects import with_coding
+from crispflow.io.label_colours import find_colour_table, read_colour_table
 from crispflow.io.labels import mask_suffixes
 from crispflow.io.pairing import FileIndex
 from crispflow.ops.class_edges import class_edges, require_classes
@@ -45,8 +46,17 @@ class SemanticData:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        """The data set's own; none for plain folders."""
+        """Those in the masks' table of colours, or else the data set's own; none for plain folders."""
+        if names := self.table_classes:
+            return names
         return () if self.images else CITYSCAPES_CLASSES if self.cityscapes else VOC_CLASSES
+
+    @property
+    def table_classes(self) -> tuple[str, ...]:
+        """The names of the labels 1, 2, ... in a ``labelmap.txt`` beside the masks, if there is one."""
+        masks = self.voc / "SegmentationClass" if self.voc else self.labels
+        table = find_colour_table(masks / "mask.png") if masks else None
+        return read_colour_table(table).names[1:] if table else ()
 
     def items(self) -> list[ObjectsItem]:
         """Their pixels are read on demand, so the set need not fit in memory."""

@@ -1,5 +1,6 @@
 """What the values in a set of label images mean: class numbers, black and white masks, or soft masks."""
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -85,6 +86,16 @@ def as_label_values(image: Any) -> np.ndarray:
     return values
 
 
+def as_true_regions(image: Any, source: object = "the truth") -> np.ndarray:
+    """``(H, W)`` labels of one annotator's regions. A soft mask gives two, with a warning that names ``source``."""
+    values = as_label_values(image)
+    if not looks_soft(values):
+        return as_labels(values, "true regions")
+    labels = LabelCoding(None, "soft").labels(values)
+    warnings.warn(f"{source}: this is a soft grey mask, which is cut at half into two regions", stacklevel=2)
+    return labels
+
+
 def probabilities(values: np.ndarray) -> np.ndarray:
     """``(H, W)`` float32 in [0, 1] from a soft mask: floats in that range, or the grey levels of 8 or 16 bits."""
     is_unit = values.max() <= 1.001
@@ -109,7 +120,7 @@ def looks_soft(values: np.ndarray) -> bool:
     white = 255 if values.max() < 256 else 65535
     grey = values.astype(np.int32)
     levels = np.setdiff1d(number_labels(grey)[0], (0, white))
-    if len(levels) < 2 or levels.max() < white / 8:
+    if not 2 <= len(levels) < 0.9 * grey.size or levels.max() < white / 8:
         return False
     along_rows, along_columns = np.diff(grey, axis=1), np.diff(grey, axis=0).T
     changes = np.count_nonzero(along_rows) + np.count_nonzero(along_columns)

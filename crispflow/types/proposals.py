@@ -1,5 +1,6 @@
 """Object proposals as sets of superpixels."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +11,7 @@ import numpy as np
 from crispflow.types.arrays import as_array
 from crispflow.types.axes import drop_unit_axes
 from crispflow.types.errors import InputError
+from crispflow.types.label_coding import as_label_values, is_black_and_white, looks_soft, probabilities
 from crispflow.types.labels import as_labels, number_labels
 
 _BLOCK_BYTES = 1 << 22
@@ -64,7 +66,7 @@ class Proposals:
 
     @classmethod
     def from_masks(cls, masks: Sequence[Any] | np.ndarray, scores: Any = None) -> "Proposals":
-        """From ``(N, H, W)`` binary masks, best first, whose overlaps become the superpixels."""
+        """From ``(N, H, W)`` binary or soft masks, best first, whose overlaps become the superpixels."""
         if len(masks) == 0 and not (isinstance(masks, np.ndarray) and masks.ndim >= 3):
             raise InputError("expected at least one mask, or an array of shape (0, H, W)")
         shape = _as_mask(masks[0]).shape if len(masks) else np.shape(masks)[-2:]
@@ -128,7 +130,20 @@ class Proposals:
 
 
 def _as_mask(mask: Any) -> np.ndarray:
-    return as_labels(mask, "a mask") != 0
+    """``(H, W)`` bool. Probabilities and soft grey levels are cut at half."""
+    values = as_label_values(mask)
+    if values.dtype == bool or is_black_and_white(values) or not looks_soft(values):
+        return values != 0
+    warnings.warn("soft masks are cut at 0.5", stacklevel=1)
+    return probabilities(values) > 0.5
+
+
+def as_proposals_or_boxes(array: np.ndarray) -> "Proposals | np.ndarray":
+    """`Proposals` from a stack of masks; rows of boxes as they are, less the axis of a batch of one."""
+    is_batch_of_boxes = array.ndim == 3 and len(array) == 1 and 4 <= array.shape[2] <= 6
+    if is_batch_of_boxes and len(np.union1d(array, 0)) > 2:
+        return array[0]
+    return Proposals.from_masks(array) if array.ndim >= 3 else array
 
 
 def label_boxes(labels: np.ndarray, count: int) -> np.ndarray:

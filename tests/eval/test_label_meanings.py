@@ -135,7 +135,7 @@ def test_soft_masks_are_told_from_labels(toy, rng):
     assert looks_soft(blurred(disc) * np.uint16(257))
     regions = np.arange(240, dtype=np.uint8).reshape(15, 16).repeat(5, 0).repeat(5, 1)
     scattered = rng.choice([*range(150), 255], (32, 32))
-    for labels in (regions, scattered, rng.choice([*range(21), 255], (9, 9)), TWO * 100, LABEL_IDS):
+    for labels in (regions, scattered, rng.choice([*range(21), 255], (9, 9)), TWO * 100, LABEL_IDS, regions[::5, ::5]):
         assert not looks_soft(labels)
 
 
@@ -159,6 +159,7 @@ def test_colours_follow_their_table(tmp_path, scored, refused):
         rows = scored(tmp_path / found, tmp_path / "set")["per_class"]
         assert [(row["class"], row["jaccard"]) for row in rows] == [("background", 1), ("apple", 1), ("sea snow", 1)]
     assert (cf.read_labels(tmp_path / "set/SegmentationClass/b.png") == WHOLE * 2).all()
+    assert SemanticData(voc=tmp_path / "set").classes == ("apple", "sea snow")
     table.write_text("9 200 30 apple\n255 255 255 sea snow\n")
     assert (cf.read_labels(tmp_path / "painted/b.png", colours=table) == WHOLE * 2).all()
     assert scored(tmp_path / "numbers", tmp_path / "painted", "--colours", table)["jaccard"] == 1
@@ -197,6 +198,8 @@ def test_other_numberings_are_pointed_out():
     for found, true in ((STREET, STREET + 1), (1 - WHOLE, WHOLE * 255)):
         with pytest.warns(UserWarning, match="numbered otherwise"):
             cf.eval.masks(found, true)
+    with pytest.warns(UserWarning, match="no class in common"):
+        cf.eval.masks(HALF, WHOLE * 38)
     with pytest.warns(UserWarning, match="void=-100"):
         cf.eval.masks(STREET, np.where(STREET == 3, -100, STREET))
 
@@ -209,6 +212,18 @@ def test_a_white_mask_is_an_object_to_propose(tmp_path, scored):
     for truth in (tmp_path / "a.png", tmp_path / "voc"):
         assert scored(tmp_path / "a.npy", truth, command="proposals")["ji"] == 0.5
     assert scored(tmp_path / "a.npy", tmp_path / "a.png", "--void", 255, command="proposals")["objects"] == 0
+
+
+def test_soft_masks_as_proposals_and_as_regions():
+    soft = blurred(WHOLE, 1)
+    expected = ((soft > 127) & (WHOLE > 0)).sum() / ((soft > 127) | (WHOLE > 0)).sum()
+    for stack in (soft[None], soft[None, None] / 255):
+        with pytest.warns(UserWarning, match="cut at 0.5"):
+            assert cf.eval.proposals(stack, WHOLE).ji == expected
+    with pytest.warns(UserWarning, match="two regions"):
+        assert cf.eval.regions(soft > 127, soft).summary["covering_ods"] == 1
+    with pytest.warns(UserWarning, match="each grey level"):
+        cf.eval.regions(soft, WHOLE)
 
 
 def test_the_255th_object_is_not_void():

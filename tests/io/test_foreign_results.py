@@ -113,6 +113,12 @@ def test_unit_axes_are_dropped():
         assert cf.eval.boundaries(shaped, line, nms=False, thresholds=3).ods == 1
     assert cf.Proposals.from_masks(np.stack([line, line[::-1]])[:, None]).superpixels.shape == (12, 12)
     assert len(cf.Matches.from_rows(np.ones((1, 5, 4)))) == 5
+    assert cf.eval.proposals(np.array([[[0, 0, 12, 6]]]), line).ji == 0.5
+
+
+def test_boxes_in_yolos_units_are_refused():
+    with pytest.raises(cf.InputError, match="in pixels"):
+        cf.eval.proposals(np.array([[3, 0.5, 0.5, 0.2, 0.2]]), np.eye(9))
 
 
 @pytest.mark.parametrize(("spoil", "message"), [(lambda a: 1 - a, "inverted"), (lambda a: a / 255, "255 twice")])
