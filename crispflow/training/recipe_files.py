@@ -15,6 +15,8 @@ from crispflow.types import InputError, choose
 
 R = TypeVar("R")
 
+_UPPER_LIMITS = ("optimiser.clip", "labels.fill_void")
+_QUOTED = {Path: "a path in quotes", str: "text in quotes"}
 _BACKSLASHES = "write paths with / or in 'single quotes', since \\ starts an escape in double quotes"
 
 
@@ -60,13 +62,13 @@ def _convert(kind: Any, value: Any, folder: Path, key: str) -> Any:
         return tuple(_convert(get_args(kind)[0], entry, folder, key) for entry in value)
     if kind is Path and isinstance(value, str):
         return _path(value, folder, key)
-    if type(value) is float and math.isnan(value):
-        raise InputError(f"expected {key} to be a number, got {value}")
+    if type(value) is float and not (math.isfinite(value) or (value == math.inf and key in _UPPER_LIMITS)):
+        raise InputError(f"expected {key} to be a finite number, got {value}")
     # TOML reads 1e4 as a float.
     is_same_number = (kind, type(value)) == (float, int) or ((kind, type(value)) == (int, float) and value.is_integer())
     if type(value) is kind or is_same_number:
         return kind(value)
-    expected = "a table" if is_dataclass(kind) else "a list" if get_origin(kind) else kind.__name__
+    expected = "a table" if is_dataclass(kind) else "a list" if get_origin(kind) else _QUOTED.get(kind, kind.__name__)
     raise InputError(f"expected {key} to be {expected}, got {value!r}")
 
 
@@ -80,4 +82,8 @@ def _path(text: str, folder: Path, key: str) -> Path:
         raise InputError(f"{key} is {text!r}, but that environment variable is not set")
     # A variable holds a path as the shell sees it, so only literal paths start from the recipe.
     start = Path.cwd() if text.startswith("$") else folder
-    return (start / Path(expanded).expanduser()).resolve()
+    try:
+        return (start / Path(expanded).expanduser()).resolve()
+    # For the home folder of an unknown user, and for a loop of links.
+    except RuntimeError as error:
+        raise InputError(f"{key} is {text!r}: {error}") from error

@@ -38,8 +38,8 @@ class Recipe:
     cache: Path | None = None
 
     def __post_init__(self) -> None:
-        if self.seed < 0:
-            raise InputError(f"seed must not be negative, got {self.seed}")
+        if not 0 <= self.seed < 2**64:
+            raise InputError(f"seed must not be negative, and must fit in 64 bits, got {self.seed}")
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from crispflow.backbones.devices import place
 from crispflow.io.files import PathLike
 from crispflow.io.weights import Weights, write_weights
@@ -21,7 +23,7 @@ from crispflow.training.reporting import Report
 from crispflow.training.semantic_recipe import SemanticRecipe
 from crispflow.training.semantic_training import train_semantic_edges
 from crispflow.training.starts import with_start_architecture
-from crispflow.types import choose, naming
+from crispflow.types import InputError, choose, naming
 
 TASKS: dict[str, tuple[type, Callable[[Any, Path, Team, Report], Weights]]] = {
     "edges": (EdgeRecipe, train_edges),
@@ -58,6 +60,8 @@ def train(
     ``report`` gets the steps done, the steps in all and a remark.
     """
     output, checkpoint = Path(folder) / f"{Path(recipe_path).stem}.safetensors", Path(folder) / CHECKPOINT_NAME
+    if Path(folder).is_file():
+        raise InputError(f"{folder}: expected a folder for the run, got a file")
     resumed = stored_settings(checkpoint)
     recipe, placement = read_recipe(recipe_path, resumed), place(device, precision)
     require_inputs_kept(recipe, [output, checkpoint])
@@ -67,6 +71,9 @@ def train(
         recipe = _with_checksums(recipe, resumed, checkpoint)
     with join(placement) as team:
         weights = TASKS[recipe.task][1](recipe, Path(folder), team, report)
+        # The loop checks each loss, which says nothing of the last step or of the conversion to fp16.
+        if not all(np.isfinite(tensor).all() for tensor in weights.tensors.values()):
+            raise InputError("the weights became NaN or too large for fp16; try a lower learning_rate")
         if team.rank == 0:
             write_weights(output, weights)
     return output

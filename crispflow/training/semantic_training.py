@@ -20,9 +20,9 @@ from crispflow.training.processes import Team
 from crispflow.training.reporting import Report, each_reported
 from crispflow.training.semantic_data import check_item
 from crispflow.training.semantic_recipe import SemanticRecipe
-from crispflow.training.starts import initialise
+from crispflow.training.starts import initialise, load_every_layer
 from crispflow.training.stores import filled, stored_tokens
-from crispflow.types import InputError
+from crispflow.types import InputError, naming
 
 
 def train_semantic_edges(recipe: SemanticRecipe, folder: Path, team: Team, report: Report) -> Weights:
@@ -61,8 +61,9 @@ def train_semantic_edges(recipe: SemanticRecipe, folder: Path, team: Team, repor
         return semantic(maps, truths, preset="voc", thresholds=VALIDATION_THRESHOLDS).mf
 
     def start() -> None:
-        if isinstance(network, GuidedCASENet):
-            initialise(network.lines, recipe.network.lines, "none")
+        if isinstance(network, GuidedCASENet) and recipe.network.lines != "none":
+            with naming("network.lines"):
+                load_every_layer(network.lines, recipe.network.lines)
         initialise(network, recipe.network.start, recipe.network.pretrained)
 
     lesson = Lesson(network, start, loss, validate if held_out else None, recipe.settings)

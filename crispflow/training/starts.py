@@ -19,16 +19,21 @@ def with_start_architecture(recipe: Any, given: Collection[str]) -> Any:
     A network of another kind, or on another backbone, takes none of the options of those weights.
     """
     network = getattr(recipe, "network", None)
-    # A start that is not there yet may be the result of an earlier run.
-    if network is None or network.start == "none" or not weights_file(network.start).exists():
+    if network is None or network.start == "none":
         return recipe
-    stored = read_weights(weights_file(network.start)).architecture
+    with naming("network.start takes a .safetensors file or a name"):
+        file = weights_file(network.start)
+    # It may be the result of a run that is still to come.
+    if not file.exists():
+        return recipe
+    stored = read_weights(file).architecture
     if "backbone" not in stored:
         raise InputError(f"{network.start}: expected the weights of a detector, got those of a {stored['kind']}")
     # Edges by category and plain edges have no kind in common.
-    is_same_task = ("classes" in stored) == hasattr(recipe, "classes")
+    if "kind" not in given and ("classes" in stored) != hasattr(recipe, "classes"):
+        return recipe
     contradicted = [key for key in ("kind", "backbone") if key in given and getattr(network, key) != stored[key]]
-    offered = stored if is_same_task and not contradicted else {"backbone": stored["backbone"]}
+    offered = {"backbone": stored["backbone"]} if contradicted else stored
     taken = {key.name: offered[key.name] for key in fields(network) if key.name in offered and key.name not in given}
     options = {key: tuple(value) if isinstance(value, list) else value for key, value in taken.items()}
     return replace(recipe, network=replace(network, **options))
@@ -41,10 +46,18 @@ def initialise(network: EdgeNetwork, start: str, pretrained: str) -> None:
         own, given = network.state_dict(), weights.tensors
         fitting = [name for name in own if name in given and own[name].shape == given[name].shape]
         needed = [f"backbone.{name}" for name in network.backbone.pretrained_names()]
-        if not set(needed) <= set(fitting):
+        if not (fitting and set(needed) <= set(fitting)):
             backbone = weights.architecture.get("backbone")
             raise InputError(f"{start}: its backbone is {backbone!r}, which does not fit this recipe's network")
         network.load_state_dict({name: torch.tensor(given[name]) for name in fitting}, strict=False)
     elif pretrained != "none":
         with naming(pretrained):
             network.backbone.load_pretrained(pretrained_tensors(pretrained))
+
+
+def load_every_layer(network: EdgeNetwork, source: str) -> None:
+    """For a network that stays frozen, and so could never learn the layers that ``source`` lacks."""
+    own, given = network.state_dict(), read_weights(weights_file(source)).tensors
+    if not all(name in given and given[name].shape == tensor.shape for name, tensor in own.items()):
+        raise InputError(f"{source}: expected weights with the architecture of ced-tiny")
+    network.load_state_dict({name: torch.tensor(given[name]) for name in own})

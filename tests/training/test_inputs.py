@@ -18,7 +18,7 @@ from crispflow.edges.registry import weights_file
 from crispflow.io.weights import read_weights, write_weights
 from crispflow.training.checkpoints import Checkpoint
 from crispflow.training.run import read_recipe, train
-from crispflow.training.starts import initialise
+from crispflow.training.starts import initialise, load_every_layer
 from crispflow.training.stores import stored_tokens
 
 RECIPE = """
@@ -140,7 +140,19 @@ def test_parts_of_start_that_a_recipe_cannot_name_are_left_out(tmp_path, recipe)
     settings = read_recipe(recipe('start = "more.safetensors"')).network
     network = build_network(**settings.architecture)
     initialise(network, settings.start, "none")
+    load_every_layer(build_network(**settings.architecture), settings.start)
     assert all(np.array_equal(tensor, tiny.tensors[name]) for name, tensor in network.state_dict().items())
+
+
+def test_a_frozen_network_needs_all_its_layers():
+    with pytest.raises(cf.InputError, match="architecture of ced-tiny"):
+        load_every_layer(build_network("ced", "tiny", widths=(40, 32, 24, 16, 12)), "ced")
+
+
+def test_weights_beyond_fp16_are_not_written(tmp_path, recipe):
+    with pytest.raises(cf.InputError, match="too large for fp16"):
+        train(recipe(head=RECIPE.replace("steps = 1", "steps = 1, warm_up = 1, learning_rate = 1e9")), tmp_path)
+    assert not (tmp_path / "mine.safetensors").exists()
 
 
 def test_a_run_keeps_the_architecture_that_it_began_with(recipe):
@@ -166,7 +178,10 @@ def test_recipes_as_people_type_them(tmp_path, recipe, monkeypatch):
         ("site/images", r"site\train", "single quotes"),
         ("site/images", "", r"data\.images is empty"),
         ("steps = 1", "steps = 1.5", r"optimiser\.steps to be int"),
-        ("steps = 1", "momentum = nan", r"optimiser\.momentum to be a number"),
+        ("steps = 1", "momentum = nan", r"optimiser\.momentum to be a finite number"),
+        ("steps = 1", "learning_rate = inf", "finite"),
+        ('"site/images"', '["a", "b"]', "a path in quotes"),
+        ("[network]", '[network]\nstart = "run/checkpoint.pt"\n', r"takes a \.safetensors file"),
         ("augmentation.crop = 32", "checksums = {}", "unknown key"),
     ],
 )
