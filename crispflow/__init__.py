@@ -16,12 +16,12 @@ if TYPE_CHECKING:
     from crispflow.io.class_edges import read_edge_labels, write_class_maps, write_edge_labels
     from crispflow.io.edge_maps import read_edges, write_edges
     from crispflow.io.flow import read_flow, write_flow
+    from crispflow.io.frames import read_frames
     from crispflow.io.hierarchies import read_hierarchy, write_hierarchy
     from crispflow.io.images import read_image, write_image
     from crispflow.io.labels import read_labels, write_labels
     from crispflow.io.matches import read_matches, write_matches
     from crispflow.io.proposals import read_proposals, write_proposals
-    from crispflow.io.videos import read_frames
     from crispflow.ops.class_edges import class_edges
     from crispflow.ops.points import edge_points
     from crispflow.ops.suppression import nms
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from crispflow.pipelines.hierarchy.builder import build_hierarchy
     from crispflow.pipelines.proposals.pipeline import ProposalPipeline
     from crispflow.pipelines.segmentation.pipeline import SegmentationPipeline
-    from crispflow.types import Annotation, EdgeMap, Hierarchy, InputError, Matches, Proposals
+    from crispflow.types import Annotation, EdgeMap, Hierarchy, InputError, Matches, Proposals, as_image, as_images
 
 _SUBPACKAGES = ("datasets", "eval", "viz")
 _HOMES = {
@@ -45,6 +45,8 @@ _HOMES = {
     "Proposals": "types",
     "SegmentationPipeline": "pipelines.segmentation.pipeline",
     "as_detector": "edges.foreign",
+    "as_image": "types",
+    "as_images": "types",
     "build_hierarchy": "pipelines.hierarchy.builder",
     "class_edges": "ops.class_edges",
     "compare": "comparison.study",
@@ -55,7 +57,7 @@ _HOMES = {
     "read_edge_labels": "io.class_edges",
     "read_edges": "io.edge_maps",
     "read_flow": "io.flow",
-    "read_frames": "io.videos",
+    "read_frames": "io.frames",
     "read_hierarchy": "io.hierarchies",
     "read_image": "io.images",
     "read_labels": "io.labels",
@@ -85,6 +87,8 @@ __all__ = [
     "SegmentationPipeline",
     "__version__",
     "as_detector",
+    "as_image",
+    "as_images",
     "build_hierarchy",
     "class_edges",
     "compare",

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import logging
 import os
 import sys
 import warnings
@@ -10,6 +11,7 @@ import typer
 
 from crispflow.cli import compare, demo, edges, epicflow, evaluate, export, flow, listing, propose, segment, train
 from crispflow.cli.messages import say
+from crispflow.cli.options import join_range
 
 app = typer.Typer(
     help="Learned edges put to work: optical flow, object proposals, segmentation and their benchmarks.",
@@ -37,15 +39,18 @@ def main(arguments: list[str] | None = None) -> None:
         # The process is ours. Collecting among torch's and numba's objects, as they load and at exit, takes seconds.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
-    # OpenCV and FFmpeg would print their own account of a bad video beside ours.
+    # OpenCV and tifffile would print their own account of a bad file beside ours.
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
-    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    # Typer expands wildcards on Windows only when it takes the arguments from the process itself.
+    words = sys.argv[1:] if arguments is None else arguments
+    joined = join_range(words)
     try:
         with warnings.catch_warnings():
             # Pillow warns of large pictures below our own limit.
             warnings.filterwarnings("ignore", "Image size .* exceeds limit")
             warnings.showwarning = lambda message, *_, **__: say("warning", message)
-            app(arguments, prog_name="crispflow")
+            app(joined if joined != words else arguments, prog_name="crispflow")
     except MemoryError as error:
         say("error", f"out of memory: {error}")
         sys.exit(2)

@@ -19,9 +19,11 @@ def demo(
 
     from crispflow.cli import demo_jobs
     from crispflow.cli.inputs import EdgeSupply
+    from crispflow.cli.jobs import require_folder
     from crispflow.io.files import write_text
     from crispflow.types import InputError
 
+    require_folder(output)
     supply = EdgeSupply(detector, [], device, precision)
     if supply.detector is None:
         raise InputError(f"{detector}: the demo needs a detector, not a folder of maps")

@@ -6,7 +6,18 @@ from typing import Annotated, Any
 
 import typer
 
-from crispflow.cli.options import Detector, Device, Images, Output, Picture, Precision, Scheduler, numbers
+from crispflow.cli.options import (
+    Detector,
+    Device,
+    Images,
+    Output,
+    Picture,
+    Precision,
+    Range,
+    Scheduler,
+    numbers,
+    parse_range,
+)
 
 
 def edges(
@@ -24,6 +35,7 @@ def edges(
     ] = None,
     picture: Picture = None,
     sides: Annotated[Path | None, typer.Option(help="Also draw a CASENet's side activations, likewise.")] = None,
+    intensity_range: Range = None,
     scheduler: Scheduler = None,
     device: Device = "auto",
     precision: Precision = "auto",
@@ -31,19 +43,20 @@ def edges(
     """Find edges in images. Maps are bright on dark, at the size of their image."""
     from crispflow.cli.batches import run_jobs
     from crispflow.cli.inputs import EdgeSupply, protect_inputs
-    from crispflow.cli.jobs import Job, beside, plan_jobs
+    from crispflow.cli.jobs import Job, beside, plan_jobs, require_folder
     from crispflow.io.class_edges import class_map_path, write_class_maps
     from crispflow.io.edge_maps import WRITABLE_EDGE_SUFFIXES, write_edges
     from crispflow.io.files import require_suffix
-    from crispflow.io.images import IMAGE_SUFFIXES, write_image
+    from crispflow.io.images import WRITABLE_IMAGE_SUFFIXES, write_image
     from crispflow.ops import suppression
     from crispflow.pipelines.runner import StageRunner
     from crispflow.types import InputError
     from crispflow.viz.class_pictures import class_picture, sides_picture
 
+    bounds = parse_range(intensity_range)
     jobs = plan_jobs(images, output, f".{file_format}")
     require_suffix(jobs[0].output, WRITABLE_EDGE_SUFFIXES, "an edge file")
-    pictures, side_pictures = (beside(jobs, path, IMAGE_SUFFIXES, ".png") for path in (picture, sides))
+    pictures, side_pictures = (beside(jobs, path, WRITABLE_IMAGE_SUFFIXES, ".png") for path in (picture, sides))
     views: dict[str, Any] = {"scales": numbers(scales, "--scales"), "mirror": mirror}
     supply = EdgeSupply(detector, [job.name for job in jobs], device, precision, **views)
     source: Any = supply.detector
@@ -51,6 +64,7 @@ def edges(
         raise InputError(f"--class-maps and --sides need one detector with classes, such as casenet, not {detector}")
     outputs = [*(job.output for job in jobs), *pictures.values(), *side_pictures.values()]
     if class_maps:
+        require_folder(class_maps)
         outputs += [class_map_path(class_maps, job.name, k + 1) for job in jobs for k in range(len(source.class_names))]
     protect_inputs([*(job.image for job in jobs), *supply.files.values()], outputs)
     record = {"detector": supply.identity, "nms": nms}
@@ -70,4 +84,4 @@ def edges(
 
         return write
 
-    run_jobs("edges", jobs, work, scheduler)
+    run_jobs("edges", jobs, work, scheduler, bounds)

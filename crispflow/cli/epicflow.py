@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
+from crispflow.cli.options import Range, parse_range
+
 _DATA_SETS = {
     "-sintel": {"prefnn": 25, "nn": 160, "k": 1.1, "iter": 5, "gamma": 0.72, "sigma": 1.1},
     "-kitti": {"prefnn": 25, "nn": 160, "k": 1.1, "iter": 2, "gamma": 0.77, "sigma": 1.7},
@@ -25,6 +27,7 @@ def epicflow(
     matches: Annotated[Path, typer.Argument(help="Lines of x1 y1 x2 y2.")],
     output: Annotated[Path, typer.Argument(help="The .flo file to write.")],
     flags: Annotated[list[str] | None, typer.Argument(help="See above.")] = None,
+    intensity_range: Range = None,
 ) -> None:
     """Stand in for the original EpicFlow program: the same arguments, flags and files.
 
@@ -47,9 +50,14 @@ def epicflow(
     from crispflow.io.matches import read_matches
     from crispflow.pipelines.flow.original import OriginalEpicFlow
 
-    program = OriginalEpicFlow(**parse_flags(flags or []))
+    flags = list(flags or [])
+    if "--range" in flags[:-1]:
+        place = flags.index("--range")
+        intensity_range = flags[place + 1]
+        del flags[place : place + 2]
+    program = OriginalEpicFlow(**parse_flags(flags))
     protect_inputs([image1, image2, edges, matches], [output])
-    first, second = read_pair(image1, image2)
+    first, second = read_pair(image1, image2, parse_range(intensity_range))
     flow = program(first, second, read_raw_edges(edges, first.shape), read_matches(matches))
     write_flow(output, flow, format=".flo")
 

@@ -5,11 +5,22 @@ from typing import Annotated
 
 import typer
 
-from crispflow.cli.options import DETECTOR_HELP, Device, Edges, EdgeScale, Picture, Precision
+from crispflow.cli.options import (
+    DETECTOR_HELP,
+    Device,
+    Edges,
+    EdgeScale,
+    FrameSlice,
+    Picture,
+    Precision,
+    Range,
+    parse_frames,
+    parse_range,
+)
 
 
 def flow(
-    first: Annotated[Path, typer.Argument(help="The first frame; or a video, or a folder of frames.")],
+    first: Annotated[Path, typer.Argument(help="The first frame; or a video, a TIFF stack or a folder of frames.")],
     output: Annotated[
         Path, typer.Option("--output", "-o", help=".flo, KITTI .png, .pfm, .npy or a folder; for a video also .mp4.")
     ],
@@ -26,6 +37,8 @@ def flow(
     backward: Annotated[Path | None, typer.Option(help="Also write the flow from the second frame back.")] = None,
     occlusion: Annotated[Path | None, typer.Option(help="Also write a mask, white where a pixel gets hidden.")] = None,
     confidence: Annotated[Path | None, typer.Option(help="Also write a confidence map, as .png or .npy.")] = None,
+    intensity_range: Range = None,
+    frame_slice: FrameSlice = None,
     timings: Annotated[bool, typer.Option("--timings", help="Print each stage's seconds.")] = False,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print the settings, the weights' checksum and the timings.")
@@ -38,7 +51,7 @@ def flow(
 
     from crispflow.cli import flow_jobs
     from crispflow.cli.inputs import EdgeSupply
-    from crispflow.io.videos import read_frames
+    from crispflow.io.frames import read_frames
     from crispflow.pipelines.flow import FlowPipeline
     from crispflow.types import InputError
     from crispflow.version import __version__
@@ -46,17 +59,20 @@ def flow(
     FlowPipeline.from_preset(preset, None)
     if second is None and matches:
         raise InputError("--matches needs two frames")
-    frames = None if second else read_frames(first)
-    names = flow_jobs.pair_names(frames) if frames else [f"{first.resolve().parent.name}/{first.stem}"]
+    if second and frame_slice:
+        raise InputError("--frames needs a video, a stack or a folder of frames, not a pair")
+    bounds, chosen = parse_range(intensity_range), parse_frames(frame_slice)
+    frames = None if second else read_frames(first, intensity_range=bounds)[chosen]
+    names = [f"{first.resolve().parent.name}/{first.stem}"] if frames is None else flow_jobs.pair_names(frames)
     supply = EdgeSupply(detector or ("ced-tiny" if preset == "fast" else "ced"), names, device, precision, edges)
     pipeline = FlowPipeline.from_preset(preset, supply.detector, edge_scale=edge_scale)
     outputs = flow_jobs.Outputs(output, picture, backward, occlusion, confidence, longest)
-    if frames:
+    if frames is not None:
         seconds = flow_jobs.run_stream(pipeline, supply, frames, outputs)
         record = {}
     else:
         assert second is not None
-        result = flow_jobs.run_pair(pipeline, supply, names[0], (first, second, matches), outputs)
+        result = flow_jobs.run_pair(pipeline, supply, names[0], (first, second, matches), outputs, bounds)
         seconds = result.timings
         record = {"edge_scale": result.edge_scale, "matches": len(result.matches), "kept": len(result.kept)}
     if as_json:

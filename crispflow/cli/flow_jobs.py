@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from itertools import count, pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -14,17 +14,18 @@ from crispflow.cli.progress import progress
 from crispflow.io.edge_maps import write_edges
 from crispflow.io.files import require_suffix
 from crispflow.io.flow import FLOW_SUFFIXES, write_flow
-from crispflow.io.images import IMAGE_SUFFIXES, write_image
+from crispflow.io.frames import Frames
+from crispflow.io.images import WRITABLE_IMAGE_SUFFIXES, write_image
 from crispflow.io.matches import read_matches
-from crispflow.io.videos import VIDEO_SUFFIXES, Frames, video_writer
+from crispflow.io.videos import VIDEO_SUFFIXES, video_writer
 from crispflow.pipelines.flow import FlowPipeline, FlowResult
-from crispflow.types import InputError
+from crispflow.types import InputError, IntensityRange
 from crispflow.viz.flow_pictures import flow_colours
 
 # The suffixes that each output may have; a folder gets the first.
 _KINDS = {
     "flow": FLOW_SUFFIXES,
-    "picture": IMAGE_SUFFIXES,
+    "picture": WRITABLE_IMAGE_SUFFIXES,
     "backward": FLOW_SUFFIXES,
     "occlusion": (".png", ".npy"),
     "confidence": (".png", ".npy"),
@@ -66,13 +67,18 @@ class Outputs:
 
 
 def run_pair(
-    pipeline: FlowPipeline, supply: EdgeSupply, name: str, inputs: tuple[Path, Path, Path | None], outputs: Outputs
+    pipeline: FlowPipeline,
+    supply: EdgeSupply,
+    name: str,
+    inputs: tuple[Path, Path, Path | None],
+    outputs: Outputs,
+    intensity_range: IntensityRange,
 ) -> FlowResult:
     """``inputs`` are the two frames, and the matches if they are given."""
     first, second, matches = inputs
     files = outputs.files(first.stem, are_folders=False)
     protect_inputs([*inputs, *supply.files.values()], files.values())
-    frames, given = read_pair(first, second), read_matches(matches) if matches else None
+    frames, given = read_pair(first, second, intensity_range), read_matches(matches) if matches else None
     result = pipeline(*frames, edges=supply.stored(name, frames[0]), matches=given, backward="backward" in files)
     outputs.write(files, result)
     return result
@@ -80,14 +86,7 @@ def run_pair(
 
 def pair_names(frames: Frames) -> list[str]:
     """Each pair is named after its first frame: a folder's own names, or else numbers from 1."""
-    stems = [path.stem for path in frames.files]
-    if len(set(stems)) < len(stems):
-        stems = [path.name for path in frames.files]
-    return stems[:-1] if stems else [_numbered(number) for number in range(1, frames.count)]
-
-
-def _numbered(number: int) -> str:
-    return f"frame_{number:06d}"
+    return list(islice(frames.names(), max(0, frames.count - 1)))
 
 
 def run_stream(pipeline: FlowPipeline, supply: EdgeSupply, frames: Frames, outputs: Outputs) -> dict[str, float]:
@@ -117,14 +116,14 @@ def run_stream(pipeline: FlowPipeline, supply: EdgeSupply, frames: Frames, outpu
     if fault:
         raise InputError(f"{fault}; the flow of {done} pairs was written." if done else str(fault)) from fault
     if not done:
-        raise InputError(f"{frames.path}: expected two frames, a video or a folder of frames, got one frame")
+        raise InputError(f"{frames.path}: expected two frames, a video or a folder of frames, got fewer")
     return dict(seconds)
 
 
 def _results(
     pipeline: FlowPipeline, supply: EdgeSupply, frames: Frames, backward: bool
 ) -> Iterator[tuple[str, FlowResult]]:
-    names = pair_names(frames) if frames.files else map(_numbered, count(1))
+    names = frames.names()
     if not supply.files:
         return zip(names, pipeline.stream(frames, backward=backward), strict=False)
     pairs = zip(names, pairwise(frames), strict=False)

@@ -8,9 +8,9 @@ import numpy as np
 
 from crispflow.edges.sources import open_source
 from crispflow.io.edge_maps import EDGE_SUFFIXES, read_edges
-from crispflow.io.images import read_image
+from crispflow.io.images import read_images
 from crispflow.io.pairing import FileIndex
-from crispflow.types import EdgeDetector, EdgeMap, InputError, require_same_size
+from crispflow.types import EdgeDetector, EdgeMap, InputError, IntensityRange, require_same_size
 
 
 def protect_inputs(inputs: Iterable[Path | None], outputs: Iterable[Path | None]) -> None:
@@ -33,11 +33,11 @@ def _identity(path: Path) -> object:
     return (status.st_dev, status.st_ino) if status and status.st_ino else path.resolve()
 
 
-def read_pair(first: Path, second: Path) -> tuple[np.ndarray, np.ndarray]:
-    """Two images of one size."""
-    frames = read_image(first), read_image(second)
+def read_pair(first: Path, second: Path, intensity_range: IntensityRange = None) -> tuple[np.ndarray, np.ndarray]:
+    """Two images of one size, with one intensity range."""
+    frames = read_images([first, second], intensity_range=intensity_range)
     require_same_size(str(first), frames[0].shape, str(second), frames[1].shape)
-    return frames
+    return frames[0], frames[1]
 
 
 def partners(path: Path | None, names: Sequence[str], suffixes: Sequence[str]) -> dict[str, Path]:

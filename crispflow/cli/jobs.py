@@ -5,10 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from crispflow.io.files import list_files, require_suffix
-from crispflow.io.images import IMAGE_SUFFIXES
+from crispflow.io.files import require_suffix
+from crispflow.io.images import IMAGE_SUFFIXES, list_images
 from crispflow.io.pairing import item_name
 from crispflow.types import InputError
+
+# A name with another suffix, such as ``run.2``, may be a folder's.
+_FILE_SUFFIXES = (
+    *IMAGE_SUFFIXES,
+    *(".avi", ".bin", ".csv", ".f32", ".flo", ".html", ".json", ".mat", ".mkv", ".mov", ".mp4", ".npy", ".npz"),
+    *(".onnx", ".pdf", ".pfm", ".pt", ".pth", ".raw", ".safetensors", ".svg", ".txt", ".webm", ".zip"),
+)
 
 
 @dataclass(frozen=True)
@@ -24,19 +31,15 @@ def plan_jobs(inputs: Sequence[Path], output: Path, suffix: str) -> list[Job]:
     """``output`` is a file when it has a suffix and the input is one file; else a folder of ``suffix`` files."""
     if len(inputs) == 1 and not inputs[0].is_dir() and output.suffix and not output.is_dir():
         return [Job(inputs[0].stem, inputs[0], output)]
-    if output.is_file():
-        raise InputError(f"{output}: expected a folder to write into, got a file")
+    require_folder(output)
     named: dict[Path, str] = {}
     for path in inputs:
         if not path.is_dir():
             named[path] = path.stem
             continue
         # The results of an earlier run may lie in a subfolder of the images.
-        nested = path.resolve() in output.resolve().parents
-        found = list_files(path, IMAGE_SUFFIXES, recursive=True)
-        images = [file for file in found if not (nested and output.resolve() in file.resolve().parents)]
-        if not images:
-            raise InputError(f"{path}: no images in this folder")
+        results = None if path.resolve().is_relative_to(output.resolve()) else output
+        images = list_images(path, recursive=True, leave_out=results)
         named |= {image: item_name(image, path) for image in images}
     # Inputs with one stem get their folder's name, or else their suffix, so that neither result is lost.
     for lengthen in (_with_folder, _with_suffix):
@@ -57,7 +60,18 @@ def beside(jobs: Sequence[Job], output: Path | None, suffixes: Sequence[str], su
     if len(jobs) == 1 and output.suffix and not output.is_dir():
         require_suffix(output, suffixes, "a file")
         return {jobs[0].name: output}
+    require_folder(output)
     return {job.name: output / f"{job.name}{suffix}" for job in jobs}
+
+
+def require_folder(output: Path) -> None:
+    """Raise if ``output`` is a file, or would become a folder with the name of one, such as ``all.json``."""
+    if output.is_file():
+        raise InputError(f"{output}: expected a folder to write into, got a file")
+    if output.suffix.lower() in _FILE_SUFFIXES and not output.is_dir():
+        raise InputError(
+            f"{output}: this names one file, but the results are several; name a folder, such as {output.stem}"
+        )
 
 
 def _with_folder(path: Path, name: str) -> str:

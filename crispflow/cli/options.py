@@ -1,9 +1,14 @@
 """Options that several commands share."""
 
+import math
+import re
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+if TYPE_CHECKING:
+    from crispflow.types import IntensityRange
 
 DETECTOR_HELP = "A name, a weights file, module:function, or a folder of maps."
 
@@ -18,6 +23,20 @@ Scheduler = Annotated[
     str | None, typer.Option(help="Run on the workers of this Dask scheduler, which must see the same files.")
 ]
 EdgeScale = Annotated[float | None, typer.Option(help="Multiplies the edges. Default: from each map's own statistics.")]
+Range = Annotated[
+    str | None,
+    typer.Option(
+        "--range",
+        metavar="LOW,HIGH|auto",
+        help="The image values that become black and white, such as 0,4095; or auto for the lowest and highest.",
+    ),
+]
+FrameSlice = Annotated[
+    str | None,
+    typer.Option(
+        "--frames", metavar="START:STOP:STEP", help="Only these frames of a clip, counted from 0 as Python slices do."
+    ),
+]
 
 
 def numbers(text: str, flag: str) -> list[float]:
@@ -28,3 +47,38 @@ def numbers(text: str, flag: str) -> list[float]:
         return [float(part) for part in text.split(",")]
     except ValueError as error:
         raise InputError(f"expected {flag} as numbers with commas between them, got {text!r}") from error
+
+
+def parse_range(text: str | None) -> "IntensityRange":
+    """The ``intensity_range`` that ``--range`` stands for."""
+    from crispflow.types import InputError
+    from crispflow.types.intensities import as_intensity_range
+
+    if text is None or text == "auto":
+        return as_intensity_range(text)
+    try:
+        low, high = (float(part) for part in re.split(r"[,:\s]+", text.strip()))
+    except ValueError:
+        raise InputError(f"expected --range as LOW,HIGH or auto, got {text!r}") from None
+    if not -math.inf < low < high < math.inf:
+        raise InputError(f"expected --range from a low value to a higher one, got {text!r}")
+    return low, high
+
+
+def join_range(words: list[str]) -> list[str]:
+    """A command line with ``--range LOW HIGH`` as ``--range LOW,HIGH``: an option takes a fixed number of words."""
+    for place in range(len(words) - 2):
+        bounds = words[place + 1 : place + 3]
+        if words[place] == "--range" and all(re.fullmatch(r"[-+]?[\d.]+(e[-+]?\d+)?", word) for word in bounds):
+            return [*words[: place + 1], ",".join(bounds), *words[place + 3 :]]
+    return words
+
+
+def parse_frames(text: str | None) -> slice:
+    """The slice that ``--frames`` stands for."""
+    from crispflow.types import InputError
+
+    parts = re.fullmatch(r"(-?\d+)?:(-?\d+)?(?::(0*[1-9]\d*)?)?", ":" if text is None else text)
+    if parts is None:
+        raise InputError(f"expected --frames as START:STOP or START:STOP:STEP with a step above 0, got {text!r}")
+    return slice(*(part and int(part) for part in parts.groups()))

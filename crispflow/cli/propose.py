@@ -5,7 +5,19 @@ from typing import Annotated, Any
 
 import typer
 
-from crispflow.cli.options import Detector, Device, Edges, EdgeScale, Images, Output, Picture, Precision, Scheduler
+from crispflow.cli.options import (
+    Detector,
+    Device,
+    Edges,
+    EdgeScale,
+    Images,
+    Output,
+    Picture,
+    Precision,
+    Range,
+    Scheduler,
+    parse_range,
+)
 
 
 def propose(
@@ -24,6 +36,7 @@ def propose(
     ranker: Annotated[str | None, typer.Option(help="Your own weights from `crispflow train`.")] = None,
     edges: Edges = None,
     edge_scale: EdgeScale = None,
+    intensity_range: Range = None,
     scheduler: Scheduler = None,
     device: Device = "auto",
     precision: Precision = "auto",
@@ -35,7 +48,7 @@ def propose(
     from crispflow.cli.inputs import EdgeSupply, protect_inputs
     from crispflow.cli.jobs import Job, beside, plan_jobs
     from crispflow.io.files import require_suffix
-    from crispflow.io.images import IMAGE_SUFFIXES, write_image
+    from crispflow.io.images import WRITABLE_IMAGE_SUFFIXES, write_image
     from crispflow.io.proposals import WRITABLE_PROPOSAL_SUFFIXES, write_proposals
     from crispflow.pipelines.proposals import (
         BoxDiversifier,
@@ -47,9 +60,10 @@ def propose(
     )
     from crispflow.viz.region_pictures import contact_sheet
 
+    bounds = parse_range(intensity_range)
     jobs = plan_jobs(images, output, f".{file_format}")
     require_suffix(jobs[0].output, WRITABLE_PROPOSAL_SUFFIXES, "a proposals file")
-    pictures = beside(jobs, picture, IMAGE_SUFFIXES, ".png")
+    pictures = beside(jobs, picture, WRITABLE_IMAGE_SUFFIXES, ".png")
     diversify = BoxDiversifier(count) if boxes else Diversifier(count)
     pipeline = ProposalPipeline.from_preset(preset, None, edge_scale=edge_scale, diversify=diversify)
     rank, embed = LearnedRanker(ranker or preset), pipeline.embed and Dinov2Embedder(device, precision)
@@ -70,4 +84,4 @@ def propose(
 
         return write
 
-    run_jobs("proposals", jobs, work, scheduler)
+    run_jobs("proposals", jobs, work, scheduler, bounds)

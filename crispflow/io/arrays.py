@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from PIL import Image, ImageOps
 from PIL.PngImagePlugin import PngInfo
 from scipy.io import loadmat, savemat
 
-from crispflow.io.files import PathLike, atomic
+from crispflow.io.files import PathLike, atomic, write_bytes
+from crispflow.io.pages import open_picture
 from crispflow.types import InputError, size_text
 from crispflow.types.arrays import deep_grey
 from crispflow.types.limits import PICTURE_PIXELS, require_pixels
@@ -23,8 +25,14 @@ def load_npy(path: Path) -> np.ndarray:
 
 def write_npy(path: PathLike, array: np.ndarray) -> None:
     """Write one array atomically."""
-    with atomic(path) as partial:
-        np.save(partial, array)
+    with atomic(path) as partial, partial.open("wb") as file:
+        # Given a real file, numpy writes past Python and can miss an error.
+        np.save(SimpleNamespace(write=file.write), array)
+
+
+def write_raw(path: PathLike, array: np.ndarray) -> None:
+    """Write an array's values atomically, row by row and with no header."""
+    write_bytes(path, array.tobytes())
 
 
 def load_raw(path: Path, shape: tuple[int, ...], dtype: str, what: str) -> np.ndarray:
@@ -58,7 +66,7 @@ def only_array(variables: dict[str, Any]) -> np.ndarray:
 
 def load_picture(path: Path) -> Image.Image:
     """A fully decoded picture, upright by its EXIF orientation."""
-    with Image.open(path) as picture:
+    with open_picture(path) as picture:
         require_pixels(picture.size[::-1], PICTURE_PIXELS, "a picture")
         return ImageOps.exif_transpose(picture)
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from crispflow.io.arrays import load_raw
+from crispflow.io.arrays import load_raw, write_raw
 from crispflow.io.edge_maps import write_edges
-from crispflow.io.files import PathLike, atomic, reading
+from crispflow.io.files import PathLike, reading
 from crispflow.types import EdgeMap, InputError, as_array
 
 _IGNORE_BIT = 31
@@ -35,8 +35,7 @@ def write_edge_labels(path: PathLike, edges: Any, ignored: Any = None) -> None:
         raise InputError(f"expected edges (K, H, W) with K up to {_IGNORE_BIT} and a mask (H, W), got {planes.shape}")
     bits = np.zeros((*planes.shape[1:], _IGNORE_BIT + 1), bool)
     bits[..., : len(planes)], bits[..., _IGNORE_BIT] = planes.transpose(1, 2, 0), False if ignored is None else ignored
-    with atomic(path) as partial:
-        np.packbits(bits, axis=2, bitorder="little").tofile(partial)
+    write_raw(path, np.packbits(bits, axis=2, bitorder="little"))
 
 
 def write_class_maps(folder: PathLike, name: str, edges: EdgeMap, *, record: Mapping[str, Any] | None = None) -> None:

@@ -1,15 +1,19 @@
 """What every reader and writer shares: errors that name the file, atomic writes, folder listings."""
 
+import hashlib
 import os
 import re
 import uuid
+import warnings
+from collections import deque
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from crispflow.types import InputError, naming
 
 PathLike = str | os.PathLike[str]
+_PARTIAL = ".partial-"
 
 
 @contextmanager
@@ -29,23 +33,86 @@ def reading(path: PathLike, what: str) -> Iterator[Path]:
 
 @contextmanager
 def atomic(path: PathLike) -> Iterator[Path]:
-    """Yield a hidden path with the same suffix, which replaces ``path`` only if the block succeeds."""
+    """Yield a hidden path with the same suffix, which replaces ``path`` only if the block succeeds.
+
+    A failed write raises an `OSError` that names ``path``. Write through Python's own file objects where you can:
+    ``ndarray.tofile``, `numpy.save` and most of Pillow's encoders say nothing when the disk fills.
+    """
     final = Path(path)
     final.parent.mkdir(parents=True, exist_ok=True)
-    partial = final.with_name(f".partial-{uuid.uuid4().hex[:12]}{final.suffix.lower()}")
     try:
-        yield partial
-        partial.replace(final)
+        with _partial_file(final) as partial:
+            try:
+                yield partial
+            except RuntimeError:
+                # torch and other libraries report a full disk in words of their own.
+                _finish(partial)
+                raise
+            _finish(partial)
+            partial.replace(final)
     except OSError as error:
+        if error.filename and _PARTIAL not in str(error.filename):
+            raise
         raise OSError(error.errno, error.strerror or str(error), str(final)) from error
-    finally:
+
+
+def _finish(partial: Path) -> None:
+    """Raise if the file cannot grow, as then its writer was probably cut short; and wait for the disk's late errors."""
+    with partial.open("ab", buffering=0) as file:
+        size = file.tell()
+        file.write(b"\0")
+        file.truncate(size)
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def _partial_file(final: Path) -> Iterator[Path]:
+    """A name that follows from the output's, so that a rerun clears what a killed run left.
+
+    A second writer of the same output, or one that cannot lock files, gets a random name.
+    """
+    stem = _PARTIAL + hashlib.sha256(os.fsencode(final.name)).hexdigest()[:16]
+    with _locked(final.with_name(f"{stem}-lock")) as is_ours:
+        partial = final.with_name((stem if is_ours else _PARTIAL + uuid.uuid4().hex[:12]) + final.suffix.lower())
         partial.unlink(missing_ok=True)
+        try:
+            yield partial
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[bool]:
+    """Yield whether we hold the lock file ``path``. The system releases it if the process is killed."""
+    with ExitStack() as cleanup:
+        is_ours = False
+        with suppress(ImportError, OSError):
+            import fcntl
+
+            file = cleanup.enter_context(path.open("ab"))
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError as error:
+                if not isinstance(error, BlockingIOError):
+                    path.unlink()
+                raise
+            # Its last holder may have removed it since we opened it.
+            is_ours = os.path.samestat(os.fstat(file.fileno()), path.stat())
+        if is_ours:
+            cleanup.callback(path.unlink, missing_ok=True)
+        yield is_ours
+
+
+def write_bytes(path: PathLike, content: bytes | memoryview) -> None:
+    """Write bytes atomically."""
+    with atomic(path) as partial:
+        partial.write_bytes(content)
 
 
 def write_text(path: PathLike, text: str) -> None:
-    """Write UTF-8 text atomically."""
+    """Write UTF-8 text atomically. A byte of a file's name that is not UTF-8 is written as an escape."""
     with atomic(path) as partial:
-        partial.write_text(text, encoding="utf-8")
+        partial.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
 def require_suffix(path: PathLike, suffixes: Collection[str], what: str) -> str:
@@ -56,19 +123,43 @@ def require_suffix(path: PathLike, suffixes: Collection[str], what: str) -> str:
     return suffix
 
 
-def list_files(folder: PathLike, suffixes: Collection[str], *, recursive: bool = False) -> list[Path]:
-    """Visible files with one of ``suffixes`` (in any case), ``frame2`` before ``frame10``."""
+def list_files(folder: PathLike, suffixes: Collection[str] | None, *, recursive: bool = False) -> list[Path]:
+    """Visible files with one of ``suffixes`` (in any case; None takes all), ``frame2`` before ``frame10``.
+
+    Linked subfolders are followed, and each folder is listed once. Broken links and closed subfolders give a warning.
+    """
     root = Path(folder)
     if not root.is_dir():
         raise InputError(f"{root}: no such folder")
-    found = [
-        path
-        for path in (root.rglob("*") if recursive else root.iterdir())
-        if path.suffix.lower() in suffixes
-        and not any(part.startswith(".") for part in path.relative_to(root).parts)
-        and path.is_file()
-    ]
+    found: list[Path] = []
+    # A link to a folder above would bring in all that lies beside this one.
+    waiting, seen = deque([root]), set(root.resolve().parents)
+    while waiting:
+        current = waiting.popleft()
+        if current.resolve() in seen:
+            continue
+        seen.add(current.resolve())
+        for path in _visible(current, is_root=current == root):
+            is_wanted = suffixes is None or path.suffix.lower() in suffixes
+            if path.is_dir():
+                # Links come last, so that a folder is listed under its own name.
+                if recursive:
+                    (waiting.append if path.is_symlink() else waiting.appendleft)(path)
+            elif is_wanted and path.is_file():
+                found.append(path)
+            elif (is_wanted or (recursive and not path.suffix)) and not path.exists():
+                warnings.warn(f"{path}: skipped, as this link leads nowhere", stacklevel=2)
     return sorted(found, key=_natural_order)
+
+
+def _visible(folder: Path, *, is_root: bool) -> list[Path]:
+    try:
+        return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    except PermissionError:
+        if is_root:
+            raise
+        warnings.warn(f"{folder}: skipped, as this folder may not be read", stacklevel=2)
+        return []
 
 
 def _natural_order(path: Path) -> tuple[list[str | int], str]:

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from crispflow.io.arrays import load_npy, load_picture
-from crispflow.io.files import PathLike, atomic, reading, require_suffix
+from crispflow.io.files import PathLike, reading, require_suffix, write_bytes
 from crispflow.types import InputError, as_flow, choose, naming
 
 FLOW_SUFFIXES = (".flo", ".png", ".pfm", ".npy")
@@ -42,8 +42,7 @@ def write_flow(path: PathLike, flow: Any, *, format: str | None = None) -> None:
     encode = choose(encoders, format or require_suffix(path, FLOW_SUFFIXES, "a flow file"), "flow format")
     with naming(path):
         content = encode(as_flow(flow))
-    with atomic(path) as partial:
-        partial.write_bytes(content)
+    write_bytes(path, content)
 
 
 def _encode_npy(flow: np.ndarray) -> bytes:

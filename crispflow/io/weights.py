@@ -10,7 +10,7 @@ import numpy as np
 from safetensors import safe_open
 from safetensors.numpy import save
 
-from crispflow.io.files import PathLike, atomic, reading
+from crispflow.io.files import PathLike, reading, write_bytes
 from crispflow.types import InputError
 
 FORMAT_VERSION = 1
@@ -49,8 +49,7 @@ def write_weights(path: PathLike, weights: Weights) -> None:
         "checksum": weights.checksum,
     }
     tensors = {name: np.require(tensor, requirements="C") for name, tensor in weights.tensors.items()}
-    with atomic(path) as partial:
-        partial.write_bytes(save(tensors, metadata={"crispflow": json.dumps(record)}))
+    write_bytes(path, save(tensors, metadata={"crispflow": json.dumps(record)}))
 
 
 def read_weights(path: PathLike) -> Weights:

@@ -1,0 +1,162 @@
+"""Clips, one frame in memory at a time: videos, TIFF stacks, animations and folders of images."""
+
+import operator
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Protocol, overload
+
+import numpy as np
+from PIL import UnidentifiedImageError
+
+from crispflow.io.files import PathLike, reading
+from crispflow.io.images import list_images, read_raw_image
+from crispflow.io.pages import open_pages
+from crispflow.io.videos import Video
+from crispflow.types import InputError, IntensityRange, naming
+from crispflow.types.images import ImageConverter, RawImage
+from crispflow.types.intensities import as_intensity_range
+
+_USUAL_RATE = 25.0
+# More frames than any clip has, and far enough below the largest index that a step may pass it.
+_ALL = range(sys.maxsize // 2)
+
+
+class _Source(Protocol):
+    @property
+    def rate(self) -> float | None:
+        """Frames a second, if it says."""
+
+    def count(self, most: int, *, exact: bool) -> int:
+        """The number of frames, which need not be counted beyond ``most``."""
+
+    def load(self, indices: range) -> Iterator[RawImage]:
+        """Those of the frames that exist."""
+
+
+@dataclass(frozen=True)
+class _Folder:
+    files: tuple[Path, ...]
+    rate = None
+
+    def count(self, most: int, *, exact: bool) -> int:
+        return len(self.files)
+
+    def load(self, indices: range) -> Iterator[RawImage]:
+        return map(read_raw_image, self.files[_as_slice(indices)])
+
+
+@dataclass(frozen=True)
+class _Stack:
+    path: Path
+    pages: int
+    rate: float | None
+
+    def count(self, most: int, *, exact: bool) -> int:
+        return self.pages
+
+    def load(self, indices: range) -> Iterator[RawImage]:
+        with reading(self.path, "a stack of images"), open_pages(self.path) as pages:
+            for index in range(self.pages)[_as_slice(indices)]:
+                yield replace(pages.load(index), source=str(self.path))
+            if pages.is_cut and indices.stop > self.pages:
+                raise InputError(f"the stack stops after page {self.pages}, as if it were truncated")
+
+
+@dataclass(frozen=True, eq=False)
+class Frames:
+    """Iterates over ``(H, W, 3)`` uint8 RGB frames. A damaged clip raises once it has given the frames before that.
+
+    ``frames[10:50:2]`` is a `Frames` too, and ``frames[7]`` is one frame. ``len`` and negative indices decode a video
+    to count its frames.
+    """
+
+    path: Path
+    _source: _Source = field(repr=False)
+    _convert: Callable[[RawImage], np.ndarray] = field(repr=False)
+    _indices: range = field(default=_ALL, repr=False)
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """A folder's images, ``frame2`` before ``frame10``; none for a single file."""
+        return self._source.files[_as_slice(self._indices)] if isinstance(self._source, _Folder) else ()
+
+    @property
+    def count(self) -> int:
+        """How many frames to expect. A video is not decoded for this, and may give fewer."""
+        return len(self._existing(exact=False))
+
+    @property
+    def rate(self) -> float:
+        """Frames a second, which a slice's step divides."""
+        return (self._source.rate or _USUAL_RATE) / self._indices.step
+
+    def names(self) -> Iterator[str]:
+        """A folder's own names; or else, without end, ``frame_000001`` and so on by place in the whole clip."""
+        if not isinstance(self._source, _Folder):
+            return (f"frame_{index + 1:06d}" for index in self._indices)
+        are_distinct = len({path.stem for path in self._source.files}) == len(self._source.files)
+        return (path.stem if are_distinct else path.name for path in self.files)
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        for raw in self._source.load(self._indices):
+            with naming(raw.source):
+                frame = self._convert(raw)
+            yield frame
+
+    def __len__(self) -> int:
+        return len(self._existing(exact=True))
+
+    @overload
+    def __getitem__(self, key: int) -> np.ndarray: ...
+    @overload
+    def __getitem__(self, key: slice) -> "Frames": ...
+    def __getitem__(self, key: int | slice) -> "np.ndarray | Frames":
+        if not isinstance(key, slice):
+            index = operator.index(key)
+            for frame in self[index : index + 1 or None]:
+                return frame
+            raise IndexError(f"{self.path} has no frame {index}")
+        if key.step is not None and key.step < 1:
+            raise InputError(f"frames are read forwards: expected a step above 0, got {key.step}")
+        counts_from_end = min(key.start or 0, key.stop or 0) < 0
+        return replace(self, _indices=(self._existing(exact=True) if counts_from_end else self._indices)[key])
+
+    def _existing(self, *, exact: bool) -> range:
+        return range(self._source.count(self._indices.stop, exact=exact))[_as_slice(self._indices)]
+
+
+def read_frames(path: PathLike, *, intensity_range: IntensityRange = None) -> Frames:
+    """The frames of a video, a TIFF stack, an animation or a folder of images, upright.
+
+    ``intensity_range`` is that of `read_image`. One range serves the whole clip and its slices, so ``"auto"`` reads
+    all frames before it gives the first.
+    """
+    intensity_range, source = as_intensity_range(intensity_range), _open(Path(path))
+    return Frames(Path(path), source, ImageConverter(intensity_range, partial(source.load, _ALL)))
+
+
+def _open(path: Path) -> _Source:
+    if path.is_dir():
+        return _Folder(tuple(list_images(path)))
+    if not path.is_file():
+        raise InputError(f"{path}: no such file or folder")
+    with reading(path, "a stack of images"):
+        try:
+            with open_pages(path) as pages:
+                if pages.mixed_axes:
+                    order = f"its pages have the axes {pages.mixed_axes}, and are all taken as frames in stored order"
+                    warnings.warn(f"{path}: {order}", stacklevel=3)
+                # A raw Motion JPEG video looks like one picture.
+                if path.suffix.lower() not in (".mjpeg", ".mjpg"):
+                    return _Stack(path, len(pages), pages.rate)
+        except UnidentifiedImageError:
+            pass
+    return Video(path)
+
+
+def _as_slice(indices: range) -> slice:
+    return slice(indices.start, indices.stop, indices.step)

@@ -1,0 +1,102 @@
+"""Picture files as one or more images: photographs, stacks and animations."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
+from tifffile import TiffFile, TiffFileError
+
+from crispflow.io.tiffs import TiffPages
+from crispflow.types import InputError
+from crispflow.types.images import RawImage, raw_image, upright
+from crispflow.types.limits import PICTURE_PIXELS, require_pixels
+
+HEIC_SUFFIXES = (".heic", ".heif", ".hif")
+HEIC_ADVICE = "HEIC needs the heic extra: pip install '.[heic]'"
+# The further images of other formats are previews, layers or depth maps.
+_ANIMATED = ("GIF", "PNG", "WEBP", "AVIF")
+# Pillow knows these by their headers, but needs another program for their pixels.
+_UNDECODED = ("BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF")
+
+
+class PillowPages:
+    """The images of a file that Pillow has opened."""
+
+    is_cut, mixed_axes = False, ""
+
+    def __init__(self, path: Path, picture: ImageFile.ImageFile) -> None:
+        self._path, self._picture = path, picture
+
+    def __len__(self) -> int:
+        return getattr(self._picture, "n_frames", 1) if self._picture.format in _ANIMATED else 1
+
+    @property
+    def rate(self) -> float | None:
+        """An animation's frames a second, from the time that its current frame is shown."""
+        self._picture.load()
+        milliseconds = self._picture.info.get("duration")
+        return 1000 / milliseconds if milliseconds else None
+
+    def load(self, index: int) -> RawImage:
+        """One image, upright by its EXIF orientation."""
+        picture = self._picture
+        if self._picture.format in _ANIMATED:
+            picture.seek(index)
+        require_pixels(picture.size[::-1], PICTURE_PIXELS, "a picture")
+        if not self._is_deep_colour():
+            return raw_image(picture)
+        import cv2
+
+        # Pillow keeps only 8 of the 16 bits, but it reports damage quietly.
+        picture.load()
+        stored = cv2.imdecode(np.fromfile(self._path, np.uint8), cv2.IMREAD_UNCHANGED)
+        stored = upright(stored[..., [2, 1, 0, 3][: stored.shape[2]]], picture.getexif().get(ExifTags.Base.Orientation))
+        return RawImage(stored[..., :3], (stored[..., 3] >> 8).astype(np.uint8) if stored.shape[2] == 4 else None)
+
+    def _is_deep_colour(self) -> bool:
+        picture = self._picture
+        if picture.mode not in ("RGB", "RGBA") or not picture.tile or len(self) > 1:
+            return False
+        decoding = picture.tile[0][3]
+        return ";16" in str(decoding) if picture.format == "PNG" else decoding == ("RGB", 65535)
+
+
+Pages = TiffPages | PillowPages
+
+
+@contextmanager
+def open_pages(path: Path) -> Iterator[Pages]:
+    """Open a picture by its contents, whatever its suffix. Raises `UnidentifiedImageError` if it is none."""
+    try:
+        tiff = TiffFile(path)
+    except TiffFileError:
+        with open_picture(path) as picture:
+            if picture.format in _UNDECODED:
+                raise UnidentifiedImageError(f"{picture.format} files are not supported") from None
+            yield PillowPages(path, picture)
+    else:
+        with tiff:
+            yield TiffPages(path, tiff)
+
+
+def reads_heic() -> bool:
+    """Whether the ``heic`` extra is installed."""
+    return find_spec("pi_heif") is not None
+
+
+def open_picture(path: Path) -> ImageFile.ImageFile:
+    """`PIL.Image.open`, with the HEIC plugin loaded once a file needs it."""
+    try:
+        return Image.open(path)
+    except UnidentifiedImageError:
+        if not reads_heic():
+            if path.suffix.lower() in HEIC_SUFFIXES:
+                raise InputError(HEIC_ADVICE) from None
+            raise
+    from pi_heif import register_heif_opener
+
+    register_heif_opener()
+    return Image.open(path)

@@ -1,0 +1,225 @@
+"""Conversion of the images that users bring to ``(H, W, 3)`` uint8 RGB."""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from crispflow.types.arrays import as_array, deep_grey, require_unit_range
+from crispflow.types.axes import drop_unit_axes
+from crispflow.types.errors import InputError
+from crispflow.types.intensities import RANGE_OPTION, Bounds, IntensityRange, as_intensity_range, stretch, used_range
+from crispflow.types.transparency import composite, contrasting_background, is_mask
+
+# A clip that fades in is bright within so many frames.
+_FADE_FRAMES = 100
+
+
+@dataclass(frozen=True, eq=False)
+class RawImage:
+    """An image's values as they are stored.
+
+    Attributes:
+        values: ``(H, W, 1)`` or ``(H, W, 3)`` of any real type.
+        alpha: ``(H, W)`` uint8, not premultiplied; None if it has none.
+        bits: the depth of unsigned values, if that is less than their type's.
+        inverted: whether the lowest value is white.
+        source: the file that it was read from, if any.
+    """
+
+    values: np.ndarray
+    alpha: np.ndarray | None = None
+    bits: int | None = None
+    inverted: bool = False
+    source: str = ""
+
+    @property
+    def white(self) -> int | None:
+        """The highest value of bool, 8-bit and 16-bit unsigned data. Other types have no range of their own."""
+        kind, size = self.values.dtype.kind, self.values.itemsize
+        return 1 if kind == "b" else 2 ** (self.bits or 8 * size) - 1 if kind == "u" and size <= 2 else None
+
+    def visible(self) -> np.ndarray:
+        """The values, without those of fully transparent pixels."""
+        hides = self.alpha is not None and not self.alpha.all() and is_mask(self.values, self.alpha)
+        return self.values[self.alpha != 0] if hides else self.values
+
+
+def as_image(image: Any, *, intensity_range: IntensityRange = None) -> np.ndarray:
+    """Convert to ``(H, W, 3)`` uint8 RGB, C-contiguous.
+
+    Args:
+        image: grey or RGB, with or without alpha; an array, a tensor, or a PIL image, which is set upright by its
+            EXIF orientation. Channels may come first or last, and axes of length one are dropped. What is
+            transparent gets a background that contrasts with the rest.
+        intensity_range: the values that become black and white, or ``"auto"`` for the image's own lowest and
+            highest. By default uint16 spans its type, floats [0, 1] and other integers 0-255, and data that uses
+            little of that span gives a warning.
+    """
+    return next(as_images([image], intensity_range=intensity_range))
+
+
+def as_images(images: Iterable[Any], *, intensity_range: IntensityRange = None) -> Iterator[np.ndarray]:
+    """`as_image` for each frame of a pair or a clip, with one range and one background for them all."""
+    intensity_range = as_intensity_range(intensity_range)
+    if intensity_range == "auto" and isinstance(images, Iterator):
+        raise InputError("intensity_range='auto' reads the frames twice; pass a list, or give two values")
+    convert = ImageConverter(intensity_range, lambda: map(raw_image, images if intensity_range else ()))
+    for image in images:
+        raw = raw_image(image)
+        # Stages hand each other this form, so it is not checked again.
+        is_converted = raw.values.dtype == np.uint8 and raw.values.shape[2] == 3
+        yield convert(raw, warn=not is_converted)
+
+
+def as_picture(image: Any) -> np.ndarray:
+    """`as_image` for what is only to be shown or saved, and may well be faint."""
+    return ImageConverter(None, tuple)(raw_image(image), warn=False)
+
+
+def raw_image(image: Any) -> RawImage:
+    """The colours and the alpha of an array, a tensor or a PIL image."""
+    is_tensor = hasattr(image, "detach")
+    given = _pil_pixels(image) if isinstance(image, Image.Image) else as_array(image, "an image")
+    array = given[..., None] if given.ndim == 2 else drop_unit_axes(given, 3)
+    if given.ndim > 2 and array.ndim == 3 and array.shape[0] in (1, 3, 4) and (is_tensor or array.shape[2] > 4):
+        array = array.transpose(1, 2, 0)
+    if array.ndim != 3 or array.shape[2] > 4 or array.size == 0:
+        raise InputError(f"expected an image of shape (H, W) or (H, W, 3), got {given.shape}")
+    if array.shape[2] in (1, 3):
+        return RawImage(array)
+    return RawImage(array[..., :-1], as_alpha(array[..., -1]))
+
+
+def as_alpha(values: np.ndarray) -> np.ndarray:
+    """uint8 opacity from an alpha channel of any type."""
+    if values.dtype == np.uint8:
+        return values
+    highest = float(np.nan_to_num(values.max()))
+    return stretch(values, (0, 1 if highest <= 1 else max(255, highest)))
+
+
+def upright(pixels: np.ndarray, orientation: int | None) -> np.ndarray:
+    """A view of ``(H, W, C)`` stored pixels as they are shown, by their EXIF or TIFF orientation of 1 to 8."""
+    turned = pixels.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else pixels
+    return turned[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
+
+
+def _pil_pixels(image: Image.Image) -> np.ndarray:
+    shown = ImageOps.exif_transpose(image)
+    # Pillow's conversion of the deep grey modes to RGB clips at 255 instead of scaling.
+    if shown.mode.startswith("I"):
+        grey = deep_grey(shown)
+        if "transparency" not in shown.info:
+            return grey
+        return np.dstack([grey, grey != shown.info["transparency"]])
+    if shown.mode == "F":
+        return np.asarray(shown)
+    # Pillow converts CIELAB to RGB only.
+    return np.asarray(shown.convert("RGBA" if shown.has_transparency_data else "RGB"))
+
+
+class ImageConverter:
+    """Converts the frames of one pair or clip alike. ``clip`` gives them all anew, if they must be measured."""
+
+    def __init__(self, intensity_range: IntensityRange, clip: Callable[[], Iterable[RawImage]]) -> None:
+        self._range, self._clip = as_intensity_range(intensity_range), clip
+        self._measured: dict[int | None, Bounds] | None = None
+        self._background: int | None = None
+        self._checked: set[str] = set()
+
+    def __call__(self, raw: RawImage, *, warn: bool = True) -> np.ndarray:
+        """``(H, W, 3)`` uint8 RGB."""
+        if raw.values.dtype.kind == "f" and (raw.source or self._range) and not np.isfinite(raw.values).all():
+            self._warn_once("missing", raw, "NaN, infinite or no-data values are set to the ends of the range")
+        if self._range is None:
+            colours = self._by_type(raw, warn)
+        else:
+            colours = stretch(raw.values, self._measure(raw) if self._range == "auto" else self._range)
+        if raw.inverted:
+            colours = 255 - colours
+        if raw.alpha is not None and is_mask(colours, raw.alpha):
+            if self._background is None:
+                self._background = contrasting_background(colours, raw.alpha)
+            colours = composite(colours, raw.alpha, self._background)
+        elif raw.alpha is not None and self._background is not None and not raw.alpha.any():
+            colours = np.full_like(colours, self._background)
+        return np.require(colours if colours.shape[2] == 3 else colours.repeat(3, axis=2), requirements=["C", "W"])
+
+    def _by_type(self, raw: RawImage, warn: bool) -> np.ndarray:
+        values, white = raw.values, raw.white
+        if white is None:
+            white = 1 if values.dtype.kind == "f" else 255
+            if not raw.source:
+                _require_usual_range(values)
+            elif not _fits(bounds := self._measure(raw), white):
+                return self._stretched(raw, bounds)
+        if warn and "faint" not in self._checked:
+            self._warn_if_faint(raw, white)
+        if values.dtype == np.uint8 and white == 255:
+            return values
+        # The high byte, as image decoders take from 16-bit colour files.
+        return (values >> 8).astype(np.uint8) if white == 65535 else stretch(values, (0, white))
+
+    def _stretched(self, raw: RawImage, bounds: Bounds) -> np.ndarray:
+        found = f"{raw.values.dtype.name} values from {bounds[0]:g} to {bounds[1]:g}"
+        if raw.values.dtype.kind != "f" and bounds[1] > 65535:
+            raise InputError(f"{found} may be labels; to read them as an image, give {RANGE_OPTION}")
+        self._warn_once("stretched", raw, f"{found} are stretched from black to white; choose with {RANGE_OPTION}")
+        return stretch(raw.values, bounds)
+
+    def _measure(self, raw: RawImage) -> Bounds:
+        """The range of all frames that have the depth of this one."""
+        if self._measured is None:
+            measured: dict[int | None, Bounds] = {}
+            for frame in self._readable():
+                if bounds := used_range(frame.visible()):
+                    low, high = measured.get(frame.white, bounds)
+                    measured[frame.white] = min(low, bounds[0]), max(high, bounds[1])
+            self._measured = measured
+        return self._measured.get(raw.white) or used_range(raw.visible()) or (0, 1)
+
+    def _readable(self) -> Iterator[RawImage]:
+        # A bad frame is reported when its turn comes, so that those before it are not lost.
+        with suppress(InputError):
+            yield from self._clip()
+
+    def _warn_if_faint(self, raw: RawImage, white: int) -> None:
+        low, high = used_range(raw.visible()) or (0, 0)
+        if low == high:
+            return
+        others = (used_range(frame.visible()) for frame in islice(self._readable(), _FADE_FRAMES))
+        if _is_faint((low, high), white) and all(_is_faint(bounds, white) for bounds in others if bounds):
+            found = f"the image uses only {low:g} to {high:g} of its range of 0 to {white}, so edges will be faint"
+            self._warn_once("faint", raw, f"{found}; stretch it with {RANGE_OPTION}")
+        self._checked.add("faint")
+
+    def _warn_once(self, topic: str, raw: RawImage, message: str) -> None:
+        if topic not in self._checked:
+            self._checked.add(topic)
+            warnings.warn(f"{raw.source}: {message}" if raw.source else message, stacklevel=2)
+
+
+def _fits(bounds: Bounds, white: int) -> bool:
+    return bounds[0] >= -1e-3 and bounds[1] <= white + 1e-3
+
+
+def _is_faint(bounds: Bounds, white: int) -> bool:
+    """Deep data is faint if it keeps under 64 of the 256 levels, as 14 bits in 16 do; floats under 16."""
+    low, high = bounds
+    return high < 16 if white == 255 else high - low < white / (4 if white > 255 else 16)
+
+
+def _require_usual_range(values: np.ndarray) -> None:
+    try:
+        if values.dtype.kind == "f":
+            require_unit_range(values, "a float image")
+        elif values.min() < 0 or values.max() > 255:
+            raise InputError(f"expected an {values.dtype} image in 0-255, got {values.min()} to {values.max()}")
+    except InputError as error:
+        raise InputError(f"{error}; or map the values with intensity_range= (two values, or 'auto')") from None

@@ -1,0 +1,48 @@
+import cv2
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+import crispflow as cf
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+SHAPE = np.pad(np.ones((4, 6), bool), 3)
+ALPHA = SHAPE * np.uint8(255)
+
+
+@pytest.mark.parametrize("ink", [0, 255])
+def test_a_drawing_shows_against_the_opposite_of_its_ink(tmp_path, ink):
+    grey = np.dstack([np.full_like(ALPHA, ink), ALPHA])
+    colour = grey[..., [0, 0, 0, 1]]
+    for name, array in (("la.png", grey), ("rgba.png", colour), ("la.tif", grey), ("rgba.tif", colour)):
+        Image.fromarray(array).save(tmp_path / name)
+    palette = Image.fromarray(SHAPE.astype(np.uint8))
+    palette.putpalette([ink] * 6)
+    palette.save(tmp_path / "palette.png", transparency=0)
+    cv2.imwrite(tmp_path / "deep.png", colour.astype(np.uint16) * 257)
+    tifffile.imwrite(tmp_path / "premultiplied.tif", colour * SHAPE[..., None], extrasamples=["assocalpha"])
+    arrays = (grey, colour, colour / 255, colour.astype(np.uint16) * 257, Image.fromarray(colour))
+    for image in (*map(cf.read_image, tmp_path.iterdir()), *map(cf.as_image, arrays)):
+        np.testing.assert_array_equal(image[..., 1], np.where(SHAPE, ink, 255 - ink))
+
+
+def test_black_and_white_ink_both_show_and_hidden_colours_do_not(rng):
+    ink = np.where(np.arange(12) < 6, 0, 255) * np.ones((10, 1))
+    values = np.where(SHAPE, ink, rng.integers(256, size=SHAPE.shape)).astype(np.uint8)
+    np.testing.assert_array_equal(cf.as_image(np.dstack([values, ALPHA]))[..., 0], np.where(SHAPE, ink, 128))
+
+
+def test_translucent_ink_is_blended():
+    assert cf.as_image(np.uint8([[[0, 0], [0, 51], [0, 102]]]))[0, :, 0].tolist() == [255, 204, 153]
+
+
+@pytest.mark.parametrize("alpha", [255, 0])
+def test_a_constant_alpha_changes_nothing(photo, alpha):
+    np.testing.assert_array_equal(cf.as_image(np.dstack([photo, np.full(photo.shape[:2], alpha, np.uint8)])), photo)
+
+
+def test_a_clip_keeps_one_background():
+    frames = [np.dstack([np.full_like(ALPHA, ink), ALPHA]) for ink in (180, 200)]
+    assert [image[0, 0, 0] for image in cf.as_images(frames)] == [255, 255]
