@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from crispflow.cli.evaluate.options import Void
 from crispflow.cli.options import DETECTOR_HELP, Device, Precision, Scheduler
 
 DataSet = Annotated[list[Path] | None, typer.Option(help="That data set, in its official layout.", metavar="DIR")]
@@ -30,6 +31,7 @@ def compare(
     ] = None,
     split: Annotated[str | None, typer.Option(help="Of VOC and SBD. Default: val.")] = None,
     limit: Annotated[int | None, typer.Option(help="Only the first so many items of each data set.")] = None,
+    void: Void = None,
     scheduler: Scheduler = None,
     device: Device = "auto",
     precision: Precision = "auto",
@@ -56,6 +58,7 @@ def compare(
             tasks=task,
             split=split,
             limit=limit,
+            void="auto" if void is None else void,
             device=device,
             precision=precision,
             executor=executor,

@@ -8,7 +8,7 @@ import numpy as np
 
 from crispflow.eval.flow_scores import motion_boundaries
 from crispflow.eval.semantic_truth import without_void
-from crispflow.io.cache import item_digest
+from crispflow.io.cache import digest, item_digest
 from crispflow.ops.filters import blur
 from crispflow.ops.outlines import label_boundaries
 from crispflow.types import Annotation
@@ -40,8 +40,8 @@ class Case:
 
     @cached_property
     def digest(self) -> str:
-        """SHA-256 of all its files."""
-        return item_digest(self.item)
+        """SHA-256 of all its files, and of how they are read."""
+        return digest([item_digest(self.item), getattr(self.item, "coding", None)])
 
     @cached_property
     def image(self) -> np.ndarray:

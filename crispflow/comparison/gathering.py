@@ -10,12 +10,14 @@ from pathlib import Path
 from crispflow import datasets
 from crispflow.comparison.cases import Case, DrawnCase, MotionCase, ObjectsCase, RegionsCase
 from crispflow.datasets import BsdsItem, FlowItem, ObjectsItem
+from crispflow.datasets.objects import with_coding
 from crispflow.io.files import PathLike, list_files
 from crispflow.io.flow import FLOW_SUFFIXES
 from crispflow.io.images import IMAGE_SUFFIXES
-from crispflow.io.labels import LABEL_SUFFIXES
+from crispflow.io.labels import LABEL_SUFFIXES, read_class_values
 from crispflow.io.pairing import FileIndex, item_name
 from crispflow.types import InputError
+from crispflow.types.label_coding import Void
 
 Folders = PathLike | Sequence[PathLike] | None
 
@@ -23,7 +25,7 @@ _LINE_TASKS = ("boundaries", "crispness")
 _OBJECT_TASKS = ("proposals", "refinement", "semantic")
 
 
-def gather(sets: Mapping[str, Folders], split: str | None, limit: int | None) -> list[Case]:
+def gather(sets: Mapping[str, Folders], split: str | None, limit: int | None, void: Void = "auto") -> list[Case]:
     """The first ``limit`` items of each data set. ``sets`` has folders by layout; ``split`` is VOC's and SBD's."""
     if limit is not None and limit < 1:
         raise InputError(f"expected a limit of 1 or more, got {limit}")
@@ -31,6 +33,7 @@ def gather(sets: Mapping[str, Folders], split: str | None, limit: int | None) ->
     for layout, given in sets.items():
         for folder in [given] if isinstance(given, str | os.PathLike) else given or ():
             found = list(_own(Path(folder)) if layout == "own" else _official(layout, Path(folder), split))
+            found = _with_label_coding(found, void)
             taken, counts = {case.dataset for case in cases}, Counter[tuple[str, str]]()
             for case in found:
                 counts[case.dataset, case.kind] += 1
@@ -39,6 +42,29 @@ def gather(sets: Mapping[str, Folders], split: str | None, limit: int | None) ->
     if not cases:
         raise InputError(f"expected at least one data set: {', '.join(sets)}")
     return cases
+
+
+def _with_label_coding(cases: list[Case], void: Void) -> list[Case]:
+    """What the values of a folder's masks mean is decided once, whatever the limit."""
+
+    def coded(masks: list[Case]) -> dict[Case, ObjectsItem]:
+        return dict(zip(masks, with_coding([case.item for case in masks], void), strict=True)) if masks else {}
+
+    masks: list[Case] = [case for case in cases if isinstance(case, ObjectsCase)]
+    try:
+        items = coded(masks)
+    # A mask that cannot be read is reported when its turn comes.
+    except InputError:
+        items = coded([case for case in masks if _is_readable(case.item.class_path)])
+    return [replace(case, item=items.get(case, case.item)) for case in cases]
+
+
+def _is_readable(mask: Path) -> bool:
+    try:
+        read_class_values(mask)
+    except InputError:
+        return False
+    return True
 
 
 def _official(layout: str, root: Path, split: str | None) -> Iterator[Case]:

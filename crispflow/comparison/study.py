@@ -25,6 +25,7 @@ from crispflow.io.files import PathLike
 from crispflow.ops.executors import Progress, spread
 from crispflow.types import InputError, choose
 from crispflow.types.errors import printable
+from crispflow.types.label_coding import Void
 
 LineUps = Mapping[Case, Sequence[Contender]]
 
@@ -54,6 +55,7 @@ def compare(
     tasks: Sequence[str] | None = None,
     split: str | None = None,
     limit: int | None = None,
+    void: Void = "auto",
     device: str = "auto",
     precision: str = "auto",
     executor: Executor | None = None,
@@ -70,11 +72,12 @@ def compare(
         tasks: some of boundaries, crispness, regions, flow, proposals, refinement and semantic.
         split: of VOC and SBD; by default ``val``.
         limit: only the first so many items of each data set.
+        void: the label that object masks ignore; by default 255, unless a set's masks are black and white.
         executor: runs the items in place of this machine's threads. Its workers must see the same files.
         progress: called with the number of items done and in all.
     """
     folders = {"bsds": bsds, "sintel": sintel, "middlebury": middlebury, "kitti": kitti, "voc": voc, "sbd": sbd}
-    cases = _of_tasks(gather(folders | {"own": own}, split, limit), tasks)
+    cases = _of_tasks(gather(folders | {"own": own}, split, limit, void), tasks)
     contenders = enlist(detectors, device=device, precision=precision)
     identities = {contender.name: contender.identity for contender in contenders}
     choose(identities, baseline := baseline or contenders[0].name, "baseline")

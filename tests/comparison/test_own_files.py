@@ -2,7 +2,9 @@ import json
 import os
 import sys
 
+import numpy as np
 import pytest
+from PIL import Image
 
 import crispflow as cf
 
@@ -22,3 +24,23 @@ def test_names_that_are_not_utf_8_are_shown_with_escapes(tmp_path, toy, run):
     assert section["dataset"] == r"donn\xe9es-regions"
     assert [item["name"] for item in section["items"]] == [r"caf\xe9", "two\nlines", "写真"]
     assert all(r"r\xe9sultats" in (output / name).read_text("utf-8") for name in ("report.html", "tables.csv"))
+
+
+def test_void_is_decided_once_for_a_set_and_not_taken_from_the_cache(tmp_path, toy):
+    for name, labels in (("a", toy[1] * 255), ("b", toy[1] * 2)):
+        cf.write_image(tmp_path / f"own/images/{name}.png", toy[0])
+        (tmp_path / "own/objects").mkdir(exist_ok=True)
+        Image.fromarray(labels.astype(np.uint8)).save(tmp_path / f"own/objects/{name}.png")
+
+    def first_item(**options):
+        report = cf.compare(["sobel"], own=tmp_path / "own", tasks=["proposals"], output=tmp_path / "out", **options)
+        return report.sections[0]["rows"][0]["per_item"]["ji"][0]
+
+    assert first_item(void=None) > 0.9
+    # The other mask has class numbers, so the first holds nothing but background and void.
+    with pytest.warns(UserWarning, match="no objects"):
+        assert first_item() is None
+    for kind in ("images", "objects"):
+        (tmp_path / f"own/{kind}/0.png").write_bytes(b"damaged")
+    with pytest.warns(UserWarning, match="no objects"):
+        assert first_item() is None
