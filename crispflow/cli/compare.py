@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from crispflow.cli.evaluate.options import Void
-from crispflow.cli.options import DETECTOR_HELP, Device, Precision, Scheduler
+from crispflow.cli.options import DETECTOR_HELP, Device, Precision, Range, Scheduler, parse_range
 
 DataSet = Annotated[list[Path] | None, typer.Option(help="That data set, in its official layout.", metavar="DIR")]
 
@@ -32,6 +32,7 @@ def compare(
     split: Annotated[str | None, typer.Option(help="Of VOC and SBD. Default: val.")] = None,
     limit: Annotated[int | None, typer.Option(help="Only the first so many items of each data set.")] = None,
     void: Void = None,
+    intensity_range: Range = None,
     scheduler: Scheduler = None,
     device: Device = "auto",
     precision: Precision = "auto",
@@ -59,6 +60,7 @@ def compare(
             split=split,
             limit=limit,
             void="auto" if void is None else void,
+            intensity_range=parse_range(intensity_range),
             device=device,
             precision=precision,
             executor=executor,

@@ -9,9 +9,10 @@ import numpy as np
 from crispflow.eval.flow_scores import motion_boundaries
 from crispflow.eval.semantic_truth import without_void
 from crispflow.io.cache import digest, item_digest
+from crispflow.io.images import read_image, read_images
 from crispflow.ops.filters import blur
 from crispflow.ops.outlines import label_boundaries
-from crispflow.types import Annotation
+from crispflow.types import Annotation, InputError, IntensityRange
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,7 @@ class Case:
         tasks: those that its truth can score.
         group: items of one group are not independent, like the frames of a sequence.
         split: the official one that it belongs to, if any.
+        intensity_range: as in `read_image`.
     """
 
     kind: ClassVar[str]
@@ -32,6 +34,7 @@ class Case:
     tasks: tuple[str, ...]
     group: str
     split: str = ""
+    intensity_range: IntensityRange = None
 
     @property
     def name(self) -> str:
@@ -41,12 +44,14 @@ class Case:
     @cached_property
     def digest(self) -> str:
         """SHA-256 of all its files, and of how they are read."""
-        return digest([item_digest(self.item), getattr(self.item, "coding", None)])
+        return digest([item_digest(self.item), getattr(self.item, "coding", None), self.intensity_range])
 
     @cached_property
     def image(self) -> np.ndarray:
         """What detectors see."""
-        return self.item.image()
+        if self.item.image_path is None:
+            raise InputError(f"{self.name}: this ground truth comes with no photograph")
+        return read_image(self.item.image_path, intensity_range=self.intensity_range)
 
     def true_edges(self) -> np.ndarray:
         """``(H, W)`` float32: the truth's own boundaries, as soft as a crisp detector's."""
@@ -88,8 +93,9 @@ class MotionCase(Case):
 
     @cached_property
     def frames(self) -> tuple[np.ndarray, np.ndarray]:
-        """The first and the second."""
-        return self.item.frames()
+        """The first and the second, read with one range."""
+        first, second = read_images([self.item.first_path, self.item.second_path], intensity_range=self.intensity_range)
+        return first, second
 
     @cached_property
     def image(self) -> np.ndarray:

@@ -23,8 +23,9 @@ from crispflow.eval.scores import plain
 from crispflow.io.cache import Cache
 from crispflow.io.files import PathLike
 from crispflow.ops.executors import Progress, spread
-from crispflow.types import InputError, choose
+from crispflow.types import InputError, IntensityRange, choose
 from crispflow.types.errors import printable
+from crispflow.types.intensities import as_intensity_range
 from crispflow.types.label_coding import Void
 
 LineUps = Mapping[Case, Sequence[Contender]]
@@ -56,6 +57,7 @@ def compare(
     split: str | None = None,
     limit: int | None = None,
     void: Void = "auto",
+    intensity_range: IntensityRange = None,
     device: str = "auto",
     precision: str = "auto",
     executor: Executor | None = None,
@@ -73,11 +75,14 @@ def compare(
         split: of VOC and SBD; by default ``val``.
         limit: only the first so many items of each data set.
         void: the label that object masks ignore; by default 255, unless a set's masks are black and white.
+        intensity_range: the values of deep images that become black and white, or ``"auto"`` for each item's own.
         executor: runs the items in place of this machine's threads. Its workers must see the same files.
         progress: called with the number of items done and in all.
     """
+    intensity_range = as_intensity_range(intensity_range)
     folders = {"bsds": bsds, "sintel": sintel, "middlebury": middlebury, "kitti": kitti, "voc": voc, "sbd": sbd}
     cases = _of_tasks(gather(folders | {"own": own}, split, limit, void), tasks)
+    cases = [replace(case, intensity_range=intensity_range) for case in cases]
     contenders = enlist(detectors, device=device, precision=precision)
     identities = {contender.name: contender.identity for contender in contenders}
     choose(identities, baseline := baseline or contenders[0].name, "baseline")
@@ -102,7 +107,8 @@ def compare(
         "work": sum(o.seconds for o in outcomes.values()),
     }
     warned = list(cautions(contenders, cases))
-    parts = [plain(identities), tables, _protocol(tables, limit), warned, failures, timings, plots, gallery]
+    protocol = _protocol(tables, {"limit": limit, "void": void, "intensity_range": intensity_range})
+    parts = [plain(identities), tables, protocol, warned, failures, timings, plots, gallery]
     report = Report(*printable(parts))
     if output is not None:
         report.write(output)
@@ -149,9 +155,9 @@ def _speeds(
     return {name: {dataset: profiles[kind, name].seconds for kind, dataset in firsts.items()} for name in names}
 
 
-def _protocol(tables: Sequence[dict[str, Any]], limit: int | None) -> dict[str, Any]:
+def _protocol(tables: Sequence[dict[str, Any]], options: dict[str, Any]) -> dict[str, Any]:
     tasks = {
         task: {"method": TASKS[task].method, "calibrated": bool(TASKS[task].factors), "pipeline": task_settings(task)}
         for task in (section["task"] for section in tables)
     }
-    return plain({"calibration": _CALIBRATION, "intervals": _INTERVALS, "limit": limit, "tasks": tasks})
+    return plain({"calibration": _CALIBRATION, "intervals": _INTERVALS, **options, "tasks": tasks})

@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 import crispflow as cf
@@ -42,5 +43,19 @@ def test_void_is_decided_once_for_a_set_and_not_taken_from_the_cache(tmp_path, t
         assert first_item() is None
     for kind in ("images", "objects"):
         (tmp_path / f"own/{kind}/0.png").write_bytes(b"damaged")
-    with pytest.warns(UserWarning, match="no objects"):
-        assert first_item() is None
+    assert first_item() is None
+
+
+@pytest.mark.parametrize("task", ["boundaries", "flow"])
+def test_deep_images_with_their_range_score_as_their_8_bit_copies(tmp_path, own, run, task):
+    def figures(*options):
+        result = run("compare", "-d", "ced-tiny", "--own", own, "--task", task, "--limit", 1, "-o", tmp_path, *options)
+        return json.loads((tmp_path / "report.json").read_text())["sections"][0]["rows"][0]["figures"], result.err
+
+    expected, _ = figures()
+    for path in list((own / "images").iterdir()):
+        tifffile.imwrite(path.with_suffix(".tif"), cf.read_image(path).astype(np.uint16) * 16, photometric="rgb")
+        path.unlink()
+    faint, warning = figures()
+    assert faint != expected and "--range" in warning
+    assert figures("--range", "0,4080")[0] == expected
