@@ -12,10 +12,12 @@ from PIL.PngImagePlugin import PngInfo
 from scipy.io import loadmat, savemat
 
 from crispflow.io.files import PathLike, atomic, write_bytes
-from crispflow.io.pages import open_picture
+from crispflow.io.pages import open_pages, open_picture, warn_of_further_pages
+from crispflow.io.tiffs import TiffPages
 from crispflow.types import InputError, size_text
 from crispflow.types.arrays import deep_grey
 from crispflow.types.limits import PICTURE_PIXELS, require_pixels
+from crispflow.types.transparency import composite, is_mask
 
 
 def load_npy(path: Path) -> np.ndarray:
@@ -65,19 +67,40 @@ def only_array(variables: dict[str, Any]) -> np.ndarray:
 
 
 def load_picture(path: Path) -> Image.Image:
-    """A fully decoded picture, upright by its EXIF orientation."""
+    """A fully decoded picture that holds a map or labels, upright by its orientation tag."""
+    with open_pages(path) as pages:
+        warn_of_further_pages(path, pages)
+        if isinstance(pages, TiffPages) and pages.is_deep_grey:
+            # Pillow refuses some of these types, and reads others with the wrong sign.
+            return _deep_picture(pages.load(0).values[..., 0])
     with open_picture(path) as picture:
         require_pixels(picture.size[::-1], PICTURE_PIXELS, "a picture")
         return ImageOps.exif_transpose(picture)
 
 
+def _deep_picture(values: np.ndarray) -> Image.Image:
+    if values.dtype.kind == "f":
+        return Image.fromarray(values.astype(np.float32))
+    if values.min() < -(2**31) or values.max() >= 2**31:
+        raise InputError(f"expected values that fit in 32 signed bits, got {values.min()} to {values.max()}")
+    return Image.fromarray(values.astype(np.int32))
+
+
 def grey_values(picture: Image.Image) -> np.ndarray | None:
-    """``(H, W)`` uint8, uint16, int32 or float32 values of a grey picture in any mode; None if it has colour."""
+    """``(H, W)`` uint8, uint16, int32 or float32 values of a grey picture in any mode; None if it has colour.
+
+    What is transparent is 0. Black lines on transparency give their opacity.
+    """
     if picture.mode.startswith("I"):
         return deep_grey(picture)
     if picture.mode in ("L", "F"):
         return np.array(picture)
-    colours = np.asarray(picture.convert("RGBA"))[..., :3]
+    pixels = np.asarray(picture.convert("RGBA"))
+    colours, alpha = pixels[..., :3], pixels[..., 3]
+    if is_mask(colours, alpha):
+        colours = composite(colours, alpha, 0)
+        if not colours.any():
+            return alpha.copy()
     return colours[..., 0].copy() if (colours == colours[..., :1]).all() else None
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from crispflow.io.files import PathLike, list_files, reading, require_suffix, write_bytes
-from crispflow.io.pages import HEIC_ADVICE, HEIC_SUFFIXES, open_pages, reads_heic
+from crispflow.io.pages import HEIC_ADVICE, HEIC_SUFFIXES, open_pages, reads_heic, warn_of_further_pages
 from crispflow.types import InputError, naming
 from crispflow.types.images import ImageConverter, RawImage, as_picture
 from crispflow.types.intensities import IntensityRange, as_intensity_range
@@ -60,19 +60,15 @@ def read_images(paths: Sequence[PathLike], *, intensity_range: IntensityRange = 
 def read_raw_image(path: PathLike) -> RawImage:
     """The values of a file's first image, as they are stored."""
     with reading(path, "an image") as file, open_pages(file) as pages:
-        raw, count, is_cut = pages.load(0), len(pages), pages.is_cut
-    if count > 1:
-        advice = "`crispflow flow` and read_frames take them all as a clip"
-        warnings.warn(f"{path}: only the first of its {count} pages or frames is used; {advice}", stacklevel=2)
-    elif is_cut:
-        warnings.warn(f"{path}: the file stops after its first page, as if it were truncated", stacklevel=2)
+        raw = pages.load(0)
+        warn_of_further_pages(path, pages)
     return replace(raw, source=str(path))
 
 
-def write_image(path: PathLike, image: Any) -> None:
-    """Write an image as 8-bit RGB, in the format that the suffix names."""
+def write_image(path: PathLike, image: Any, *, intensity_range: IntensityRange = None) -> None:
+    """Write an image as 8-bit RGB, in the format that the suffix names. It is converted as by `as_image`."""
     suffix, encoded = require_suffix(path, WRITABLE_IMAGE_SUFFIXES, "an image file"), io.BytesIO()
-    Image.fromarray(as_picture(image)).save(encoded, _FORMATS[suffix])
+    Image.fromarray(as_picture(image, intensity_range)).save(encoded, _FORMATS[suffix])
     write_bytes(path, encoded.getbuffer())
 
 

@@ -1,5 +1,6 @@
 """Picture files as one or more images: photographs, stacks and animations."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -43,7 +44,7 @@ class PillowPages:
     def load(self, index: int) -> RawImage:
         """One image, upright by its EXIF orientation."""
         picture = self._picture
-        if self._picture.format in _ANIMATED:
+        if picture.format in _ANIMATED:
             picture.seek(index)
         require_pixels(picture.size[::-1], PICTURE_PIXELS, "a picture")
         if not self._is_deep_colour():
@@ -80,6 +81,15 @@ def open_pages(path: Path) -> Iterator[Pages]:
     else:
         with tiff:
             yield TiffPages(path, tiff)
+
+
+def warn_of_further_pages(path: object, pages: Pages) -> None:
+    """For a reader that takes only the first image of a file."""
+    if len(pages) > 1:
+        advice = "`crispflow flow` and read_frames take them all as a clip"
+        warnings.warn(f"{path}: only the first of its {len(pages)} pages or frames is used; {advice}", stacklevel=3)
+    elif pages.is_cut:
+        warnings.warn(f"{path}: the file stops after its first page, as if it were truncated", stacklevel=3)
 
 
 def reads_heic() -> bool:

@@ -51,6 +51,12 @@ class TiffPages:
         outer = [axis for axis in axes if axis not in "YXS"]
         return axes if len(self) > 1 and ("C" in outer or len(outer) > 1) else ""
 
+    @property
+    def is_deep_grey(self) -> bool:
+        """Whether the first image has one sample a pixel, which is signed or float or has more than 8 bits."""
+        page = self._planes[0][0]
+        return page.samplesperpixel == 1 and page.colormap is None and page.dtype not in (np.uint8, bool)
+
     def load(self, index: int) -> RawImage:
         """One image, upright."""
         page, depth = self._planes[index]

@@ -1,5 +1,6 @@
 """Video files, decoded and encoded by PyAV one frame at a time."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -151,7 +152,7 @@ def _lacks_frames(container: InputContainer, stream: VideoStream, count: int, la
     if container.format.name == "avi":
         # FFmpeg shortens the duration of a file that has fewer bytes than it claims. Time is in frames.
         return count < len(entries) or max(stream.duration or 0, last_time + 1) < stream.frames
-    return len(entries) > 0 and entries[-1].pos + entries[-1].size > container.size
+    return len(entries) > 0 and entries[-1].pos + entries[-1].size > (container.size or math.inf)
 
 
 def _raw_frame(frame: VideoFrame, source: str) -> RawImage:

@@ -77,9 +77,10 @@ def as_images(images: Iterable[Any], *, intensity_range: IntensityRange = None) 
         yield convert(raw, warn=not is_converted)
 
 
-def as_picture(image: Any) -> np.ndarray:
-    """`as_image` for what is only to be shown or saved, and may well be faint."""
-    return ImageConverter(None, tuple)(raw_image(image), warn=False)
+def as_picture(image: Any, intensity_range: IntensityRange = None) -> np.ndarray:
+    """`as_image` for what is only to be shown or saved. That may well be faint, so only 16-bit data warns."""
+    raw = raw_image(image)
+    return ImageConverter(intensity_range, tuple)(raw, warn=raw.white == 65535)
 
 
 def raw_image(image: Any) -> RawImage:
@@ -222,4 +223,4 @@ def _require_usual_range(values: np.ndarray) -> None:
         elif values.min() < 0 or values.max() > 255:
             raise InputError(f"expected an {values.dtype} image in 0-255, got {values.min()} to {values.max()}")
     except InputError as error:
-        raise InputError(f"{error}; or map the values with intensity_range= (two values, or 'auto')") from None
+        raise InputError(f"{error}; or map them by as_image(image, intensity_range=(low, high) or 'auto')") from None

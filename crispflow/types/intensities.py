@@ -17,7 +17,7 @@ _MOST_MEASURED = 250_000
 def as_intensity_range(value: Any) -> IntensityRange:
     """None, ``"auto"``, or two finite numbers of which the first is lower."""
     if value is None or (isinstance(value, str) and value == "auto"):
-        return value
+        return None if value is None else "auto"
     try:
         low, high = (float(bound) for bound in (() if isinstance(value, str) else value))
     except (TypeError, ValueError):

@@ -3,7 +3,7 @@
 import numpy as np
 
 _BACKGROUNDS = (255, 0, 128)
-_LUMA = np.float32([0.299, 0.587, 0.114])
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _LEAST_CONTRAST = 64
 
 

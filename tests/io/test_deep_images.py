@@ -17,7 +17,10 @@ TWELVE = GREY.astype(np.uint16) * 16
 @pytest.fixture
 def tiff(tmp_path):
     def tiff(values, **tags):
-        tifffile.imwrite(tmp_path / "a.tif", values, **tags)
+        try:
+            tifffile.imwrite(tmp_path / "a.tif", values, **tags)
+        except NotImplementedError:
+            pytest.skip("this imagecodecs cannot write such a file")
         return tmp_path / "a.tif"
 
     return tiff
@@ -180,3 +183,11 @@ def test_unit_axes_are_dropped(tmp_path):
         np.testing.assert_array_equal(cf.as_image(image)[..., 0], GREY)
     with pytest.raises(cf.InputError, match=r"\(2, 6, 8, 3\)"):
         cf.as_image(np.stack([RGB, RGB]))
+
+
+def test_maps_and_labels_in_deep_tiffs(tiff):
+    np.testing.assert_allclose(cf.read_edges(tiff(GREY / 255)), GREY / 255, atol=1e-6)
+    for labels in (np.int8([[-1, 0, 5]]), np.int64([[0, 1, 70000]]), np.uint16([[0, 1, 300]])):
+        assert cf.read_labels(tiff(labels)).tolist() == labels.tolist()
+    with pytest.warns(UserWarning, match="first of its 5 pages"):
+        cf.read_labels(tiff(np.ones((5, 6, 8), np.uint8)))

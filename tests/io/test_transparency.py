@@ -46,3 +46,9 @@ def test_a_constant_alpha_changes_nothing(photo, alpha):
 def test_a_clip_keeps_one_background():
     frames = [np.dstack([np.full_like(ALPHA, ink), ALPHA]) for ink in (180, 200)]
     assert [image[0, 0, 0] for image in cf.as_images(frames)] == [255, 255]
+
+
+@pytest.mark.parametrize(("ink", "hidden"), [(0, 0), (0, 255), (255, 255), (255, 0)])
+def test_an_edge_map_drawn_on_transparency(tmp_path, ink, hidden):
+    Image.fromarray(np.dstack([np.where(SHAPE, ink, hidden).astype(np.uint8), ALPHA])).save(tmp_path / "a.png")
+    np.testing.assert_array_equal(cf.read_edges(tmp_path / "a.png"), SHAPE)
