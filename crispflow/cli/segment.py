@@ -15,8 +15,10 @@ from crispflow.cli.options import (
     Output,
     Picture,
     Precision,
+    Range,
     Scheduler,
     numbers,
+    parse_range,
 )
 
 if TYPE_CHECKING:
@@ -45,6 +47,7 @@ def segment(
     picture: Picture = None,
     edges: Edges = None,
     edge_scale: EdgeScale = None,
+    intensity_range: Range = None,
     scheduler: Scheduler = None,
     device: Device = "auto",
     precision: Precision = "auto",
@@ -55,17 +58,18 @@ def segment(
     from crispflow.cli.jobs import Job, beside, plan_jobs
     from crispflow.io.files import require_suffix
     from crispflow.io.hierarchies import WRITABLE_HIERARCHY_SUFFIXES, write_hierarchy
-    from crispflow.io.images import IMAGE_SUFFIXES, write_image
+    from crispflow.io.images import WRITABLE_IMAGE_SUFFIXES, write_image
     from crispflow.io.labels import VOC_PALETTE, WRITABLE_LABEL_SUFFIXES, mask_suffixes, read_class_values, write_labels
     from crispflow.pipelines.segmentation import SegmentationPipeline
     from crispflow.types import InputError
     from crispflow.viz.region_pictures import label_picture
 
+    bounds = parse_range(intensity_range)
     jobs = plan_jobs(images, output, f".{file_format}")
     names, is_hinted = [job.name for job in jobs], any((coarse, click, scribbles, box))
     suffixes = WRITABLE_LABEL_SUFFIXES + (() if is_hinted else WRITABLE_HIERARCHY_SUFFIXES)
     suffix = require_suffix(jobs[0].output, suffixes, "a segmentation")
-    pictures = beside(jobs, picture, IMAGE_SUFFIXES, ".png")
+    pictures = beside(jobs, picture, WRITABLE_IMAGE_SUFFIXES, ".png")
     clicks, corners = [numbers(each, "--click") for each in click] if click else None, box and numbers(box, "--box")
     coarse_files, scribble_files = (partners(path, names, mask_suffixes(path)) for path in (coarse, scribbles))
     supply = EdgeSupply(detector, names, device, precision, edges)
@@ -92,7 +96,7 @@ def segment(
 
         return write
 
-    run_jobs("segments", jobs, work, scheduler)
+    run_jobs("segments", jobs, work, scheduler, bounds)
 
 
 def _read_coarse(path: Path) -> "tuple[np.ndarray, np.ndarray | None]":
