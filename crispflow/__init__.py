@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from crispflow.edges.foreign import as_detector
     from crispflow.edges.registry import load_detector
     from crispflow.io.class_edges import read_edge_labels, write_class_maps, write_edge_labels
+    from crispflow.io.contours import write_contours
     from crispflow.io.edge_maps import read_edges, write_edges
     from crispflow.io.flow import read_flow, write_flow
     from crispflow.io.frames import read_frames
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from crispflow.io.matches import read_matches, write_matches
     from crispflow.io.proposals import read_proposals, write_proposals
     from crispflow.ops.class_edges import class_edges
+    from crispflow.ops.contours import contours
     from crispflow.ops.points import edge_points
     from crispflow.ops.suppression import nms
     from crispflow.ops.warping import warp
@@ -31,11 +33,22 @@ if TYPE_CHECKING:
     from crispflow.pipelines.hierarchy.builder import build_hierarchy
     from crispflow.pipelines.proposals.pipeline import ProposalPipeline
     from crispflow.pipelines.segmentation.pipeline import SegmentationPipeline
-    from crispflow.types import Annotation, EdgeMap, Hierarchy, InputError, Matches, Proposals, as_image, as_images
+    from crispflow.types import (
+        Annotation,
+        Contours,
+        EdgeMap,
+        Hierarchy,
+        InputError,
+        Matches,
+        Proposals,
+        as_image,
+        as_images,
+    )
 
 _SUBPACKAGES = ("datasets", "eval", "viz")
 _HOMES = {
     "Annotation": "types",
+    "Contours": "types",
     "EdgeMap": "types",
     "FlowPipeline": "pipelines.flow.pipeline",
     "Hierarchy": "types",
@@ -50,6 +63,7 @@ _HOMES = {
     "build_hierarchy": "pipelines.hierarchy.builder",
     "class_edges": "ops.class_edges",
     "compare": "comparison.study",
+    "contours": "ops.contours",
     "edge_points": "ops.points",
     "interpolate": "pipelines.flow.interpolation",
     "load_detector": "edges.registry",
@@ -65,6 +79,7 @@ _HOMES = {
     "read_proposals": "io.proposals",
     "warp": "ops.warping",
     "write_class_maps": "io.class_edges",
+    "write_contours": "io.contours",
     "write_edge_labels": "io.class_edges",
     "write_edges": "io.edge_maps",
     "write_flow": "io.flow",
@@ -77,6 +92,7 @@ _HOMES = {
 
 __all__ = [
     "Annotation",
+    "Contours",
     "EdgeMap",
     "FlowPipeline",
     "Hierarchy",
@@ -92,6 +108,7 @@ __all__ = [
     "build_hierarchy",
     "class_edges",
     "compare",
+    "contours",
     "datasets",
     "edge_points",
     "eval",
@@ -110,6 +127,7 @@ __all__ = [
     "viz",
     "warp",
     "write_class_maps",
+    "write_contours",
     "write_edge_labels",
     "write_edges",
     "write_flow",

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy.ndimage import map_coordinates
 
 from crispflow.ops.filters import blur
 from crispflow.types import EdgesLike, InputError, as_edges
@@ -28,23 +27,46 @@ class EdgePoints:
         return len(self.strengths)
 
 
+@dataclass(frozen=True, eq=False)
+class Crests:
+    """The pixels of a map that are higher than their two neighbours across the ridge.
+
+    Attributes:
+        rows: ``(N,)`` integers.
+        columns: ``(N,)`` integers.
+        shifts: ``(N, 2)`` ``(dx, dy)`` from each pixel to the top of the parabola through it and those neighbours.
+        normals: ``(N,)`` float32 radians in [0, pi).
+    """
+
+    rows: np.ndarray
+    columns: np.ndarray
+    shifts: np.ndarray
+    normals: np.ndarray
+
+
+def crests(strength: np.ndarray, threshold: float, sigma: float = 0.8) -> Crests:
+    """Those of an ``(H, W)`` float32 map that reach ``threshold``, found after a blur of ``sigma`` px."""
+    smooth = blur(strength, sigma)
+    y, x = np.nonzero(strength >= threshold)
+    dx, dy = (cv2.Scharr(smooth, -1, order, 1 - order, borderType=cv2.BORDER_REPLICATE) for order in (1, 0))
+    xx, xy, yy = (blur(first * second, 2)[y, x] for first, second in ((dx, dx), (dx, dy), (dy, dy)))
+    # Samples along the nearer axis are the pixels themselves, so no interpolation biases the crest.
+    step_x = (xx >= yy).astype(int)
+    less, own, more = (
+        smooth[(y + side * (1 - step_x)).clip(0, len(smooth) - 1), (x + side * step_x).clip(0, smooth.shape[1] - 1)]
+        for side in (-1, 0, 1)
+    )
+    crest = (own > less) & (own >= more)
+    shift = (more - less)[crest] / (2 * (2 * own - less - more)[crest])
+    normals = np.arctan2(2 * xy[crest], (xx - yy)[crest]) / 2 % np.pi % np.float32(np.pi)
+    return Crests(y[crest], x[crest], shift[:, None] * np.column_stack([step_x, 1 - step_x])[crest], normals)
+
+
 def edge_points(edges: EdgesLike, threshold: float = 0.25) -> EdgePoints:
     """The crests of a map's ridges that reach ``threshold``, each from a parabola through three pixels."""
     if not 0 < threshold <= 1:
         raise InputError(f"expected a threshold above 0 and up to 1, got {threshold}")
     strength = as_edges(edges).strength
-    smooth = blur(strength, 0.8)
-    y, x = np.nonzero(strength >= threshold)
-    dx, dy = (cv2.Scharr(smooth, -1, order, 1 - order, borderType=cv2.BORDER_REPLICATE) for order in (1, 0))
-    xx, xy, yy = (blur(product, 2)[y, x] for product in (dx * dx, dx * dy, dy * dy))
-    normals = np.arctan2(2 * xy, xx - yy) / 2 % np.pi
-    # Samples along the nearer axis are the pixels themselves, so no interpolation biases the crest.
-    step_x = (xx >= yy).astype(int)
-    less, own, more = (
-        map_coordinates(smooth, [y + side * (1 - step_x), x + side * step_x], order=0, mode="nearest")
-        for side in (-1, 0, 1)
-    )
-    crest = (own > less) & (own >= more)
-    shift = (more - less)[crest] / (2 * (2 * own - less - more)[crest])
-    positions = np.column_stack([x, y])[crest] + 0.5 + shift[:, None] * np.column_stack([step_x, 1 - step_x])[crest]
-    return EdgePoints(positions.astype(np.float32), normals[crest] % np.float32(np.pi), strength[y, x][crest])
+    found = crests(strength, threshold)
+    positions = np.column_stack([found.columns, found.rows]) + 0.5 + found.shifts
+    return EdgePoints(positions.astype(np.float32), found.normals, strength[found.rows, found.columns])

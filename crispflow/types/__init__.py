@@ -1,6 +1,7 @@
 """The arrays and small records that stages hand to each other, and the checks at the door."""
 
 from crispflow.types.arrays import as_array, as_flow, require_same_size, size_text
+from crispflow.types.contours import Contours
 from crispflow.types.edge_map import EdgeDetector, EdgeMap, EdgesLike, as_edges
 from crispflow.types.errors import InputError, choose, naming
 from crispflow.types.hierarchy import Hierarchy
@@ -12,6 +13,7 @@ from crispflow.types.proposals import Proposals
 
 __all__ = [
     "Annotation",
+    "Contours",
     "EdgeDetector",
     "EdgeMap",
     "EdgesLike",
