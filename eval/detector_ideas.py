@@ -3,10 +3,8 @@
 Runs go to runs/ideas, and resume. The teacher, `ced-large`, has seen val, which may flatter its pupils a little.
 """
 
-from dataclasses import asdict, dataclass, replace
 from functools import partial, reduce
 
-import torch
 from bench import CACHE, ROOT, RUNS, data_folder, paired_crispness, run_parts, with_setting
 
 import crispflow as cf
@@ -15,7 +13,6 @@ from crispflow.backbones.devices import place
 from crispflow.backbones.resnet import ResNet
 from crispflow.io.weights import write_weights
 from crispflow.training.edge_training import train_edges
-from crispflow.training.optimisation import Optimiser
 from crispflow.training.processes import join
 from crispflow.training.run import read_recipe
 
@@ -30,59 +27,13 @@ TAUGHT = {"teacher.weights": "ced-large", "teacher.scales": (0.5, 1.0), "data.vo
 MILD = {"augmentation.rotation": 0.1, "augmentation.zoom": 1.2, "augmentation.colour": 0.12}
 TINY = {"network.backbone": "tiny", "network.widths": (40, 32, 24, 16, 12), "optimiser.learning_rate": 2e-3}
 TINY_PRETRAINED = {"network.backbone": "tiny-pretrained", "network.widths": (24, 24, 24, 16, 12)}
-TINY_MUON = {"muon": True, "optimiser.learning_rate": 6e-3}
-
-
-class Muon(torch.optim.Optimizer):
-    """Adam, but a convolution's step is its orthogonalised momentum (Jordan et al. 2024), scaled to Adam's size."""
-
-    def __init__(self, groups):
-        super().__init__(groups, {})
-
-    @torch.no_grad()
-    def step(self, closure=None):
-        for group in self.param_groups:
-            for weights in group["params"]:
-                state, gradient = self.state[weights], weights.grad
-                if not state:
-                    state.update(mean=torch.zeros_like(weights), square=torch.zeros_like(weights), step=0)
-                state["step"] += 1
-                # The first and last layers have too few channels for it.
-                if weights.ndim == 4 and min(weights.shape[:2]) >= 12:
-                    ahead = gradient.lerp(state["mean"].lerp_(gradient, 0.05), 0.95).flatten(1)
-                    change = (0.2 * max(ahead.shape) ** 0.5 * orthogonalised(ahead)).view(weights.shape)
-                else:
-                    mean = state["mean"].lerp_(gradient, 0.1) / (1 - 0.9 ** state["step"])
-                    square = state["square"].lerp_(gradient**2, 0.001) / (1 - 0.999 ** state["step"])
-                    change = mean / (square.sqrt() + 1e-8)
-                weights.mul_(1 - group["lr"] * group["weight_decay"]).sub_(change, alpha=group["lr"])
-
-
-def orthogonalised(matrix):
-    """Five Newton-Schulz steps, which bring the singular values near to 1."""
-    if len(matrix) > matrix.shape[1]:
-        return orthogonalised(matrix.T).T.contiguous()
-    with place().autocast():
-        matrix = matrix / (matrix.norm() + 1e-7)
-        for _ in range(5):
-            gram = matrix @ matrix.T
-            matrix = 3.4445 * matrix + (2.0315 * gram @ gram - 4.775 * gram) @ matrix
-    return matrix
-
-
-@dataclass(frozen=True)
-class MuonPlan(Optimiser):
-    def build(self, network):
-        groups = super().build(network).param_groups
-        return Muon([{key: group[key] for key in ("params", "factor", "weight_decay")} for group in groups])
+TINY_MUON = {"optimiser.kind": "muon", "optimiser.learning_rate": 6e-3}
 
 
 def trained(name, changes):
-    """The detector that ced-held-out.toml gives after some changes. The key ``muon`` chooses that optimiser."""
-    recipe, settings, folder = read_recipe(ROOT / "edges/ced-held-out.toml"), dict(changes), RUNS / "ideas" / name
-    if settings.pop("muon", False):
-        recipe = replace(recipe, optimiser=MuonPlan(**asdict(recipe.optimiser)))
-    recipe = reduce(lambda changed, setting: with_setting(changed, *setting), settings.items(), recipe)
+    """The detector that ced-held-out.toml gives after some changes."""
+    recipe, folder = read_recipe(ROOT / "edges/ced-held-out.toml"), RUNS / "ideas" / name
+    recipe = reduce(lambda changed, setting: with_setting(changed, *setting), changes.items(), recipe)
     with join(place()) as team:
         write_weights(folder / "result.safetensors", train_edges(recipe, folder, team, lambda *progress: None))
     return cf.load_detector(weights=folder / "result.safetensors")
@@ -124,7 +75,7 @@ def ced():
             "network.backbone": "compact-pretrained",
             "network.widths": (64, 64, 48, 32, 16, 16),
         },
-        "Muon": {"muon": True, "optimiser.learning_rate": 2e-3},
+        "Muon": {"optimiser.kind": "muon", "optimiser.learning_rate": 2e-3},
         "larger crops": {"augmentation.crop": 256},
         "teacher and VOC": TAUGHT,
         "the teacher alone": TAUGHT | {"teacher.share": 1.0},

@@ -31,7 +31,7 @@ def own_module(_=None):
     signal.alarm(200)
     import crispflow as cf
     detector = cf.as_detector(torch.nn.Sequential(torch.nn.Conv2d(3, 1, 1), torch.nn.Sigmoid()))
-    return cf.nms(detector(image.repeat(4, 0))).shape
+    return detector(image.repeat(4, 0)).shape
 
 parent = os.getpid()
 with ProcessPoolExecutor(1, fork) as pool:

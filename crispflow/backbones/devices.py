@@ -43,6 +43,8 @@ def place(device: str = "auto", precision: str = "auto") -> Placement:
     _require_usable(target)
     if target.type == "cuda" and (target.index or 0) >= torch.cuda.device_count():
         raise InputError(f"device {device!r} was asked for, but torch sees {torch.cuda.device_count()} GPUs")
+    if precision == "int8":
+        raise InputError("int8 is only for running a CED, such as ced or ced-tiny")
     choose({"auto": None, **_DTYPES}, precision, "precision")
     if precision == "auto":
         precision = "bf16" if _has_bf16(target) else "fp32"
@@ -62,4 +64,5 @@ def _has_bf16(device: torch.device) -> bool:
         return torch.cuda.get_device_capability(device)[0] >= 8
     # torch emulates bf16 on other CPUs, slower than fp32. This probe's name differs between releases.
     probe = getattr(torch.cpu, "_is_avx512_bf16_supported", None)
-    return probe is not None and bool(probe())
+    # The second probe heeds ONEDNN_MAX_CPU_ISA.
+    return probe is not None and bool(probe()) and bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())

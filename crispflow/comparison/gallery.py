@@ -16,7 +16,7 @@ from crispflow.comparison.measuring import Entry, task_settings
 from crispflow.comparison.metrics import METRICS
 from crispflow.eval.proposal_scores import mask_overlaps, true_objects
 from crispflow.io.cache import Cache
-from crispflow.types import as_image
+from crispflow.types.images import as_picture
 from crispflow.viz import flow_colours, flow_error_picture, label_picture
 
 _TASKS, _ITEMS, _SIDE, _MOST_PROPOSALS = ("boundaries", "flow", "proposals"), 2, 420, 100
@@ -99,7 +99,7 @@ def _longest(flow: np.ndarray) -> float:
 
 
 def _data_uri(pixels: np.ndarray) -> str:
-    picture, encoded = Image.fromarray(as_image(pixels)), io.BytesIO()
+    picture, encoded = Image.fromarray(as_picture(pixels)), io.BytesIO()
     picture.thumbnail((_SIDE, _SIDE))
     picture.save(encoded, "JPEG", quality=85)
     return f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"

@@ -6,6 +6,7 @@ from typing import Any
 from crispflow.comparison.cases import Case
 from crispflow.comparison.contenders import Contender
 from crispflow.edges.registry import DETECTORS, weights_file
+from crispflow.edges.size_limit import SizeLimited
 from crispflow.io.weights import read_weights
 
 _OWN = "your own folders"
@@ -16,7 +17,8 @@ def cautions(contenders: Sequence[Contender], cases: Sequence[Case]) -> Iterator
     splits = {case.dataset: case.split for case in cases}
     untrained = [entry.source for entry in DETECTORS.values()]
     for contender in (each for each in contenders if each.source is not None):
-        parts = [part for part in getattr(contender.source, "parts", [contender.source]) if part not in untrained]
+        source = contender.source.detector if isinstance(contender.source, SizeLimited) else contender.source
+        parts = [part for part in getattr(source, "parts", [source]) if part not in untrained]
         if not all(hasattr(part, "card") for part in parts):
             yield f"What {contender.name} was trained on is not known. If it saw these items, its scores are too good."
             continue

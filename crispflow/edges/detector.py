@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from crispflow.types import EdgeMap, InputError, as_image
+from crispflow.types import EdgeMap, InputError, IntensityRange, as_image
 from crispflow.types.arrays import require_unit_range
 
 if TYPE_CHECKING:
@@ -24,9 +24,9 @@ class Detector:
         """All that decides the output besides the image, for cache keys and saved results."""
         raise NotImplementedError
 
-    def __call__(self, image: Any) -> EdgeMap:
-        """The edges of one image, at its size."""
-        return EdgeMap(self._strength(as_image(image)))
+    def __call__(self, image: Any, *, intensity_range: IntensityRange = None) -> EdgeMap:
+        """The edges of one image, at its size. ``intensity_range`` is that of `as_image`."""
+        return EdgeMap(self._strength(as_image(image, intensity_range=intensity_range)))
 
     def batch(self, images: "torch.Tensor") -> "torch.Tensor":
         """``(N, 3, H, W)`` float RGB in [0, 1] to ``(N, 1, H, W)`` float32 strengths on the same device.

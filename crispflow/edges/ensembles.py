@@ -24,7 +24,7 @@ def averaged(
         for scale in dict.fromkeys((1, *scales)):
             shape = [max(1, round(side * scale)) for side in size]
             scaled = seen if scale == 1 else functional.interpolate(seen, shape, mode="bicubic", antialias=True)
-            logits = network.logits(scaled.clamp(0, 1).contiguous(memory_format=torch.channels_last), guide)
+            logits = network.padded_logits(scaled.clamp(0, 1), guide)
             if scale == 1:
                 own.append(_restore(logits, size, flip))
             if scale in scales:

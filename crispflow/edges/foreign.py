@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from crispflow.edges.detector import Detector
-from crispflow.types import EdgeMap, InputError, as_edges, as_image
+from crispflow.types import EdgeMap, InputError, IntensityRange, as_edges, as_image
 
 if TYPE_CHECKING:
     import torch
@@ -43,8 +43,8 @@ class FunctionDetector(Detector):
         named = self.function if hasattr(self.function, "__qualname__") else type(self.function)
         return {"name": f"{named.__module__}:{named.__qualname__}"}
 
-    def __call__(self, image: Any) -> EdgeMap:
-        pixels = as_image(image)
+    def __call__(self, image: Any, *, intensity_range: IntensityRange = None) -> EdgeMap:
+        pixels = as_image(image, intensity_range=intensity_range)
         return as_edges(self._edges(pixels), pixels.shape)
 
     def _edges(self, image: np.ndarray) -> Any:

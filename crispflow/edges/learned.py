@@ -2,26 +2,31 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
+from torch.nn import functional
 
 from crispflow.backbones.base import fold_batch_norm
 from crispflow.backbones.devices import place
 from crispflow.backbones.dinov2 import Dinov2Tokens
+from crispflow.edges import int8_layers
 from crispflow.edges.detector import BUNDLED, Detector
 from crispflow.edges.ensembles import averaged
+from crispflow.edges.int8 import can_quantise, quantised
 from crispflow.edges.nets import network_from_weights
 from crispflow.edges.nets.base import EdgeNetwork
 from crispflow.edges.nets.casenet import SemanticNetwork
+from crispflow.edges.nets.ced import CED
 from crispflow.edges.tiling import run_tiled
 from crispflow.io.files import PathLike
 from crispflow.io.weights import read_weights
-from crispflow.types import EdgeMap, InputError, as_image, choose, naming
-from crispflow.types.limits import OUTPUT_VALUES, PICTURE_PIXELS, require_pixels
+from crispflow.types import EdgeMap, InputError, IntensityRange, as_image, choose, naming
+from crispflow.types.limits import detector_pixels, require_pixels
 
 
 class WithTokens(nn.Module):
@@ -32,7 +37,7 @@ class WithTokens(nn.Module):
         self.tokens, self.layers = tokens, layers
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        return self.layers(images, self.tokens(images))
+        return _without_flat_areas(self.layers(images, self.tokens(images)), images, len(self.layers.class_names))
 
 
 class LearnedDetector(Detector):
@@ -41,6 +46,7 @@ class LearnedDetector(Detector):
     Attributes:
         network: the `torch.nn.Module`, in eval mode with batch norm folded into its convolutions.
         layers: the part of it that the weights file holds, which is all but DINOv2.
+        precision: the arithmetic that is used. With ``int8``, calls run a quantised copy of ``network``.
         class_names: those of `EdgeMap.classes`; none for a plain detector.
         card: the weights' name, version, training data, terms and recipe.
         tile: images of more than ``tile`` squared pixels run in overlapping tiles, which bounds memory.
@@ -55,20 +61,23 @@ class LearnedDetector(Detector):
         scales: Sequence[float] = (1,),
         mirror: bool = False,
         classes: Sequence[str] | None = None,
+        detail: float | None = None,
     ) -> None:
         if not (len(scales) and all(1 / 8 <= scale <= 4 for scale in scales)):
             raise InputError(f"expected one or more scales from 0.125 to 4, got {list(scales)}")
         self.scales, self.mirror = tuple(map(float, scales)), mirror
-        self.placement = place(device, precision)
+        self.placement = place(device, "fp32" if precision == "int8" else precision)
         stored = read_weights(weights)
         with naming(weights):
             self.layers = network_from_weights(stored)
+        self.detail = detail if detail is None else _set_detail(self.layers, detail, stored.card["name"])
         numbers = {name: number for number, name in enumerate(self.layers.class_names)}
         if classes is not None and not (numbers and classes):
             raise InputError(f"expected one or more classes of a detector that has them, got {list(classes)}")
         self.class_names = tuple(dict.fromkeys(numbers if classes is None else classes))
         self._chosen = [choose(numbers, name, "class") for name in self.class_names]
-        self._source = (Path(weights).resolve(), device, precision, self.scales, mirror, classes and self.class_names)
+        self._path = Path(weights).resolve()
+        self._options = (device, precision, self.scales, mirror, classes and self.class_names, self.detail)
         fold_batch_norm(self.layers)
         self.layers.requires_grad_(False)
         self.layers.to(self.placement.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -79,6 +88,21 @@ class LearnedDetector(Detector):
         self.checksum = stored.checksum
         # Attention takes time with the square of a tile's area.
         self.tile = 1024 if self.tokens is None else 640
+        self.precision = "int8" if self._takes_int8(precision) else self.placement.precision
+        self._int8_layers = quantised(self.layers) if self.precision == "int8" else None
+
+    def _takes_int8(self, precision: str) -> bool:
+        on_cpu = self.placement.device.type == "cpu"
+        if precision == "int8":
+            if not can_quantise(self.layers):
+                raise InputError(f"int8 is for a CED on a plain ResNet, such as ced; not for {self.card['name']}")
+            if not (on_cpu and int8_layers.is_available()):
+                raise InputError("int8 needs the CPU, and a release of torch with oneDNN's int8 convolutions")
+            return True
+        # Only the bundled weights are known to lose nothing, and only x86 is known to gain.
+        is_wanted = precision == "auto" and self.placement.precision == "fp32" and self._path.parent == BUNDLED
+        is_faster = on_cpu and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+        return is_wanted and is_faster and can_quantise(self.layers) and int8_layers.is_available()
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -87,20 +111,23 @@ class LearnedDetector(Detector):
             "version": self.card["version"],
             "checksum": self.checksum,
             "device": self.placement.device.type,
-            "precision": self.placement.precision,
+            "precision": self.precision,
             "tile": self.tile,
             "scales": self.scales,
             "mirror": self.mirror,
             **({"classes": self.class_names} if self.class_names else {}),
+            **({"backbone": self.tokens.checksum} if self.tokens else {}),
+            **({} if self.detail is None else {"detail": self.detail}),
         }
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process gets only what to load, and loads it once however many tasks it is sent."""
-        path, *options = self._source
-        return _loaded, (path.name if path.parent == BUNDLED else path, self.checksum, self.tile, *options)
+        path = self._path.name if self._path.parent == BUNDLED else self._path
+        return _loaded, (path, self.checksum, self.tile, *self._options)
 
-    def __call__(self, image: Any) -> EdgeMap:
-        """The edges of one image, at its size."""
+    def __call__(self, image: Any, *, intensity_range: IntensityRange = None) -> EdgeMap:
+        """The edges of one image, at its size. ``intensity_range`` is that of `as_image`."""
+        image = as_image(image, intensity_range=intensity_range)
         maps, count = self._maps(self.pixels(image))[0].cpu().numpy(), len(self.class_names)
         scores = maps[1 + count :] if self.layers.has_regions else None
         return EdgeMap(maps[0], maps[1 : 1 + count] if count else None, self.class_names, scores)
@@ -111,7 +138,11 @@ class LearnedDetector(Detector):
             raise InputError(f"only a detector with classes has sides to show, not {self.card['name']}")
         pixels = self.pixels(image)
         with torch.no_grad(), self.placement.autocast():
-            fused, own, shared, _ = self.layers.activations(pixels, self.tokens(pixels) if self.tokens else None)
+            padded = self.layers.padded(pixels, self.tokens(pixels) if self.tokens else None)
+            fused, own, shared, _ = self.layers.activations(*padded)
+        own, shared, (fused,) = (
+            [self.layers.without_margin(side, pixels.shape[2:]) for side in group] for group in (own, shared, [fused])
+        )
         # A shared side has no scale of its own, since the fusion weighs it.
         maps = {f"shared side {n}": (s - s.min()) / (s.max() - s.min() + 1e-9) for n, s in enumerate(shared, 1)}
         maps |= {f"class side {n}": side.amax(dim=1, keepdim=True).sigmoid() for n, side in enumerate(own, 1)}
@@ -127,7 +158,7 @@ class LearnedDetector(Detector):
 
     def _maps(self, images: torch.Tensor) -> torch.Tensor:
         planes = 1 + len(self.class_names) + (1 + len(self.class_names)) * self.layers.has_regions
-        require_pixels(tuple(images.shape[2:]), min(PICTURE_PIXELS, OUTPUT_VALUES // planes), "this detector")
+        require_pixels(tuple(images.shape[2:]), detector_pixels(planes), "this detector")
         images = images.to(self.placement.device, torch.float32)
         with torch.no_grad(), self.placement.autocast():
             return run_tiled(lambda tile: self._of_chosen_classes(self._run(tile)), images, self.tile)
@@ -146,15 +177,36 @@ class LearnedDetector(Detector):
 
     def _run(self, images: torch.Tensor) -> torch.Tensor:
         if self.scales == (1,) and not self.mirror:
-            return self.network(images.contiguous(memory_format=torch.channels_last))
-        tokens = None if self.tokens is None else self.tokens(images)
-        return self.layers.sharpen(*averaged(self.layers, images, tokens, self.scales, self.mirror))
+            return (self._int8_layers or self.network)(images.contiguous(memory_format=torch.channels_last))
+        layers, tokens = self._int8_layers or self.layers, None if self.tokens is None else self.tokens(images)
+        maps = layers.sharpen(*averaged(layers, images, tokens, self.scales, self.mirror))
+        return maps if tokens is None else _without_flat_areas(maps, images, len(layers.class_names))
+
+
+def _without_flat_areas(maps: torch.Tensor, images: torch.Tensor, classes: int) -> torch.Tensor:
+    """DINOv2 imagines objects where there is nothing to see, so edges 8 px or more into one colour go."""
+    highest, lowest = (
+        sign * functional.max_pool2d(functional.max_pool2d(sign * images, 8, ceil_mode=True), 3, 1, 1)
+        for sign in (1, -1)
+    )
+    varies = functional.interpolate((highest > lowest).any(dim=1, keepdim=True).float(), scale_factor=8)
+    edges = maps[:, : 1 + classes] * varies[..., : maps.shape[2], : maps.shape[3]]
+    return torch.cat([edges, maps[:, 1 + classes :]], dim=1)
+
+
+def _set_detail(network: EdgeNetwork, detail: float, name: str) -> float:
+    if not (isinstance(detail, Real) and 0 <= detail <= 1):
+        raise InputError(f"expected a detail from 0 to 1, got {detail!r}")
+    if not isinstance(network, CED) or network.detail_branch is None:
+        raise InputError(f"the detector {name!r} has no detail dial; the bundled ced and ced-tiny have one")
+    network.detail = float(detail)
+    return network.detail
 
 
 @lru_cache(maxsize=16)
 def _loaded(path: str | Path, checksum: str, tile: int, *options: Any) -> LearnedDetector:
-    names = ("device", "precision", "scales", "mirror", "classes")
-    detector = LearnedDetector(BUNDLED / path, **dict(zip(names, options, strict=True)))
+    names = ("device", "precision", "scales", "mirror", "classes", "detail")
+    detector = LearnedDetector(BUNDLED / path, **dict(zip(names, options, strict=False)))
     if detector.checksum != checksum:
         raise InputError(f"{path}: this process sees other weights than the one that sent the detector")
     detector.tile = tile

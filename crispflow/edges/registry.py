@@ -9,7 +9,9 @@ from crispflow.edges.classical import Canny, NoEdges, Sobel
 from crispflow.edges.combined import Combined
 from crispflow.edges.detector import BUNDLED, Detector
 from crispflow.edges.model_files import OnnxDetector, StructuredEdges
+from crispflow.edges.size_limit import SizeLimited
 from crispflow.io.files import PathLike
+from crispflow.ops.resizing import require_max_size
 from crispflow.types import InputError, choose
 
 
@@ -58,6 +60,8 @@ def load_detector(
     scales: Sequence[float] = (1,),
     mirror: bool = False,
     classes: Sequence[str] | None = None,
+    max_size: int | None = None,
+    detail: float | None = None,
 ) -> Detector:
     """Load a detector. Missing weights are an error. Only those on DINOv2 download anything.
 
@@ -67,12 +71,20 @@ def load_detector(
         weights: a file from ``crispflow train``, in place of the bundled one; or the model of ``onnx``
             or ``structured``.
         device: ``auto`` (CUDA when it is there), ``cpu``, ``cuda`` or ``cuda:N``.
-        precision: ``auto`` (bf16 where the hardware has it, else fp32), ``fp32``, ``bf16`` or ``fp16``.
+        precision: ``fp32``, ``bf16``, ``fp16`` or ``int8``. ``auto`` is bf16 where the hardware has it; else int8
+            for the bundled ``ced`` and ``ced-tiny`` on x86; else fp32.
         scales: average a learned detector over these sizes of the image; the CED paper has 0.5, 1 and 2.
         mirror: and over the mirrored image.
         classes: keep only these of the detector's classes, in this order.
+        max_size: on a larger image, decide which edges exist at this longer side, in pixels. They are drawn at
+            full size, as thin lines on the image's own contours.
+        detail: from 0, the outlines of objects, to 1, every real edge. 0.5 is the same as None.
     """
     options: dict[str, Any] = {"device": device, "precision": precision, "scales": scales, "mirror": mirror}
+    options["detail"] = detail
+    if max_size is not None:
+        max_size = require_max_size(max_size)
+        return SizeLimited(load_detector(name, weights=weights, classes=classes, **options), max_size)
     if "+" in name:
         if weights is not None or classes is not None:
             raise InputError(f"a combination such as {name!r} takes neither weights nor classes")
@@ -86,7 +98,7 @@ def load_detector(
         from crispflow.edges.learned import LearnedDetector
 
         return LearnedDetector(source if weights is None else weights, classes=classes, **options)
-    require_one_view(name, scales, mirror)
+    require_no_network_options(name, **options)
     if classes is not None:
         raise InputError(f"the detector {name!r} has no classes to choose from")
     if isinstance(source, Detector):
@@ -98,7 +110,11 @@ def load_detector(
     return source(weights)
 
 
-def require_one_view(name: str, scales: Sequence[float], mirror: bool) -> None:
-    """Raise if several views are asked of a detector that is not one of our networks."""
+def require_no_network_options(
+    name: str, scales: Sequence[float] = (1,), mirror: bool = False, detail: float | None = None, **_: Any
+) -> None:
+    """Raise if a detector that is not one of our networks is asked for what only they can do."""
+    if detail is not None:
+        raise InputError(f"the detector {name!r} has no detail dial; the bundled ced and ced-tiny have one")
     if tuple(scales) != (1,) or mirror:
         raise InputError(f"scales and mirror are for learned detectors, not for {name!r}")

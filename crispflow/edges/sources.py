@@ -1,6 +1,7 @@
 """Everything that ``--detector`` may name: a detector, a model file, a function or a folder of maps."""
 
 import sys
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,8 @@ from typing import Any
 from crispflow.edges.detector import Detector
 from crispflow.edges.foreign import as_detector
 from crispflow.edges.model_files import STRUCTURED_SUFFIXES
-from crispflow.edges.registry import DETECTORS, load_detector, require_one_view
+from crispflow.edges.registry import DETECTORS, load_detector, require_no_network_options
+from crispflow.edges.size_limit import SizeLimited
 from crispflow.types import InputError
 
 _LOADERS = {".safetensors": "ced", ".onnx": "onnx", **dict.fromkeys(STRUCTURED_SUFFIXES, "structured")}
@@ -23,12 +25,21 @@ def open_source(spec: str, **options: Any) -> Detector | Path:
         if path.is_file() or (path.suffix.lower() in _LOADERS and not path.is_dir()):
             return load_detector(_LOADERS.get(path.suffix.lower(), "ced"), weights=spec, **options)
         if path.is_dir() or ":" in spec:
-            require_one_view(spec, options.get("scales", (1,)), options.get("mirror", False))
-            return path if path.is_dir() else _import_detector(spec)
+            require_no_network_options(spec, **options)
+            if (max_size := options.get("max_size")) is None:
+                return path if path.is_dir() else _import_detector(spec)
+            if path.is_dir():
+                raise InputError(f"max_size is for detectors, and {spec} is a folder of maps")
+            return SizeLimited(_import_detector(spec), max_size)
     return load_detector(spec, **options)
 
 
 def _import_detector(spec: str) -> Detector:
+    return as_detector(import_function(spec, "detector"))
+
+
+def import_function(spec: str, role: str) -> Callable[..., Any]:
+    """The user's ``module:function``. Errors call it by its ``role``."""
     module, _, name = spec.rpartition(":")
     # A console script, unlike ``python -m``, does not look for modules in the working folder.
     if "" not in sys.path:
@@ -36,7 +47,7 @@ def _import_detector(spec: str) -> Detector:
     try:
         function = getattr(import_module(module), name)
     except (ImportError, AttributeError, ValueError, TypeError) as error:
-        raise InputError(f"cannot import the detector {spec!r}: {error}") from error
+        raise InputError(f"cannot import the {role} {spec!r}: {error}") from error
     if not callable(function):
-        raise InputError(f"the detector {spec!r} is a {type(function).__name__}, not a function")
-    return as_detector(function)
+        raise InputError(f"the {role} {spec!r} is a {type(function).__name__}, not a function")
+    return function

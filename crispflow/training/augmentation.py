@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from crispflow.training.views import View
-from crispflow.types.errors import require_positive
+from crispflow.types.errors import InputError, require_positive
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Augmentation:
         blur: the share of crops with motion blur of up to 9 px.
         fog: the share of crops that lose up to three quarters of their contrast to uneven fog.
         jpeg: the share of crops compressed at a quality from 20 to 70.
+        flat: the share of an edge detector's crops that show one random colour and no edge.
     """
 
     crop: int = 224
@@ -34,9 +35,15 @@ class Augmentation:
     blur: float = 0.0
     fog: float = 0.0
     jpeg: float = 0.0
+    flat: float = 0.0
 
     def __post_init__(self) -> None:
         require_positive(self, "crop", "zoom", "stretch")
+        for name in ("rotation", "noise", "blur", "fog", "jpeg", "flat"):
+            if not 0 <= getattr(self, name) <= 1:
+                raise InputError(f"{name} must lie in [0, 1], got {getattr(self, name)}")
+        if not 0 <= self.colour < np.inf:
+            raise InputError(f"colour must not be negative, got {self.colour}")
 
     def view(self, shape: tuple[int, ...], rng: np.random.Generator) -> View:
         """A random crop of a photograph whose shape starts with ``(H, W)``."""

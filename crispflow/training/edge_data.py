@@ -8,8 +8,7 @@ import numpy as np
 
 from crispflow.datasets import BsdsItem, bsds, voc
 from crispflow.io.annotators import read_boundaries, read_segmentations
-from crispflow.io.files import list_files
-from crispflow.io.images import IMAGE_SUFFIXES
+from crispflow.io.images import list_images
 from crispflow.io.pairing import FileIndex, item_name
 from crispflow.ops.outlines import nearest_known
 from crispflow.types import InputError, naming, require_same_size
@@ -70,9 +69,7 @@ class Data:
 
 def paired_files(images: Path, truths: Path | None) -> list[BsdsItem]:
     """Each photograph of a folder with the file of its name in another. One without a partner is an error."""
-    paths = list_files(images, IMAGE_SUFFIXES, recursive=True)
-    if not paths:
-        raise InputError(f"{images}: no images in this folder")
+    paths = list_images(images, recursive=True)
     names = [item_name(path, images) for path in paths]
     partners = FileIndex(truths, TRUTH_SUFFIXES).pair(names, allow_extra=True) if truths else []
     return [BsdsItem(name, paths[index], tuple(partners[index : index + 1])) for index, name in enumerate(names)]

@@ -16,7 +16,8 @@ class Network:
     """The architecture, and where its first weights come from.
 
     Attributes:
-        kind: ``ced``, ``original-ced`` or ``hed``. ``widths``, ``upsampling`` and ``crisp`` are its options.
+        kind: ``ced``, ``original-ced`` or ``hed``. ``widths``, ``upsampling``, ``crisp`` and ``mixed`` are its
+            options.
         pretrained: the backbone's ImageNet weights, as a hub name or a file; ``none`` for random ones.
         start: a detector's name or a weights file, whose layers take the place of those.
     """
@@ -26,13 +27,14 @@ class Network:
     widths: tuple[int, ...] | None = None
     upsampling: str | None = None
     crisp: bool | None = None
+    mixed: bool | None = None
     pretrained: Source = Source("timm/resnet18.a1_in1k")
     start: Source = Source("none")
 
     @property
     def architecture(self) -> dict[str, Any]:
         """What a weights file needs in order to rebuild the network."""
-        names = ("kind", "backbone", "widths", "upsampling", "crisp")
+        names = ("kind", "backbone", "widths", "upsampling", "crisp", "mixed")
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
 

@@ -41,6 +41,8 @@ def train_edges(recipe: EdgeRecipe, folder: Path, team: Team, report: Report) ->
         raise InputError("validation needs complete truth: bsds, or images with edges or labels")
 
     cache, device, stride = recipe.cache or folder / "cache", team.placement.device, network.backbone.token_stride
+    if stride and recipe.augmentation.flat:
+        raise InputError("augmentation.flat cannot be used with DINOv2, whose tokens are computed once a photograph")
     images = [example.image for example in examples + held_out]
     tokens: Sequence[np.ndarray] = []
     taught: Sequence[np.ndarray] = []
@@ -52,6 +54,8 @@ def train_edges(recipe: EdgeRecipe, folder: Path, team: Team, report: Report) ->
 
     def crop(index: int, rng: np.random.Generator) -> Crop:
         example = examples[index]
+        if recipe.augmentation.flat and rng.random() < recipe.augmentation.flat:
+            return _flat_crop(recipe, rng)
         view = recipe.augmentation.view(example.image.shape, rng)
         lines = np.array([view.lines(truth) for truth in example.truths], bool).reshape(-1, view.side, view.side)
         targets = recipe.loss.targets(lines, example.complete)
@@ -73,6 +77,13 @@ def train_edges(recipe: EdgeRecipe, folder: Path, team: Team, report: Report) ->
     scores = fit(lesson, recipe.optimiser, (recipe.checkpoint_every, recipe.validate_every), folder, team, report)
     card = {**asdict(recipe.card), "recipe": recipe.settings, "validation_ods": scores}
     return weights_from_network(network, recipe.network.architecture, card)
+
+
+def _flat_crop(recipe: EdgeRecipe, rng: np.random.Generator) -> Crop:
+    """Photographs seldom hold the pure colours of drawings and screens, so these are drawn most often."""
+    side, colour = recipe.augmentation.crop, rng.integers(-96, 352, 3).clip(0, 255)
+    pixels = recipe.augmentation.photograph(np.full((side, side, 3), colour, np.uint8), rng)
+    return pixels, recipe.loss.targets(np.zeros((1, side, side), bool)), None
 
 
 def _ods(examples: list[Example], tokens: Sequence[np.ndarray], device: torch.device, network: EdgeNetwork) -> float:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 
 from crispflow.edges.nets.base import EdgeNetwork
+from crispflow.training.muon import Muon
 from crispflow.types import InputError, choose
 from crispflow.types.errors import require_positive
 
@@ -15,7 +16,7 @@ class Optimiser:
     """How weights are updated. Biases and norms have no weight decay.
 
     Attributes:
-        kind: ``adamw``, or ``sgd`` with ``momentum``.
+        kind: ``adamw``, ``muon``, or ``sgd`` with ``momentum``.
         batch: crops in a step, over all processes.
         accumulate: a step's crops pass through the network in so many parts, which saves memory.
         warm_up: steps over which the rate rises linearly.
@@ -44,7 +45,7 @@ class Optimiser:
     freeze_norms: bool = False
 
     def __post_init__(self) -> None:
-        choose(dict.fromkeys(("adamw", "sgd")), self.kind, "optimiser")
+        choose(dict.fromkeys(("adamw", "muon", "sgd")), self.kind, "optimiser")
         require_positive(self, "steps", "batch", "accumulate", "learning_rate", "warm_up", "clip", "drop")
         require_positive(self, "head_rate", "bias_rate")
         if not (self.weight_decay >= 0 and self.drop_every >= 0):
@@ -69,4 +70,6 @@ class Optimiser:
         settings = [{"params": members, "factor": key[0], "weight_decay": key[1]} for key, members in groups.items()]
         if self.kind == "sgd":
             return torch.optim.SGD(settings, momentum=self.momentum)
+        if self.kind == "muon":
+            return Muon(settings)
         return torch.optim.AdamW(settings, fused=True)

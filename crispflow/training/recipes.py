@@ -28,7 +28,7 @@ class Recipe:
     """The keys of every recipe.
 
     Attributes:
-        task: what is trained: ``edges``, ``semantic-edges`` or ``ranker``.
+        task: what is trained: ``edges``, ``detail``, ``semantic-edges``, ``flow`` or ``ranker``.
         cache: a folder for features and a teacher's maps, which runs may share; by default inside the run's.
     """
 

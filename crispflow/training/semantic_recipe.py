@@ -53,6 +53,9 @@ class SemanticRecipe(NetworkRecipe):
         super().__post_init__()
         if not 0 < len(self.class_names) < VOID:
             raise InputError(f"expected the key 'classes' with 1 to {VOID - 1} names, for the labels 1, 2, ...")
+        table = self.data.table_classes
+        if self.classes and self.classes != table and set(self.classes) == set(table):
+            raise InputError(f"expected the key 'classes' in the order of labelmap.txt: {', '.join(table)}")
 
     @property
     def class_names(self) -> tuple[str, ...]:

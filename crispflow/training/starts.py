@@ -1,6 +1,6 @@
 """The weights that a run starts from."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import fields, replace
 from typing import Any
 
@@ -13,10 +13,11 @@ from crispflow.io.weights import read_weights
 from crispflow.types import InputError, naming
 
 
-def with_start_architecture(recipe: Any, given: Collection[str]) -> Any:
+def with_start_architecture(recipe: Any, given: Collection[str], resumed: Mapping[str, Any]) -> Any:
     """The recipe, with the keys of its ``network`` that are not ``given`` taken from the weights in ``start``.
 
-    A network of another kind, or on another backbone, takes none of the options of those weights.
+    A network of another kind, or on another backbone, takes none of the options of those weights. If the
+    weights are gone, the keys come from ``resumed``, the checkpoint's ``network``.
     """
     network = getattr(recipe, "network", None)
     if network is None or network.start == "none":
@@ -25,7 +26,7 @@ def with_start_architecture(recipe: Any, given: Collection[str]) -> Any:
         file = weights_file(network.start)
     # It may be the result of a run that is still to come.
     if not file.exists():
-        return recipe
+        return _with_options(recipe, resumed, {*given, "start", "pretrained"})
     stored = read_weights(file).architecture
     if "backbone" not in stored:
         raise InputError(f"{network.start}: expected the weights of a detector, got those of a {stored['kind']}")
@@ -33,7 +34,11 @@ def with_start_architecture(recipe: Any, given: Collection[str]) -> Any:
     if "kind" not in given and ("classes" in stored) != hasattr(recipe, "classes"):
         return recipe
     contradicted = [key for key in ("kind", "backbone") if key in given and getattr(network, key) != stored[key]]
-    offered = {"backbone": stored["backbone"]} if contradicted else stored
+    return _with_options(recipe, {"backbone": stored["backbone"]} if contradicted else stored, given)
+
+
+def _with_options(recipe: Any, offered: Mapping[str, Any], given: Collection[str]) -> Any:
+    network = recipe.network
     taken = {key.name: offered[key.name] for key in fields(network) if key.name in offered and key.name not in given}
     options = {key: tuple(value) if isinstance(value, list) else value for key, value in taken.items()}
     return replace(recipe, network=replace(network, **options))

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -39,7 +40,7 @@ class Teacher:
 
     def load(self, cache: Path, placement: Placement) -> Callable[[np.ndarray], np.ndarray]:
         """A function from an image to ``(2, H, W)`` float16: the teacher's location and confidence."""
-        options = {"device": str(placement.device), "precision": placement.precision}
+        options: dict[str, Any] = {"device": str(placement.device), "precision": placement.precision}
         detector = LearnedDetector(weights_file(self.weights), scales=self.scales, mirror=self.mirror, **options)
         if detector.layers.outputs != CRISP_OUTPUTS:
             raise InputError(f"the teacher {self.weights} has no location and confidence outputs")

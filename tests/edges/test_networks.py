@@ -88,7 +88,7 @@ def test_each_semantic_head_overfits_an_image(squares, head):
     )
     targets = torch.tensor(np.concatenate([edges, labels[None]]))[None]
     overfit(network, lambda: SemanticLoss(balanced=True)(network.activations(image), targets), 2e-3, 15)
-    assert best_f(network(image)[0, 1:], edges) > 0.7
+    assert best_f(network.presence(network.logits(image))[0, 1:], edges) > 0.7
 
 
 def test_a_class_is_fused_from_its_own_logit_and_the_shared_sides_alone():

@@ -120,10 +120,13 @@ def test_a_checkpoint_that_cannot_be_written_keeps_the_last(tmp_path):
 @pytest.mark.parametrize(
     ("network", "expected"),
     [
-        ('start = "ced-tiny"', {"kind": "ced", "backbone": "tiny", "widths": (40, 32, 24, 16, 12)}),
+        ('start = "ced-tiny"', {"kind": "ced", "backbone": "tiny", "widths": (40, 32, 24, 16, 12), "mixed": True}),
         ('start = "hed"', {"kind": "hed", "backbone": "shallow"}),
         ('start = "ced-tiny"\nkind = "hed"', {"kind": "hed", "backbone": "tiny"}),
-        ('start = "ced-tiny"\nwidths = [8, 8, 8, 8, 8]', {"kind": "ced", "backbone": "tiny", "widths": (8,) * 5}),
+        (
+            'start = "ced-tiny"\nwidths = [8, 8, 8, 8, 8]',
+            {"kind": "ced", "backbone": "tiny", "widths": (8,) * 5, "mixed": True},
+        ),
     ],
 )
 def test_start_brings_the_architecture_that_the_recipe_leaves_out(recipe, network, expected):

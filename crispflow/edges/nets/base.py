@@ -6,7 +6,10 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from crispflow.backbones.base import Backbone
+from crispflow.backbones.base import Backbone, on_grid
+
+# The coarsest stride of any network. Training crops are multiples of it.
+ALIGNMENT = 32
 
 
 class EdgeNetwork(nn.Module):
@@ -17,16 +20,43 @@ class EdgeNetwork(nn.Module):
     Attributes:
         outputs: for each channel of `logits`, the target that it learns.
         has_regions: 1 + K more channels follow the classes' edges: the background's and each class's area.
+        margin: pixels, a whole number of token cells, that keep the zero padding from showing as a line.
     """
 
     backbone: Backbone
     outputs: tuple[str, ...]
     class_names: tuple[str, ...] = ()
     has_regions = False
+    margin = 16
 
     def logits(self, images: torch.Tensor, tokens: torch.Tensor | None = None) -> torch.Tensor:
         """``(N, len(outputs), H, W)`` float32."""
         raise NotImplementedError
+
+    def padded(self, images: torch.Tensor, tokens: torch.Tensor | None) -> tuple[torch.Tensor, torch.Tensor | None]:
+        """Whole images and their tokens, mirrored into a margin that `without_margin` takes off again.
+
+        A network learns to ignore its zero padding only as it falls on a training crop. At any other size the
+        strided layers meet the padding in another phase, and draw it as an edge along the bottom and the right.
+        Repeating the outermost pixels would not do: where texture turns into streaks, the network sees an edge too.
+        """
+        size = images.shape[2:]
+        bottom, right = (_far_margin(side, self.margin) for side in size)
+        images = _mirrored(_mirrored(images, 2, self.margin, bottom), 3, self.margin, right)
+        if tokens is not None:
+            assert self.backbone.token_stride is not None
+            stride = int(self.backbone.token_stride)
+            tokens = _mirrored(on_grid(tokens, size, stride), 2, self.margin // stride, bottom // stride)
+            tokens = _mirrored(tokens, 3, self.margin // stride, right // stride)
+        return images.contiguous(memory_format=torch.channels_last), tokens
+
+    def without_margin(self, maps: torch.Tensor, size: Sequence[int]) -> torch.Tensor:
+        """The part of maps of `padded` images that shows the images of this ``size``."""
+        return maps[..., self.margin : self.margin + size[0], self.margin : self.margin + size[1]]
+
+    def padded_logits(self, images: torch.Tensor, tokens: torch.Tensor | None = None) -> torch.Tensor:
+        """`logits` of whole images, with no line along their borders."""
+        return self.without_margin(self.logits(*self.padded(images, tokens)), images.shape[2:])
 
     def presence(self, logits: torch.Tensor) -> torch.Tensor:
         """How likely an edge is near: the part of the map that can be averaged over scales."""
@@ -37,8 +67,21 @@ class EdgeNetwork(nn.Module):
         return presence
 
     def forward(self, images: torch.Tensor, tokens: torch.Tensor | None = None) -> torch.Tensor:
-        logits = self.logits(images, tokens)
+        logits = self.padded_logits(images, tokens)
         return self.sharpen(self.presence(logits), logits)
+
+
+def _mirrored(maps: torch.Tensor, axis: int, before: int, after: int) -> torch.Tensor:
+    """Symmetric padding along one axis. Unlike torch's own, it may be wider than the maps."""
+    side = maps.shape[axis]
+    places = (torch.arange(before + side + after, device=maps.device) + (2 * side - 1) * before) % (2 * side)
+    return maps.index_select(axis, torch.minimum(places, 2 * side - 1 - places))
+
+
+def _far_margin(side: int, margin: int) -> int:
+    """The margin after a side that makes the whole a multiple of `ALIGNMENT`: at least ``margin`` less one pixel."""
+    least = margin + side + margin - 1
+    return (least + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT - margin - side
 
 
 def enlarge(maps: torch.Tensor, stride: int, size: Sequence[int]) -> torch.Tensor:

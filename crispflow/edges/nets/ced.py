@@ -1,6 +1,6 @@
 """CED: Wang, Zhao and Huang, "Deep Crisp Boundaries", CVPR 2017."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import reduce
 
 import torch
@@ -9,54 +9,18 @@ from torch.nn import functional
 
 from crispflow.backbones.base import Backbone, conv_norm_relu
 from crispflow.edges.nets.base import EdgeNetwork
+from crispflow.edges.nets.detail import STRIDES, DetailBranch
+from crispflow.edges.nets.refinement import UPSAMPLERS, Refinement, require_doubling
 from crispflow.types import InputError, choose
 
 CRISP_OUTPUTS = ("balanced", "location", "confidence")
 # Annotators' lines within this many pixels of each other count as the same edge.
 CONFIDENCE_RADIUS = 2
-# Chosen on BSDS val: more raises the score with no NMS, and slowly lowers the one with it.
-_SHARPNESS = 1.25
-
-
-class SubPixel(nn.Sequential):
-    """Doubles the resolution by a convolution and a shuffle (Shi et al. 2016)."""
-
-    def __init__(self, inputs: int, outputs: int) -> None:
-        convolution = nn.Conv2d(inputs, 4 * outputs, 3, padding=1)
-        # The four phases start equal, so that training starts with no checkerboard (Aitken et al. 2017).
-        with torch.no_grad():
-            for parameter in convolution.parameters():
-                parameter.copy_(parameter[::4].repeat_interleave(4, dim=0))
-        super().__init__(convolution, nn.PixelShuffle(2))
-
-
-Upsampler = Callable[[int, int], nn.Module]
-UPSAMPLERS: dict[str, Upsampler] = {
-    "sub-pixel": SubPixel,
-    "deconvolution": lambda inputs, outputs: nn.ConvTranspose2d(inputs, outputs, 4, stride=2, padding=1),
-}
-
-
-def require_doubling(backbone: Backbone, *, stages: int, first: int) -> None:
-    """Raise unless the backbone has so many stages, whose stride starts at ``first`` and doubles."""
-    expected = tuple(first * 2**stage for stage in range(stages))
-    if backbone.strides != expected:
-        raise InputError(f"this network needs stages at the strides {expected}; the backbone has {backbone.strides}")
-
-
-class Refinement(nn.Module):
-    """One step of the backward path: join a skip to the features from above, and fuse them."""
-
-    def __init__(self, skip_channels: int, above_channels: int, width: int, upsampler: Upsampler) -> None:
-        super().__init__()
-        self.upsample = upsampler(above_channels, width)
-        self.reduce = conv_norm_relu(skip_channels, width, 1)
-        self.fuse = conv_norm_relu(2 * width, width, 3)
-
-    def forward(self, skip: torch.Tensor, above: torch.Tensor) -> torch.Tensor:
-        # The encoder rounds sizes up, so the surplus is at the bottom and the right.
-        enlarged = self.upsample(above)[..., : skip.shape[2], : skip.shape[3]]
-        return self.fuse(torch.cat([self.reduce(skip), enlarged], dim=1))
+# Chosen on BSDS val: more of the first, or less of the second, raises the score with no NMS and slowly lowers the one
+# with it.
+_SHARPNESS, _CONFIDENCE_POWER = 1.25, 0.6
+# Where the annotators' mean lies on the dial from the outlines of objects, at 0, to every edge, at 1.
+USUAL_DETAIL = 0.5
 
 
 class CED(EdgeNetwork):
@@ -70,10 +34,23 @@ class CED(EdgeNetwork):
         widths: channels of the backward path at each of its stages, coarsest first.
         upsampling: ``sub-pixel`` or ``deconvolution``.
         crisp: if false, the class-balanced output is the only one, as in the paper.
+        mixed: the class-balanced output joins the confidence, which gives a cleaner map where no NMS follows.
+        detail_widths: those of a `DetailBranch`, if there is to be one.
+
+    Attributes:
+        detail: None, or from 0 to 1: runs that branch, whose two logits then follow the others.
     """
 
+    detail: float | None = None
+
     def __init__(
-        self, backbone: Backbone, widths: Sequence[int] = (), upsampling: str = "sub-pixel", crisp: bool = True
+        self,
+        backbone: Backbone,
+        widths: Sequence[int] = (),
+        upsampling: str = "sub-pixel",
+        crisp: bool = True,
+        mixed: bool = False,
+        detail_widths: Sequence[int] = (),
     ) -> None:
         super().__init__()
         widths = widths or (96, 64, 48, 32, 16, 16)[-len(backbone.channels) :]
@@ -81,7 +58,7 @@ class CED(EdgeNetwork):
             raise InputError(f"expected {len(backbone.channels)} positive widths, got {list(widths)}")
         require_doubling(backbone, stages=len(widths), first=min(backbone.strides[0], 2))
         upsampler = choose(UPSAMPLERS, upsampling, "upsampling")
-        self.backbone, self.crisp = backbone, crisp
+        self.backbone, self.crisp, self.mixed = backbone, crisp, mixed
         self.outputs = CRISP_OUTPUTS if crisp else CRISP_OUTPUTS[:1]
         coarsest, *skips = reversed(backbone.channels)
         self.top = conv_norm_relu(coarsest, widths[0], 1)
@@ -91,26 +68,58 @@ class CED(EdgeNetwork):
         for name, parameter in self.head.named_parameters():
             if crisp and name.endswith("bias"):
                 nn.init.constant_(parameter, -3.0)
+        self.detail_branch = None
+        if detail_widths:
+            if not crisp or len(detail_widths) != len(STRIDES) or min(detail_widths) < 1:
+                raise InputError(f"expected a crisp CED and {len(STRIDES)} positive widths, got {list(detail_widths)}")
+            joined = zip(backbone.strides, backbone.channels, reversed(widths), strict=True)
+            channels = {stride: skip + width for stride, skip, width in joined}
+            self.detail_branch = DetailBranch([channels.get(stride, 0) for stride in STRIDES], detail_widths)
 
     def logits(self, images: torch.Tensor, tokens: torch.Tensor | None = None) -> torch.Tensor:
-        return self.decode(self.backbone(images, tokens), images.shape[2:])
+        if self.detail is None or self.detail_branch is None:
+            return self.decode(self.backbone(images, tokens), images.shape[2:])
+        features: dict[int, list[torch.Tensor]] = {}
+        logits = self.decode(self.backbone(images, tokens), images.shape[2:], features)
+        return torch.cat([logits, self.detail_branch(images, features)], dim=1)
 
-    def decode(self, stages: list[torch.Tensor], size: Sequence[int]) -> torch.Tensor:
-        """The backward path. It empties ``stages``, so that each is freed once it has been used."""
+    def decode(
+        self, stages: list[torch.Tensor], size: Sequence[int], kept: dict[int, list[torch.Tensor]] | None = None
+    ) -> torch.Tensor:
+        """The backward path. It empties ``stages``, so that each is freed once it has been used.
+
+        ``kept``, if given, receives the encoder's and the path's features by stride.
+        """
         features = self.top(stages.pop())
-        for refinement in self.path:
-            features = refinement(stages.pop(), features)
+        for refinement, stride in zip(self.path, self.backbone.strides[-2::-1], strict=True):
+            skip = stages.pop()
+            features = refinement(skip, features)
+            if kept is not None:
+                kept[stride] = [skip, features]
         return self.head(features)[..., : size[0], : size[1]].contiguous().float()
 
     def presence(self, logits: torch.Tensor) -> torch.Tensor:
-        return logits[:, -1:].sigmoid()
+        if not self.crisp:
+            return logits.sigmoid()
+        confidence = logits[:, 2:3].sigmoid()
+        if self.detail is None or self.detail >= USUAL_DETAIL:
+            return confidence
+        outlines = torch.minimum(confidence, logits[:, 3:4].sigmoid())
+        return outlines.lerp(confidence, self.detail / USUAL_DETAIL)
 
     def sharpen(self, presence: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
         if not self.crisp:
             return presence
+        if self.mixed:
+            presence = presence**_CONFIDENCE_POWER * logits[:, :1].sigmoid().sqrt()
         location = logits[:, 1:2].sigmoid()
         # A wider window than 3x3 would also suppress the second of two close lines.
-        return presence * (location / _local_maximum(location, 1).clamp_min(1e-12)) ** _SHARPNESS
+        usual = presence * (location / _local_maximum(location, 1).clamp_min(1e-12)) ** _SHARPNESS
+        if self.detail is None or self.detail <= USUAL_DETAIL:
+            return usual
+        # Squaring keeps the outlines that no step marks, and fades the haze between close lines.
+        finest = torch.maximum(usual**2, logits[:, 4:5].sigmoid())
+        return usual.lerp(finest, (self.detail - USUAL_DETAIL) / (1 - USUAL_DETAIL))
 
 
 def _local_maximum(maps: torch.Tensor, radius: int) -> torch.Tensor:

@@ -13,7 +13,8 @@ from crispflow.backbones.dinov2 import LAYER_CHANNELS, TOKEN_CHANNELS
 from crispflow.backbones.guided import token_reduction
 from crispflow.edges.nets.base import enlarge
 from crispflow.edges.nets.casenet import RARE, Activations, GroupedFusion, SemanticNetwork
-from crispflow.edges.nets.ced import CED, Refinement, SubPixel
+from crispflow.edges.nets.ced import CED
+from crispflow.edges.nets.refinement import Refinement, SubPixel
 from crispflow.types import InputError
 
 _TINY_WIDTHS = (40, 32, 24, 16, 12)

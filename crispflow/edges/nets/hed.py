@@ -8,7 +8,14 @@ from crispflow.edges.nets.base import EdgeNetwork, enlarge
 
 
 class HED(EdgeNetwork):
-    """A logit from every stage, and their learned fusion, last. The map is the mean of all their sigmoids."""
+    """A logit from every stage, and their learned fusion, last. The map is the mean of all their sigmoids.
+
+    Departure: the map is at most three times the fusion. The first sides see too little to rule an edge out, and
+    under the class-balanced loss they would lay a haze of 0.1 over flat areas.
+    """
+
+    # Its coarsest side goes straight into the map, and sees the zero padding from farther away.
+    margin = 32
 
     def __init__(self, backbone: Backbone) -> None:
         super().__init__()
@@ -22,3 +29,6 @@ class HED(EdgeNetwork):
         stages = zip(self.sides, self.backbone(images, tokens), self.backbone.strides, strict=True)
         sides = torch.cat([enlarge(side(stage), stride, images.shape[2:]) for side, stage, stride in stages], dim=1)
         return torch.cat([sides, self.fuse(sides).float()], dim=1)
+
+    def presence(self, logits: torch.Tensor) -> torch.Tensor:
+        return torch.minimum(super().presence(logits), 3 * logits[:, -1:].sigmoid())

@@ -5,7 +5,7 @@ from torch import nn
 
 from crispflow.backbones.base import Backbone
 from crispflow.edges.nets.base import EdgeNetwork
-from crispflow.edges.nets.ced import UPSAMPLERS, require_doubling
+from crispflow.edges.nets.refinement import UPSAMPLERS, require_doubling
 from crispflow.types import choose
 
 # For each stage below the top, coarsest first: the skip's reduced channels, and those of the fusion.

@@ -1,0 +1,61 @@
+"""Any detector on large photographs."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from crispflow.edges.detector import Detector
+from crispflow.ops.resizing import require_max_size, shrink
+from crispflow.types import EdgeMap, IntensityRange, as_image
+from crispflow.types.limits import detector_pixels, require_pixels
+
+if TYPE_CHECKING:
+    import torch
+
+
+@dataclass(frozen=True)
+class SizeLimited(Detector):
+    """Decides which edges exist at a longer side of ``max_size``, and where they lie at the image's own size.
+
+    Other attributes, such as ``card`` and ``class_names``, are the detector's.
+    """
+
+    detector: Detector
+    max_size: int
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "max_size", require_max_size(self.max_size))
+
+    @property
+    def cacheable(self) -> bool:  # type: ignore[override]
+        return self.detector.cacheable
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        return {**self.detector.identity, "max_size": self.max_size}
+
+    def __getattr__(self, name: str) -> Any:
+        # Unpickling asks for special methods before there is a detector.
+        if name.startswith("_") or name == "detector":
+            raise AttributeError(name)
+        return getattr(self.detector, name)
+
+    def __call__(self, image: Any, *, intensity_range: IntensityRange = None) -> EdgeMap:
+        from crispflow.ops.edge_scaling import enlarge_edges
+
+        pixels = as_image(image, intensity_range=intensity_range)
+        if max(pixels.shape[:2]) <= self.max_size:
+            return self.detector(pixels)
+        small = self.detector(shrink(pixels, self.max_size))
+        planes = 1 + sum(len(stack) for stack in (small.classes, small.class_scores) if stack is not None)
+        require_pixels(pixels.shape[:2], detector_pixels(planes), "this detector")
+        return enlarge_edges(small, np.asarray(pixels))
+
+    def _strengths(self, images: "torch.Tensor") -> "torch.Tensor":
+        import torch
+
+        if max(images.shape[2:]) <= self.max_size:
+            return self.detector._strengths(images)
+        maps = ([edges.strength, *(() if edges.classes is None else edges.classes)] for edges in map(self, images))
+        return torch.from_numpy(np.array(list(maps)))
