@@ -1,53 +1,39 @@
-"""Flow on the real pairs: fidelity to the original EpicFlow, accuracy against it, time and memory."""
+"""Flow on the real pairs: fidelity to the original EpicFlow, accuracy, confidence, time and memory."""
 
-import csv
 import tempfile
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
-from itertools import product
 from pathlib import Path
 
+import cv2
 import numpy as np
 from bench import (
     CACHE,
     PICTURES,
-    cached_edges,
-    changed,
     command_cost,
-    data_folder,
     geometric_mean,
     median_seconds,
     run_parts,
 )
+from flow_pairs import DATA, HELD_OUT, SINTEL, TUNING, baseline_error, peer_error
 from opencv_flow import PEERS, deep_flow
 
 import crispflow as cf
 from crispflow.cli import main
 from crispflow.eval.flow_scores import motion_boundaries
-from crispflow.pipelines.flow import TwoRoundMatcher
-from crispflow.pipelines.flow.cost import automatic_edge_scale
 from crispflow.pipelines.flow.reliability import hidden_by_collision, residual
 from crispflow.viz import plots
 
-DATA = data_folder()
-SINTEL = cf.datasets.sintel(DATA / "sintel", "final")
-PAIRS = [
-    *SINTEL,
-    *cf.datasets.sintel(DATA / "sintel", "clean"),
-    *cf.datasets.middlebury(DATA / "middlebury"),
-    *cf.datasets.kitti(DATA / "kitti2015"),
-]
 TIMED = next(item for item in SINTEL if item.name.startswith("market_5"))
-STAGES = ("edges", "match", "prune", "interpolate", "draft", "refine")
+STAGES = ("edges", "match", "prune", "interpolate", "focus", "select", "refine")
 PRESETS = {"fast": "ced-tiny", "default": "ced", "accurate": "ced", "epicflow": "ced"}
 
 
 def fidelity():
     """`crispflow epicflow` on the original's own inputs"""
     for name, flag in (("Venus", "-middlebury"), ("market_5/frame_0002", "-sintel")):
-        item = next(item for item in PAIRS if item.name == name)
+        item = next(item for item in HELD_OUT if item.name == name)
         stored = DATA / "reference/epicflow" / name.replace("/", "_")
         with tempfile.TemporaryDirectory() as folder:
             output = Path(folder) / "out.flo"
@@ -61,21 +47,18 @@ def fidelity():
         yield {"pair": name, "AEE": aee, "original": original, "ratio": aee / original, "median px apart": apart}
 
 
-def peer_errors():
-    with (DATA / "flow_peers.tsv").open() as file:
-        rows = [row for row in csv.DictReader(file, delimiter="\t") if row["method"] == "epicflow-cpm-pidinet"]
-    peer = {(row["dataset"], row["pair"]): float(row["aee"]) for row in rows}
-    return np.array([peer[item.dataset, item.name.removesuffix("_10")] for item in PAIRS])
-
-
-def ratios(method):
-    """A method's AEE over the peer's, as geometric means; and its AEE near motion boundaries, likewise."""
-    flows = cf.eval.Lazy(lambda item: method(*item.frames()), PAIRS)
-    rows = cf.eval.flow(flows, cf.eval.Lazy(lambda item: item.flow(), PAIRS)).per_image
-    each, datasets = [row["aee"] for row in rows] / peer_errors(), np.array([item.dataset for item in PAIRS])
-    by_dataset = {name: geometric_mean(each[datasets == name]) for name in dict.fromkeys(datasets.tolist())}
-    near = [row["aee_boundary"] for row in rows if row["aee_boundary"] > 0]
-    return {"all": geometric_mean(each), **by_dataset, "px near boundaries": geometric_mean(near)}
+def ratios(method, pairs=HELD_OUT):
+    """A method's AEE over the baseline's as geometric means, in all and by data set; and plainer figures."""
+    flows = cf.eval.Lazy(lambda item: method(*item.frames()), pairs)
+    rows = cf.eval.flow(flows, cf.eval.Lazy(lambda item: item.flow(), pairs)).per_image
+    errors, datasets = np.array([row["aee"] for row in rows]), np.array([item.dataset for item in pairs])
+    each = errors / [baseline_error(item) for item in pairs]
+    over_deep_flow = errors / [peer_error(item, "deepflow") for item in pairs]
+    figures = {"ratio": geometric_mean(each), "mean AEE": errors.mean(), "Fl": np.mean([row["fl"] for row in rows])}
+    figures["worst over DeepFlow"] = f"{over_deep_flow.max():.2f} ({pairs[over_deep_flow.argmax()].name})"
+    if pairs is HELD_OUT:
+        figures["over EpicFlow"] = geometric_mean(errors / [peer_error(item, "epicflow-cpm-pidinet") for item in pairs])
+    return figures | {name: geometric_mean(each[datasets == name]) for name in dict.fromkeys(datasets.tolist())}
 
 
 def ours(preset, detector, **changes):
@@ -84,9 +67,15 @@ def ours(preset, detector, **changes):
 
 
 def accuracy():
-    """AEE over that of the original EpicFlow with CPM and PiDiNet: geometric means over pairs"""
+    """The 17 held-out pairs: AEE over that of version 0.1.1's default"""
     for preset, detector in (*PRESETS.items(), ("default", "sobel"), ("default", "none")):
         yield {"preset": preset, "edges": detector, **ratios(ours(preset, detector, cache=CACHE))}
+
+
+def tuning():
+    """The same on the 30 pairs on which settings were chosen"""
+    for preset in ("fast", "default", "accurate"):
+        yield {"preset": preset, **ratios(ours(preset, PRESETS[preset], cache=CACHE), TUNING)}
 
 
 def classes():
@@ -95,35 +84,36 @@ def classes():
         yield {"edges": detector, **ratios(ours("default", detector, cache=CACHE))}
 
 
-def scales():
-    """The default preset near motion boundaries, at multiples of each map's automatic edge scale"""
-    for name, factor in product(("ced", "sobel"), (0.25, 0.5, 1, 2, 4)):
+def confidence():
+    """Sparsification on the 17: the AEE that is left, over the whole one, once the least confident pixels are gone"""
+    pipeline, shares = cf.FlowPipeline(cf.load_detector("ced"), cache=CACHE), np.linspace(0, 0.95, 20)
+    curves = defaultdict(list)
+    for item in HELD_OUT:
+        result = pipeline(*item.frames())
+        errors = np.linalg.norm(result.flow - item.flow(), axis=2)
+        errors, sureness = errors[np.isfinite(errors)], result.confidence[np.isfinite(errors)]
+        for name, order in (("confidence", np.argsort(-sureness)), ("the true error", np.argsort(errors))):
+            left = [errors[order[: round((1 - share) * len(order))]].mean() for share in shares]
+            curves[name].append(left / errors.mean())
+    figure, axes = plots.new_axes("share of pixels removed", "AEE of the rest, over that of all")
+    for name, each in curves.items():
+        curve = np.mean(each, axis=0)
+        axes.plot(shares, curve, label=f"by {name}")
+        yield {"removed by": name, **{f"{shares[k]:.0%}": curve[k] for k in (1, 2, 4, 10)}, "mean": curve.mean()}
+    axes.legend()
+    plots.save_plot(PICTURES / "sparsification.svg", figure)
 
-        def flow(first, second, detector=cf.load_detector(name), factor=factor):
-            edges = cached_edges(detector, first)
-            scale = factor * automatic_edge_scale(edges)
-            return cf.FlowPipeline(None, edge_scale=scale, cache=CACHE)(first, second, edges=edges).flow
 
-        yield {"edges": name, "factor": factor, **ratios(flow)}
-
-
-def ideas():
-    """The default preset with one idea taken out or put in"""
-    default = cf.FlowPipeline(cf.load_detector("ced"), cache=CACHE)
-    variants = {
-        "the default": "",
-        "no focus": "focus=None",
-        "no colour in descriptors": "match.colour=0,match.chroma=0",
-        "islands of matches kept": "match.island=1",
-        "the original's pruning": "prune.decay=0.8,prune.tolerance=5",
-        "smoothness blind to edges": "refine.edge_relief=0",
-        "hidden pixels in the data term": "refine.occlusions=False",
-        "outliers discounted": "interpolate.outlier=1",
-    }
-    pipelines = {name: changed(default, changes) for name, changes in variants.items()}
-    pipelines["a second round of matching"] = replace(default, match=TwoRoundMatcher())
-    for name, pipeline in pipelines.items():
-        yield {"variant": name, **ratios(lambda *frames, run=pipeline: run(*frames).flow)}
+def sharpening():
+    """Sintel's true flow at stride 8, enlarged bilinearly as a network's would be, and given as the start"""
+    pipeline, errors = cf.FlowPipeline(cf.load_detector("ced"), cache=CACHE), defaultdict(list)
+    for item in SINTEL:
+        truth = item.flow()
+        coarse = cv2.resize(np.nan_to_num(truth), (128, 54), interpolation=cv2.INTER_AREA)
+        start = cv2.resize(coarse, truth.shape[1::-1])
+        for name, flow in (("the start", start), ("sharpened", pipeline(*item.frames(), start=start).flow)):
+            errors[name].append(cf.eval.flow(flow, truth).aee)
+    return ({"flow": name, "AEE": geometric_mean(each)} for name, each in errors.items())
 
 
 def causes():
@@ -153,7 +143,10 @@ def peers():
     seconds = median_seconds({name: partial(method, *frames) for name, method in methods.items()}, 3)
     figure, axes = plots.new_axes("seconds for a Sintel pair", "AEE over the original EpicFlow's")
     for name, method in methods.items():
-        point = seconds[name], ratios(ours(name, PRESETS[name], cache=CACHE) if name in PRESETS else method)["all"]
+        point = (
+            seconds[name],
+            ratios(ours(name, PRESETS[name], cache=CACHE) if name in PRESETS else method)["over EpicFlow"],
+        )
         axes.plot(*point, "o", color="C0" if name in PRESETS else "0.5")
         axes.annotate(name, point, (4, 3), textcoords="offset points", fontsize=8)
         yield {"method": name, "seconds": point[0], "ratio": point[1]}
@@ -175,4 +168,4 @@ def speed():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, fidelity, accuracy, classes, scales, ideas, causes, peers, speed)
+    run_parts(__doc__, fidelity, accuracy, tuning, classes, confidence, sharpening, causes, peers, speed)

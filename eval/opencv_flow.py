@@ -26,7 +26,7 @@ def rlof(first, second):
 
 def on_our_matches(create):
     def flow(first, second):
-        matches = PatchMatcher()(first, second)
+        matches = PatchMatcher(weights=None)(first, second)
         matches = matches[:: -(-len(matches) // MOST_MATCHES)]
         return create().interpolate(first, matches.source[None].copy(), second, matches.target[None].copy())
 

@@ -12,8 +12,10 @@ from crispflow.backbones.devices import place
 from crispflow.io.files import PathLike
 from crispflow.io.weights import Weights, write_weights
 from crispflow.training.checkpoints import CHECKPOINT_NAME, changed_keys, require_same_settings, stored_settings
+from crispflow.training.detail_training import DetailRecipe, train_detail
 from crispflow.training.edge_recipe import EdgeRecipe
 from crispflow.training.edge_training import train_edges
+from crispflow.training.flow_training import FlowRecipe, train_flow
 from crispflow.training.inputs import input_checksums, require_inputs_kept, require_start
 from crispflow.training.processes import Team, join
 from crispflow.training.ranker_training import RankerRecipe, train_ranker
@@ -27,7 +29,9 @@ from crispflow.types import InputError, choose, naming
 
 TASKS: dict[str, tuple[type, Callable[[Any, Path, Team, Report], Weights]]] = {
     "edges": (EdgeRecipe, train_edges),
+    "detail": (DetailRecipe, train_detail),
     "semantic-edges": (SemanticRecipe, train_semantic_edges),
+    "flow": (FlowRecipe, train_flow),
     "ranker": (RankerRecipe, train_ranker),
 }
 
@@ -44,7 +48,7 @@ def read_recipe(path: PathLike, resumed: dict[str, Any] | None = None) -> Any:
         # Earlier releases took no architecture from ``start``, and their runs keep the one that they have.
         if resumed and not changed_keys(resumed.get("network", {}), recipe.settings.get("network", {})):
             return recipe
-        return with_start_architecture(recipe, table.get("network", {}))
+        return with_start_architecture(recipe, table.get("network", {}), (resumed or {}).get("network", {}))
 
 
 def train(

@@ -17,16 +17,23 @@ class Matches:
     Attributes:
         source: ``(N, 2)`` float32 ``(x, y)`` in pixels, pixel centres at integers.
         target: the same, in the second frame.
+        scores: optional ``(N,)`` float32 in [0, 1], each match's confidence. They weigh the fits.
     """
 
     source: np.ndarray
     target: np.ndarray
+    scores: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         for name in ("source", "target"):
             object.__setattr__(self, name, _points(getattr(self, name), name))
         if len(self.source) != len(self.target):
             raise InputError(f"got {len(self.source)} source points but {len(self.target)} targets")
+        if self.scores is not None:
+            scores = as_array(self.scores, "the matches' scores").astype(np.float32)
+            if scores.shape != (len(self),) or not ((scores >= 0) & (scores <= 1)).all():
+                raise InputError(f"expected {len(self)} scores from 0 to 1, got an array of shape {scores.shape}")
+            object.__setattr__(self, "scores", scores)
 
     @classmethod
     def from_rows(cls, rows: Any) -> "Matches":
@@ -45,7 +52,8 @@ class Matches:
         return len(self.source)
 
     def __getitem__(self, selection: slice | np.ndarray) -> "Matches":
-        return Matches(self.source[selection], self.target[selection])
+        scores = None if self.scores is None else self.scores[selection]
+        return Matches(self.source[selection], self.target[selection], scores)
 
 
 def _points(values: Any, name: str) -> np.ndarray:

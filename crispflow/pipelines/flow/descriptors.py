@@ -12,8 +12,8 @@ from numba.extending import intrinsic
 from crispflow.ops.kernels import parallel_range, vector_kernel
 
 _ORIENTATIONS = 8
-_GRADIENT_BYTES = 9 * _ORIENTATIONS
-DESCRIPTOR_BYTES = _GRADIENT_BYTES + 8 * 3
+GRADIENT_BYTES = 9 * _ORIENTATIONS
+DESCRIPTOR_BYTES = GRADIENT_BYTES + 8 * 3
 _ANGLES = np.arange(_ORIENTATIONS) * 2 * np.pi / _ORIENTATIONS
 _DIRECTIONS = np.array([np.cos(_ANGLES), np.sin(_ANGLES)], np.float32)
 
@@ -40,7 +40,7 @@ def describe(lab: np.ndarray, cell: int, colour: float, chroma: float, noise: fl
     weighted = cv2.transform(padded, np.column_stack([np.diag([colour / 2, colour, colour]), [0, 128, 128]]))
     colours = cv2.GaussianBlur(weighted, window, cell / 2).clip(0, 255).astype(np.uint8)[1:-1, 1:-1]
     descriptors = np.empty((height, width, DESCRIPTOR_BYTES), np.uint8)
-    floor = np.float32(_GRADIENT_BYTES * noise**2)
+    floor = np.float32(GRADIENT_BYTES * noise**2)
     parallel_range(_gather, height, cells, np.ascontiguousarray(colours), cell, floor, descriptors)
     return descriptors
 
@@ -70,11 +70,11 @@ def _orient(
 def _gather(
     start: int, stop: int, cells: np.ndarray, colours: np.ndarray, cell: int, floor: float, out: np.ndarray
 ) -> None:
-    values = np.empty(_GRADIENT_BYTES, np.float32)
+    values = np.empty(GRADIENT_BYTES, np.float32)
     for y in range(start, stop):
         for x in range(out.shape[1]):
             descriptor = out[y, x]
-            slot = _GRADIENT_BYTES
+            slot = GRADIENT_BYTES
             for index in range(9):
                 row, column = np.uint64(y + index // 3 * cell), np.uint64(x + index % 3 * cell)
                 for bin_ in range(_ORIENTATIONS):
@@ -84,10 +84,10 @@ def _gather(
                         descriptor[slot + channel] = colours[row, column, channel]
                     slot += 3
             energy = floor
-            for index in range(_GRADIENT_BYTES):
+            for index in range(GRADIENT_BYTES):
                 energy += values[index] * values[index]
             scale = np.float32(400) / np.sqrt(energy)
-            for index in range(_GRADIENT_BYTES):
+            for index in range(GRADIENT_BYTES):
                 descriptor[index] = np.int32(min(values[index] * scale, np.float32(127)))
 
 

@@ -17,29 +17,58 @@ def derivatives(planes: np.ndarray) -> np.ndarray:
 
 
 def data_term(
-    first: np.ndarray, second: np.ndarray, flow: np.ndarray, gradient: float, colour: float, visible: np.ndarray | None
+    first: np.ndarray,
+    second: np.ndarray,
+    flow: np.ndarray,
+    gradient: float,
+    colour: float,
+    visible: np.ndarray | None,
+    noise: float = 0.0,
+    cubic: bool = False,
 ) -> np.ndarray:
     """``(5, H, W)``: ``a11, a12, a22, b1, b2`` from gradient and colour constancy of ``(3, H, W)`` frames.
 
-    They are zero where the flow leaves the frame, or a pixel is not ``visible``.
+    They are zero where the flow leaves the frame, or a pixel is not ``visible``. Derivatives below ``noise``, in grey
+    levels a pixel, are not stretched to full weight. ``cubic`` warps by Catmull-Rom splines, and not bilinearly.
     """
     height, width = flow.shape[1:]
     pair, inside = np.empty((6, height, width), np.float32), np.empty((height, width), np.float32)
-    parallel_range(_warp, height, first, second, flow, pair, inside)
+    parallel_range(_warp_cubic if cubic else _warp, height, first, second, flow, pair, inside)
     if visible is not None:
         inside *= visible
     data = np.zeros((5, height, width), np.float32)
-    weights = np.float32(gradient / 6), np.float32(colour / 6)
+    weights = np.float32(gradient / 6), np.float32(colour / 6), np.float32(_FLOOR + noise**2)
     parallel_range(_constancy, height, pair, derivatives(pair), inside, *weights, data)
     return data
 
 
-def smoothness_term(flow: np.ndarray, stiffness: np.ndarray) -> np.ndarray:
-    """``(2, H, W)`` weights of the links to the right and below, given each pixel's ``(H, W)`` stiffness."""
+def smoothness_term(flow: np.ndarray, stiffness: np.ndarray, slope: np.ndarray | None = None) -> np.ndarray:
+    """``(2, H, W)`` weights of the links to the right and below, given each pixel's ``(H, W)`` stiffness.
+
+    With a ``(2, 2, H, W)`` ``slope``, by axis and then by component, only departures from it are penalised.
+    """
     links = np.zeros(flow.shape, np.float32)
     padded = np.pad(flow, ((0, 0), (1, 1), (1, 1)), mode="edge")
-    parallel_range(_link, len(stiffness), padded, stiffness, links)
+    expected = np.zeros((2, 2, 1, flow.shape[2]), np.float32) if slope is None else slope
+    parallel_range(_link, len(stiffness), padded, stiffness, expected, links)
     return links
+
+
+@vector_kernel
+def add_slope(data: np.ndarray, links: np.ndarray, slope: np.ndarray) -> None:
+    """Change the right-hand side so that each link pulls its ends towards the ``slope``, and not together."""
+    _, height, width = links.shape
+    for c in range(2):
+        for y in range(height):
+            side, right, down, across, along = data[3 + c, y], links[0, y], links[1, y], slope[0, c, y], slope[1, c, y]
+            for x in range(width):
+                side[x] -= right[x] * across[x] + down[x] * along[x]
+            for x in range(width - 1):
+                side[x + 1] += right[x] * across[x]
+            if y + 1 < height:
+                below = data[3 + c, y + 1]
+                for x in range(width):
+                    below[x] += down[x] * along[x]
 
 
 @inline_kernel
@@ -92,11 +121,45 @@ def _warp(
                 pair[3 + c, y, x] = warped - first[c, y, x]
 
 
+@inline_kernel
+def _catmull_rom(t: np.float32) -> tuple[np.float32, np.float32, np.float32, np.float32]:
+    half, one, rest = np.float32(0.5), np.float32(1), np.float32(1) - t
+    before, after = -half * t * rest * rest, -half * t * t * rest
+    left = one + t * t * (np.float32(1.5) * t - np.float32(2.5))
+    return before, left, one - before - left - after, after
+
+
 @vector_kernel
-def _accumulate(dx: np.ndarray, dy: np.ndarray, dt: np.ndarray, sums: np.ndarray) -> None:
+def _warp_cubic(
+    start: int, stop: int, first: np.ndarray, second: np.ndarray, flow: np.ndarray, pair: np.ndarray, inside: np.ndarray
+) -> None:
+    """As `_warp`. Bilinear warping blurs the second frame, and only between the pixels."""
+    height, width = inside.shape
+    for y in range(start, stop):
+        for x in range(width):
+            free_x, free_y = np.float32(x) + flow[0, y, x], np.float32(y) + flow[1, y, x]
+            inside[y, x] = 0 <= free_x <= width - 1 and 0 <= free_y <= height - 1
+            at_x = min(free_x, np.float32(width - 1)) if free_x > 0 else np.float32(0)
+            at_y = min(free_y, np.float32(height - 1)) if free_y > 0 else np.float32(0)
+            left, top = int(at_x), int(at_y)
+            across, down = _catmull_rom(at_x - np.float32(left)), _catmull_rom(at_y - np.float32(top))
+            x0, x1 = np.uint64(max(left - 1, 0)), np.uint64(left)
+            x2, x3 = np.uint64(min(left + 1, width - 1)), np.uint64(min(left + 2, width - 1))
+            for c in range(3):
+                warped = np.float32(0)
+                for tap in range(4):
+                    row = np.uint64(min(max(top - 1 + tap, 0), height - 1))
+                    inner = across[1] * second[c, row, x1] + across[2] * second[c, row, x2]
+                    warped += down[tap] * (inner + across[0] * second[c, row, x0] + across[3] * second[c, row, x3])
+                pair[c, y, x] = np.float32(0.5) * (warped + first[c, y, x])
+                pair[3 + c, y, x] = warped - first[c, y, x]
+
+
+@vector_kernel
+def _accumulate(dx: np.ndarray, dy: np.ndarray, dt: np.ndarray, floor: float, sums: np.ndarray) -> None:
     """Add a row of normalised constraints ``dx * du + dy * dv + dt = 0``; ``sums[5]`` is their residual."""
     for x in range(len(dx)):
-        sums[6, x] = np.float32(1) / (dx[x] * dx[x] + dy[x] * dy[x] + _FLOOR)
+        sums[6, x] = np.float32(1) / (dx[x] * dx[x] + dy[x] * dy[x] + floor)
     for index, (left, right) in enumerate(((dx, dx), (dx, dy), (dy, dy), (dx, dt), (dy, dt), (dt, dt))):
         total, norm = sums[index], sums[6]
         for x in range(len(dx)):
@@ -123,6 +186,7 @@ def _constancy(
     inside: np.ndarray,
     gradient: float,
     colour: float,
+    floor: float,
     data: np.ndarray,
 ) -> None:
     sums, second = np.empty((7, inside.shape[1]), np.float32), np.empty((2, inside.shape[1]), np.float32)
@@ -131,17 +195,19 @@ def _constancy(
         for c in range(3):
             for axis in range(2):
                 _derive_row(slopes[axis, c], y, second[0], second[1])
-                _accumulate(second[0], second[1], slopes[axis, 3 + c, y], sums)
+                _accumulate(second[0], second[1], slopes[axis, 3 + c, y], floor, sums)
         _add_robustly(sums, gradient, inside[y], data, y)
         if colour > 0:
             sums[:] = 0
             for c in range(3):
-                _accumulate(slopes[0, c, y], slopes[1, c, y], pair[3 + c, y], sums)
+                _accumulate(slopes[0, c, y], slopes[1, c, y], pair[3 + c, y], floor, sums)
             _add_robustly(sums, colour, inside[y], data, y)
 
 
 @vector_kernel
-def _link(start: int, stop: int, padded: np.ndarray, stiffness: np.ndarray, links: np.ndarray) -> None:
+def _link(
+    start: int, stop: int, padded: np.ndarray, stiffness: np.ndarray, slope: np.ndarray, links: np.ndarray
+) -> None:
     height, width = stiffness.shape
     squares = np.empty(width, np.float32)
     for y in range(start, stop):
@@ -153,9 +219,12 @@ def _link(start: int, stop: int, padded: np.ndarray, stiffness: np.ndarray, link
                 here, there = padded[c, y + 1, 1:], padded[c, y + 1 + dy, 1 + dx :]
                 here_plus, here_minus = padded[c, y + 1 + dx, 1 + dy :], padded[c, y + 1 - dx, 1 - dy :]
                 there_plus, there_minus = padded[c, y + 2, 2:], padded[c, y + 2 * dy, 2 * dx :]
+                row = min(y, slope.shape[2] - 1)
+                usual_along, usual_across = slope[axis, c, row], slope[1 - axis, c, row]
                 for x in range(width):
-                    along = there[x] - here[x]
+                    along = there[x] - here[x] - usual_along[x]
                     across = np.float32(0.25) * (here_plus[x] - here_minus[x] + there_plus[x] - there_minus[x])
+                    across -= usual_across[x]
                     squares[x] += along * along + across * across
             out, near, far = links[axis, y], stiffness[y], stiffness[y + dy, dx:]
             for x in range(width - dx):

@@ -20,19 +20,25 @@ class MotionFocus:
         jump: a range of this many pixels counts half as a motion boundary.
         texture: multiplies an edge with no jump.
         boundary: multiplies an edge with a clear one.
+        power: the edges are first raised to this at the same mean, which favours the strong ones.
     """
 
     window: int = 5
     jump: float = 1.5
     texture: float = 0.05
     boundary: float = 2.0
+    power: float = 1.0
 
     def __post_init__(self) -> None:
-        require_positive(self, "window", "jump", "texture", "boundary")
+        require_positive(self, "window", "jump", "texture", "boundary", "power")
 
     def __call__(self, cost: np.ndarray, flow: np.ndarray) -> np.ndarray:
         """The new ``(H, W)`` float32 cost of crossing each pixel, given the ``(H, W, 2)`` float32 flow."""
         ranges = cv2.morphologyEx(flow, cv2.MORPH_GRADIENT, np.ones((self.window, self.window), np.uint8))
         squares = ranges[..., 0] ** 2 + ranges[..., 1] ** 2
         factor = self.texture + (self.boundary - self.texture) * squares / (squares + self.jump**2)
-        return np.maximum(cost - FLAT_COST, 0) * factor + FLAT_COST
+        edges = np.maximum(cost - FLAT_COST, 0)
+        if self.power != 1:
+            raised = edges**self.power
+            edges = raised * np.float32(edges.mean() / max(raised.mean(), 1e-12))
+        return edges * factor + FLAT_COST

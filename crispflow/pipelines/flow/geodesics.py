@@ -80,18 +80,25 @@ class CellGraph:
         _dijkstra(start, self.own_cost, self.starts, self.neighbours, self.lengths, indices, distances)
         return indices, distances
 
-    def reduce(self, count: int, decay: float, function: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
+    def reduce(
+        self,
+        count: int,
+        decay: float,
+        function: Callable[[np.ndarray, np.ndarray], np.ndarray],
+        scores: np.ndarray | None = None,
+    ) -> np.ndarray:
         """Stack ``function(indices, weights)`` over blocks of points, on all cores.
 
-        Weights are ``exp(-decay * distance) + 1e-8``, and 0 for missing neighbours. Working in blocks
-        keeps memory small with hundreds of thousands of points.
+        Weights are ``exp(-decay * distance) + 1e-8``, times any ``scores``, and 0 for missing neighbours.
+        Working in blocks keeps memory small with hundreds of thousands of points.
         """
         total = len(self.own_cost)
 
         def block(start: int) -> np.ndarray:
             indices, distances = self.nearest(start, min(total, start + _SEEDS_A_TASK), min(count, total))
             found = indices >= 0
-            return function(indices, found * (np.exp(-decay * np.where(found, distances, 0)) + np.float32(1e-8)))
+            weights = found * (np.exp(-decay * np.where(found, distances, 0)) + np.float32(1e-8))
+            return function(indices, weights if scores is None else weights * np.maximum(scores[indices], 1e-3))
 
         return np.concatenate(parallel_map(block, range(0, total, _SEEDS_A_TASK)))
 

@@ -8,6 +8,7 @@ import numpy as np
 from crispflow.ops.kernels import kernel, parallel_range, vector_kernel
 from crispflow.pipelines.flow.cost import automatic_edge_scale, edge_cost
 from crispflow.pipelines.flow.geodesics import CellGraph, as_cost
+from crispflow.pipelines.flow.pooling import pooled
 from crispflow.types import EdgesLike, InputError, Matches, as_edges
 from crispflow.types.errors import require_positive
 
@@ -31,6 +32,8 @@ class GeodesicInterpolator:
             an occlusion. None, as in the original, never flattens.
         outlier: fit twice more, with a match that is this many pixels off the last fit weighing half.
             None, as in the original, fits once.
+        pooling: first average the matches that move alike within squares of this many pixels. Fits then reach
+            farther, in less time.
     """
 
     neighbours: int = 60
@@ -38,20 +41,23 @@ class GeodesicInterpolator:
     affine: bool = True
     slope: float | None = 1.0
     outlier: float | None = None
+    pooling: int | None = None
 
     def __post_init__(self) -> None:
         require_positive(self, "neighbours")
         if not 0 <= self.decay < np.inf:
             raise InputError(f"decay must be 0 or more, got {self.decay}")
-        require_positive(self, *(name for name in ("slope", "outlier") if getattr(self, name) is not None))
+        require_positive(self, *(name for name in ("slope", "outlier", "pooling") if getattr(self, name) is not None))
 
     def __call__(self, matches: Matches, cost: np.ndarray) -> np.ndarray:
         """``(H, W, 2)`` float32 flow from matches and the ``(H, W)`` cost of crossing each pixel."""
         if len(matches) == 0:
             raise InputError("expected at least one match to interpolate, got none")
+        matches = pooled(matches, self.pooling) if self.pooling else matches
         graph = CellGraph.build(matches.source, as_cost(cost))
         if not self.affine:
-            means = graph.reduce(self.neighbours, self.decay, partial(weighted_mean, matches.displacement))
+            mean = partial(weighted_mean, matches.displacement)
+            means = graph.reduce(self.neighbours, self.decay, mean, matches.scores)
             return means[graph.cells]
         stiffness = 0.0 if self.slope is None else self.slope**-2
         points, motion = matches.source, matches.displacement
@@ -63,7 +69,7 @@ class GeodesicInterpolator:
                 models = _fit_affine(points, motion, stiffness, indices, discounted)
             return models
 
-        models = graph.reduce(self.neighbours, self.decay, fit)
+        models = graph.reduce(self.neighbours, self.decay, fit, matches.scores)
         flow = np.empty((*graph.cells.shape, 2), np.float32)
         parallel_range(_evaluate, len(flow), graph.cells, models, flow)
         return flow

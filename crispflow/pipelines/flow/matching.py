@@ -1,17 +1,25 @@
 """Coarse-to-fine PatchMatch: Hu, Song and Li, CVPR 2016 (CPM)."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import cv2
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
+from scipy.special import expit
 
+from crispflow.io.files import PathLike
 from crispflow.pipelines.flow.descriptors import describe
+from crispflow.pipelines.flow.match_features import Evidence, match_features
 from crispflow.pipelines.flow.patchmatch import SeedField, search, sub_pixel_offsets
+from crispflow.pipelines.flow.perceptron import Perceptron, read_model
 from crispflow.types import Matches, as_image, require_same_size
 from crispflow.types.errors import require_positive
+
+# Matches with a lower score are not even reported.
+LEAST_SCORE = 0.05
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,10 @@ class PatchMatcher:
         tolerance: how far in pixels the backward flow may miss the start.
         island: groups of fewer coherent matches than this are dropped.
         halved: match at half size, which is quicker and less exact. The other settings are then in its pixels.
+        weights: of the network that gives each match a score: ``default``, or a file from ``crispflow train``.
+            None gives no scores.
+        levels: so many give matches, each where the finer ones have few, as on what is blurred or noisy.
+        most_pixels: larger frames are ``halved``, since descriptors take 256 bytes a pixel.
     """
 
     step: int = 4
@@ -50,13 +62,23 @@ class PatchMatcher:
     tolerance: float = 1.5
     island: int = 5
     halved: bool = False
+    weights: PathLike | None = "default"
+    levels: int = 1
+    most_pixels: int | None = None
 
     def __post_init__(self) -> None:
-        require_positive(self, "step", "cell", "coarse_step", "coarse_cell", "noise", "coarsest", "radius", "passes")
+        require_positive(
+            self, "step", "cell", "coarse_step", "coarse_cell", "noise", "coarsest", "radius", "passes", "levels"
+        )
 
     def __call__(self, first: Any, second: Any) -> Matches:
         """Match two frames of one size. Blank frames give no matches."""
         return MatchTracker(self)(first, second)
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What decides the output."""
+        return {**asdict(self), "weights": self.weights and read_model(self.weights).checksum}
 
     def describe(self, image: np.ndarray) -> list[np.ndarray]:
         """A frame's descriptors on each level, coarsest first."""
@@ -81,20 +103,46 @@ class PatchMatcher:
 
     def matches(self, ours: np.ndarray, theirs: np.ndarray, forward: SeedField, backward: SeedField) -> Matches:
         """Those that pass the checks, from the finest level."""
-        keep = self._checked(forward, backward, ours.shape)
-        keep &= _island_sizes(forward, keep) >= self.island
-        source = forward.seeds[keep]
-        target, zoom = source + forward.flow[keep] + sub_pixel_offsets(ours, theirs, forward)[keep], 1 + self.halved
-        return Matches(zoom * source, zoom * target)
+        return self.scored(self.evidence([ours], [theirs], [forward], [backward]))
 
-    def _checked(self, forward: SeedField, backward: SeedField, shape: tuple[int, ...]) -> np.ndarray:
-        """Which seeds come back to their start, with both ends' descriptors inside the frame."""
-        source = forward.seeds
-        target = source + forward.flow
-        miss = forward.flow + backward.flow[backward.nearest(target)]
-        ends = np.stack([source, target])
-        inside = ((ends >= self.cell) & (ends < np.array(shape[1::-1]) - self.cell)).all(axis=(0, 3))
-        return inside & (np.hypot(miss[..., 0], miss[..., 1]) <= self.tolerance)
+    def evidence(
+        self, ours: list[np.ndarray], theirs: list[np.ndarray], forward: list[SeedField], backward: list[SeedField]
+    ) -> list[Evidence]:
+        """The checks' results on each level that gives matches, the finest first."""
+        found: list[Evidence] = []
+        for depth in range(min(self.levels, len(ours))):
+            count = len(ours) - depth
+            field, other = forward[count - 1], backward[count - 1]
+            miss, is_inside = _returns(field, other, ours[count - 1].shape, self.cell)
+            keep = is_inside & (miss <= self.tolerance)
+            islands = _island_sizes(field, keep)
+            keep &= islands >= self.island
+            finer = found[-1].density_at(2 * field.seeds) if found else np.zeros(keep.shape, np.float32)
+            flow = field.flow + sub_pixel_offsets(ours[count - 1], theirs[count - 1], field)
+            zoom = 2 ** (depth + self.halved)
+            found.append(
+                Evidence(ours[count - 1], theirs[count - 1], forward[:count], zoom, flow, miss, islands, finer, keep)
+            )
+        return found
+
+    def scored(self, levels: list[Evidence]) -> Matches:
+        """The levels' matches, with a confidence if there are ``weights``."""
+        parts = [found.matches for found in levels]
+        source, target = (
+            np.vstack([np.empty((0, 2)), *ends])
+            for ends in ([each.source for each in parts], [each.target for each in parts])
+        )
+        if self.weights is None or len(source) == 0:
+            return Matches(source, target)
+        scores = expit(self.network(np.vstack([match_features(found) for found in levels if found.offered.any()])))
+        matches = Matches(source, target, scores)
+        return matches[scores >= LEAST_SCORE] if scores.max() >= LEAST_SCORE else matches
+
+    @cached_property
+    def network(self) -> Perceptron:
+        """It gives the logits of the matches' confidence."""
+        assert self.weights is not None
+        return Perceptron.of(read_model(self.weights).tensors, "confidence")
 
 
 class MatchTracker:
@@ -109,16 +157,35 @@ class MatchTracker:
         self.backward: list[SeedField] = []
 
     def __call__(self, first: Any, second: Any) -> Matches:
+        return self.matcher.scored(self.evidence(first, second))
+
+    def evidence(self, first: Any, second: Any) -> list[Evidence]:
+        """All that the search has found; nothing if a frame is blank."""
         first, second = as_image(first), as_image(second)
         require_same_size("the first frame", first.shape, "the second", second.shape)
         if _is_blank(first) or _is_blank(second):
-            return Matches(np.empty((0, 2)), np.empty((0, 2)))
+            return []
+        matcher = self.matcher
+        if matcher.most_pixels is not None and first.shape[0] * first.shape[1] > matcher.most_pixels:
+            matcher = replace(matcher, halved=True)
         if not np.array_equal(first, self.frame):
-            self.descriptors, self.forward, self.backward = self.matcher.describe(first), [], []
-        ours, self.frame, self.descriptors = self.descriptors, second, self.matcher.describe(second)
-        self.forward = self.matcher.fields(ours, self.descriptors, self.forward)
-        self.backward = self.matcher.fields(self.descriptors, ours, self.backward)
-        return self.matcher.matches(ours[-1], self.descriptors[-1], self.forward[-1], self.backward[-1])
+            self.descriptors, self.forward, self.backward = matcher.describe(first), [], []
+        ours, self.frame, self.descriptors = self.descriptors, second, matcher.describe(second)
+        self.forward = matcher.fields(ours, self.descriptors, self.forward)
+        self.backward = matcher.fields(self.descriptors, ours, self.backward)
+        return matcher.evidence(ours, self.descriptors, self.forward, self.backward)
+
+
+def _returns(
+    forward: SeedField, backward: SeedField, shape: tuple[int, ...], margin: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """By how many pixels each seed misses its start when it comes back, and whether both ends are inside the frame."""
+    source = forward.seeds
+    target = source + forward.flow
+    miss = forward.flow + backward.flow[backward.nearest(target)]
+    ends = np.stack([source, target])
+    is_inside = ((ends >= margin) & (ends < np.array(shape[1::-1]) - margin)).all(axis=(0, 3))
+    return np.hypot(miss[..., 0], miss[..., 1]), is_inside
 
 
 def _is_blank(image: np.ndarray) -> bool:

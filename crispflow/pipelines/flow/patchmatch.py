@@ -75,7 +75,8 @@ def sub_pixel_offsets(first: np.ndarray, second: np.ndarray, field: SeedField) -
 
 
 @inline_kernel
-def _cost(first: np.ndarray, second: np.ndarray, x: int, y: int, u: int | np.int64, v: int | np.int64) -> int:
+def cost_at(first: np.ndarray, second: np.ndarray, x: int, y: int, u: int | np.int64, v: int | np.int64) -> int:
+    """The distance between two descriptor images at ``(x, y)`` under the flow ``(u, v)``; huge outside the frame."""
     height, width = second.shape[:2]
     if not (0 <= x + u < width and 0 <= y + v < height):
         return _OUTSIDE
@@ -99,7 +100,7 @@ def _take_better(
         for column in range(flow.shape[1]):
             x, y = column * step + step // 2, row * step + step // 2
             u, v = guess[row, column, 0], guess[row, column, 1]
-            if _cost(first, second, x, y, u, v) < _cost(
+            if cost_at(first, second, x, y, u, v) < cost_at(
                 first, second, x, y, flow[row, column, 0], flow[row, column, 1]
             ):
                 flow[row, column, 0], flow[row, column, 1] = u, v
@@ -126,7 +127,7 @@ def _sweep(
             for column in range(columns - 1, -1, -1) if turn % 2 else range(0, columns, 1):
                 x, y = column * step + step // 2, row * step + step // 2
                 u, v = np.int64(flow[row, column, 0]), np.int64(flow[row, column, 1])
-                best = cost[row, column] if turn else _cost(first, second, x, y, u, v)
+                best = cost[row, column] if turn else cost_at(first, second, x, y, u, v)
                 # The four neighbours that this pass has visited, and two far ones that it has not.
                 for down, across in ((0, 1), (1, -1), (1, 0), (1, 1), (0, -4), (-4, 0)):
                     r, c = row + back * down, column + back * across
@@ -137,7 +138,7 @@ def _sweep(
                     else:
                         new_u, new_v = before[r, c, 0], before[r, c, 1]
                     if new_u != u or new_v != v:
-                        tried = _cost(first, second, x, y, new_u, new_v)
+                        tried = cost_at(first, second, x, y, new_u, new_v)
                         if tried < best:
                             best, u, v = tried, new_u, new_v
                 state = np.uint64((turn * rows + row) * columns + column)
@@ -147,7 +148,7 @@ def _sweep(
                     span = 2 * reach + 1
                     guess_u = u - reach + (np.int64(state & np.uint64(0xFFFFFF)) * span >> 24)
                     guess_v = v - reach + (np.int64(state >> np.uint64(40)) * span >> 24)
-                    tried = _cost(first, second, x, y, guess_u, guess_v)
+                    tried = cost_at(first, second, x, y, guess_u, guess_v)
                     if tried < best:
                         best, u, v = tried, guess_u, guess_v
                     reach //= 2
@@ -162,10 +163,10 @@ def _fit_tips(
         for column in range(flow.shape[1]):
             x, y = column * step + step // 2, row * step + step // 2
             u, v = flow[row, column, 0], flow[row, column, 1]
-            centre = _cost(first, second, x, y, u, v)
+            centre = cost_at(first, second, x, y, u, v)
             for axis in range(2):
-                less = _cost(first, second, x, y, u - 1 + axis, v - axis)
-                more = _cost(first, second, x, y, u + 1 - axis, v + axis)
+                less = cost_at(first, second, x, y, u - 1 + axis, v - axis)
+                more = cost_at(first, second, x, y, u + 1 - axis, v + axis)
                 # A cost of zero is an exact match, however lopsided its neighbours are.
                 if 0 < centre < max(less, more) < _OUTSIDE:
                     out[row, column, axis] = min(max(0.5 * (less - more) / (max(less, more) - centre), -0.5), 0.5)

@@ -11,14 +11,18 @@ import numpy as np
 
 from crispflow.io.files import PathLike
 from crispflow.pipelines.flow.cost import automatic_edge_scale, edge_cost, require_cost_scale
+from crispflow.pipelines.flow.dense_start import near_jumps, sampled_matches
+from crispflow.pipelines.flow.ensemble import MatcherEnsemble, joined
 from crispflow.pipelines.flow.focus import MotionFocus
 from crispflow.pipelines.flow.interpolation import GeodesicInterpolator, as_matches
 from crispflow.pipelines.flow.matching import MatchTracker, PatchMatcher
 from crispflow.pipelines.flow.outputs import as_dense_flow, as_found_matches, as_frame_cost, check_grid
+from crispflow.pipelines.flow.perceptron import read_model
 from crispflow.pipelines.flow.pruning import MatchPruner
 from crispflow.pipelines.flow.reliability import coverage
 from crispflow.pipelines.flow.rematching import TwoRoundMatcher
 from crispflow.pipelines.flow.result import FlowResult
+from crispflow.pipelines.flow.selection import MotionSelector
 from crispflow.pipelines.flow.variational import VariationalRefiner
 from crispflow.pipelines.runner import StageRunner, require_stages
 from crispflow.types import (
@@ -26,9 +30,11 @@ from crispflow.types import (
     EdgeMap,
     EdgesLike,
     InputError,
+    IntensityRange,
     Matches,
-    as_image,
+    as_images,
     choose,
+    naming,
     require_same_size,
 )
 from crispflow.types.limits import PIPELINE_PIXELS, require_pixels, require_warpable
@@ -36,26 +42,35 @@ from crispflow.types.limits import PIPELINE_PIXELS, require_pixels, require_warp
 Matcher = Callable[[np.ndarray, np.ndarray], Matches]
 Pruner = Callable[[Matches, np.ndarray, np.ndarray], Matches]
 Interpolator = Callable[[Matches, np.ndarray], np.ndarray]
+Selector = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Matches], np.ndarray]
 Refiner = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
-_QUICK_REFINER = VariationalRefiner(iterations=2, occlusions=False)
+_MATCHER = PatchMatcher(tolerance=3.0, island=2, levels=3, most_pixels=4_000_000)
+_INTERPOLATOR = GeodesicInterpolator(slope=0.6, outlier=1.0, pooling=8)
+_REFINER = VariationalRefiner(
+    iterations=3, sweeps=20, smoothness=0.6, edge_relief=0.7, occlusions=False, noise=1.0, slant=60, cubic=True
+)
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "fast": {
-        "match": PatchMatcher(step=3, cell=1, halved=True),
-        "prune": MatchPruner(saliency=0, neighbours=12),
-        "interpolate": GeodesicInterpolator(neighbours=40, slope=0.1),
-        "refine": _QUICK_REFINER,
+        "match": PatchMatcher(step=3, cell=1, halved=True, tolerance=2.0, island=2, levels=2),
+        "interpolate": GeodesicInterpolator(neighbours=40, slope=0.3, outlier=1.0),
         "focus": None,
+        "select": None,
+        "refine": VariationalRefiner(iterations=2, smoothness=0.6, occlusions=False),
     },
     "accurate": {
-        "match": TwoRoundMatcher(),
-        "interpolate": GeodesicInterpolator(neighbours=200, outlier=1.0),
-        "focus": MotionFocus(texture=0.01),
-        "draft": VariationalRefiner(sweeps=20),
-        "refine": VariationalRefiner(sweeps=20, colour=0.2),
+        "match": MatcherEnsemble(
+            (
+                _MATCHER,
+                TwoRoundMatcher(replace(_MATCHER, step=3, passes=6)),
+                replace(_MATCHER, cell=3, coarse_cell=4, noise=0.15, colour=5.0),
+            )
+        ),
     },
     "epicflow": {
+        "match": PatchMatcher(weights=None),
+        "select": None,
         "prune": MatchPruner(decay=0.8, tolerance=5.0),
         "interpolate": GeodesicInterpolator(neighbours=100, decay=0.8, slope=None),
         "refine": VariationalRefiner(sweeps=30, sigma=1.0, edge_relief=0.0, occlusions=False),
@@ -79,27 +94,43 @@ class FlowPipeline:
         match: ``(first, second) -> Matches``.
         prune: ``(matches, first, cost) -> Matches``.
         interpolate: ``(matches, cost) -> flow``.
+        select: ``(first, second, flow, cost, matches) -> flow``, given the unpruned matches; None skips it.
         refine: ``(first, second, flow, cost) -> flow``.
         focus: ``(cost, flow) -> cost``, given a first estimate of the flow; None takes the edges as they are.
-        draft: takes the place of ``refine`` for that estimate.
+        draft: like ``refine``, for that estimate; None takes it as it is interpolated.
         cache: a folder in which the library's own stages keep their results.
     """
 
     detector: EdgeDetector | None
     _: KW_ONLY
     edge_scale: float | None = None
-    match: Matcher = PatchMatcher()
-    prune: Pruner = MatchPruner()
-    interpolate: Interpolator = GeodesicInterpolator()
-    refine: Refiner = VariationalRefiner()
-    focus: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = MotionFocus()
-    draft: Refiner = _QUICK_REFINER
+    match: Matcher = _MATCHER
+    prune: Pruner = MatchPruner(score=0.5)
+    interpolate: Interpolator = _INTERPOLATOR
+    select: Selector | None = MotionSelector()
+    refine: Refiner = _REFINER
+    focus: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = MotionFocus(texture=0.2, power=1.5)
+    draft: Refiner | None = None
     cache: PathLike | None = None
 
     @classmethod
     def from_preset(cls, name: str, detector: EdgeDetector | None, **changes: Any) -> "FlowPipeline":
         """The preset ``default``, ``fast``, ``accurate`` or ``epicflow``, with any field replaced by keyword."""
         return cls(detector, **{**choose(PRESETS, name, "flow preset"), **changes})
+
+    def with_weights(self, weights: PathLike) -> "FlowPipeline":
+        """This pipeline, with a file from ``crispflow train`` in those of its stages that have a network."""
+        read_model(weights)
+
+        def changed(stage: Any) -> Any:
+            if isinstance(stage, MatcherEnsemble):
+                return MatcherEnsemble(tuple(map(changed, stage.matchers)))
+            if isinstance(stage, TwoRoundMatcher):
+                return replace(stage, matcher=changed(stage.matcher))
+            has_network = isinstance(stage, PatchMatcher | MotionSelector) and stage.weights is not None
+            return replace(stage, weights=weights) if has_network else stage
+
+        return replace(self, match=changed(self.match), select=changed(self.select))
 
     def __call__(
         self,
@@ -108,71 +139,117 @@ class FlowPipeline:
         *,
         edges: EdgesLike | None = None,
         matches: Matches | None = None,
+        start: Any = None,
         backward: bool = False,
+        intensity_range: IntensityRange = None,
     ) -> FlowResult:
         """Flow from ``first`` to ``second``.
 
-        ``edges`` skips the detector, and ``matches`` the matcher. ``backward`` also finds the flow the other
-        way, from the same matches and the detector's edges of ``second``.
+        ``edges`` skips the detector, and ``matches`` the matcher. A dense flow as the ``start`` only has its
+        boundaries sharpened, by ``select`` and ``refine``. ``backward`` also finds the flow the other way,
+        from the same matches and the detector's edges of ``second``. ``intensity_range`` is that of `as_image`, and
+        is one for both frames.
         """
-        frames = as_image(first), as_image(second)
+        first, second = as_images([first, second], intensity_range=intensity_range)
+        frames = first, second
         require_same_size("the first frame", frames[0].shape, "the second", frames[1].shape)
         require_pixels(frames[0].shape, PIPELINE_PIXELS, "flow")
         require_warpable(frames[0].shape)
         require_cost_scale(self.edge_scale)
         given = None if matches is None else as_matches(matches, frames[0].shape)
-        require_stages(self, "prune", "interpolate", "refine", optional=("focus",))
+        with naming("start"):
+            start = None if start is None else as_dense_flow(start, frames[0].shape)
+        require_stages(self, "prune", "interpolate", "refine", optional=("select", "focus", "draft"))
         if given is None:
             require_stages(self, "match")
-        if self.focus:
-            require_stages(self, "draft")
         if backward and self.detector is None:
             raise InputError("backward flow needs a detector, for the second frame's edges")
         run = StageRunner(self.cache)
         edge_map = run.edges(self.detector, frames[0], edges)
-        found = self._match(run, frames) if given is None else given
-        if given is not None or not isinstance(self.match, PatchMatcher | MatchTracker | TwoRoundMatcher):
-            check_grid(found, frames[0].shape)
-        result = self._from_matches(run, frames, edge_map, found)
-        if len(found) == 0 or (given is None and coverage(result.kept, frames[0].shape) < _LEAST_COVERAGE):
+        if given is not None:
+            check_grid(given, first.shape)
+        elif start is not None:
+            given = sampled_matches(start)
+        found = self._match(run, frames) if given is None else [given]
+        result = self._from_matches(run, frames, edge_map, found, start)
+        if len(result.matches) == 0 or (given is None and coverage(result.kept, first.shape) < _LEAST_COVERAGE):
             outcome = "so the flow is zero" if len(result.kept) == 0 else "so the flow has low confidence"
-            few = "few" if len(found) else "no"
+            few = "few" if len(result.matches) else "no"
             warnings.warn(f"{few} matches: the frames are blank, tiny or unrelated, {outcome}", stacklevel=2)
         if not backward:
             return result
-        returned = Matches(found.target, found.source)
+        returned = [Matches(part.target, part.source, part.scores) for part in found]
         other = self._from_matches(run, frames[::-1], run.edges(self.detector, frames[1]), returned)
         return replace(result, backward=other.flow)
 
-    def stream(self, frames: Iterable[Any], *, backward: bool = False) -> Iterator[FlowResult]:
+    def stream(
+        self, frames: Iterable[Any], *, backward: bool = False, intensity_range: IntensityRange = None
+    ) -> Iterator[FlowResult]:
         """The flow from each frame to the next, in constant memory.
 
         Our own matcher describes each frame once, and starts from the last pair's motion.
         """
         following = replace(self, match=MatchTracker(self.match)) if isinstance(self.match, PatchMatcher) else self
-        for first, second in pairwise(np.array(as_image(frame)) for frame in frames):
+        for first, second in pairwise(map(np.array, as_images(frames, intensity_range=intensity_range))):
             yield following(first, second, backward=backward)
 
-    def _match(self, run: StageRunner, frames: tuple[np.ndarray, np.ndarray]) -> Matches:
-        return run.checked("match", self.match, *frames, convert=partial(as_found_matches, shape=frames[0].shape))
+    def _match(self, run: StageRunner, frames: tuple[np.ndarray, np.ndarray]) -> list[Matches]:
+        """The matches of each of an ensemble's matchers, or of the only one."""
+        found, shape = [], frames[0].shape
+        for match in self.match.matchers if isinstance(self.match, MatcherEnsemble) else [self.match]:
+            found.append(run.checked("match", match, *frames, convert=partial(as_found_matches, shape=shape)))
+            if not isinstance(match, PatchMatcher | MatchTracker | TwoRoundMatcher):
+                check_grid(found[-1], shape)
+        return found
 
     def _from_matches(
-        self, run: StageRunner, frames: tuple[np.ndarray, np.ndarray], edges: EdgeMap, found: Matches
+        self,
+        run: StageRunner,
+        frames: tuple[np.ndarray, np.ndarray],
+        edges: EdgeMap,
+        found: list[Matches],
+        start: np.ndarray | None = None,
     ) -> FlowResult:
         first, scale = frames[0], automatic_edge_scale(edges) if self.edge_scale is None else self.edge_scale
-        cost = edge_cost(edges, scale)
+        cost = focused = edge_cost(edges, scale)
         to_matches = partial(as_found_matches, shape=first.shape)
         to_flow, to_cost = partial(as_dense_flow, shape=first.shape), partial(as_frame_cost, shape=first.shape)
-        kept = run.checked("prune", self.prune, found, first, cost, convert=to_matches) if len(found) else found
-        if len(kept) == 0:
-            still = np.zeros((*cost.shape, 2), np.float32)
-            return FlowResult(still, edges, found, kept, still, scale, run.timings, frames)
 
-        def densify(name: str, refine: Refiner, cost: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            dense = run.checked("interpolate", self.interpolate, kept, cost, convert=to_flow)
-            return dense, run.checked(name, refine, *frames, dense, cost, convert=to_flow)
+        def select(flow: np.ndarray, matches: Matches) -> np.ndarray:
+            # The focused edges would only confirm the boundaries that the flow already has.
+            return (
+                run.checked("select", self.select, *frames, flow, cost, matches, convert=to_flow)
+                if self.select
+                else flow
+            )
 
-        if self.focus:
-            cost = run.checked("focus", self.focus, cost, densify("draft", self.draft, cost)[1], convert=to_cost)
-        dense, flow = densify("refine", self.refine, cost)
-        return FlowResult(flow, edges, found, kept, dense, scale, run.timings, frames)
+        def refine(flow: np.ndarray) -> np.ndarray:
+            return run.checked("refine", self.refine, *frames, flow, focused, convert=to_flow)
+
+        kept = [
+            run.checked("prune", self.prune, part, first, cost, convert=to_matches) if len(part) else part
+            for part in found
+        ]
+        if start is not None:
+            dense = select(start, found[0])
+            # Elsewhere, refinement is as likely to spoil another method's flow as to mend it.
+            flow = np.where(near_jumps(start), refine(dense), dense)
+            return FlowResult(flow, edges, found[0], kept[0], dense, scale, run.timings, frames)
+
+        flows = []
+        for matches, survivors in zip(found, kept, strict=True):
+            if len(survivors) == 0:
+                continue
+            dense = run.checked("interpolate", self.interpolate, survivors, cost, convert=to_flow)
+            if self.focus:
+                draft = run.checked("draft", self.draft, *frames, dense, cost, convert=to_flow) if self.draft else dense
+                focused = run.checked("focus", self.focus, cost, draft, convert=to_cost)
+                dense = run.checked("interpolate", self.interpolate, survivors, focused, convert=to_flow)
+            flows.append(select(dense, matches))
+        matches = joined(found)
+        if not flows:
+            flow = dense = np.zeros((*cost.shape, 2), np.float32)
+        else:
+            dense = flows.pop() if len(flows) == 1 else select(np.median(flows, axis=0), matches)
+            flow = refine(dense)
+        return FlowResult(flow, edges, matches, joined(kept), dense, scale, run.timings, frames)

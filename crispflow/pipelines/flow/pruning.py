@@ -24,17 +24,22 @@ class MatchPruner:
         neighbours: how many neighbours a match is compared with; 0 skips the test.
         decay: a neighbour at geodesic distance ``d`` weighs ``exp(-decay * d)``.
         tolerance: a match this many pixels or more from the weighted mean is dropped.
+        score: if given, matches that have scores need this one, and pass no other test.
     """
 
     saliency: float = 0.045
     neighbours: int = 25
     decay: float = 1.0
     tolerance: float = 2.0
+    score: float | None = None
 
     def __call__(self, matches: Matches, first: Any, cost: np.ndarray) -> Matches:
         """The surviving matches, given the first frame and the ``(H, W)`` cost of crossing each pixel."""
         image, cost = as_image(first), as_cost(cost)
         require_same_size("the cost map", cost.shape, "the first frame", image.shape)
+        if self.score is not None and matches.scores is not None:
+            is_sure = matches.scores >= self.score
+            return matches[is_sure] if is_sure.any() else matches
         if self.saliency > 0:
             salient = saliency(image)[pixels_of(matches.source, cost.shape)] >= self.saliency
             matches = matches[salient] if salient.any() else matches

@@ -9,8 +9,8 @@ from crispflow.ops.warping import stays_inside, targets, warp
 from crispflow.pipelines.flow.geodesics import pixels_of
 from crispflow.types import Matches
 
-# A mean colour difference of this many grey levels, or a distance of so many pixels to a match, halves confidence.
-_UNLIKE, _FAR = 12.0, 12.0
+# Each halves confidence: a mean colour difference in grey levels, a distance to a match, and a jump in the flow nearby.
+_UNLIKE, _FAR, _JUMP = 12.0, 12.0, 2.0
 # Pixels that end on one spot with flows this many pixels apart lie on different surfaces.
 _OTHER_SURFACE = 1.5
 _COVERAGE_CELLS = 16
@@ -40,15 +40,19 @@ def hidden_by_return(flow: np.ndarray, backward: np.ndarray) -> np.ndarray:
     return ~stays_inside(flow) | (miss > 0.01 * (there + home) + 0.5)
 
 
-def confidence(unlike: np.ndarray, kept: Matches, hidden: np.ndarray) -> np.ndarray:
+def confidence(flow: np.ndarray, unlike: np.ndarray, kept: Matches, hidden: np.ndarray) -> np.ndarray:
     """``(H, W)`` float32 in [0, 1]. It ranks pixels, and is no probability."""
     if len(kept) == 0:
         return np.zeros(unlike.shape, np.float32)
-    matched = np.zeros(unlike.shape, bool)
-    matched[pixels_of(kept.source, unlike.shape)] = True
-    return (
-        np.where(hidden, 0.25, 1) / (1 + (unlike / _UNLIKE) ** 2) / (1 + (distance_to(matched) / _FAR) ** 2)
-    ).astype(np.float32)
+    matched, scores = np.zeros((2, *unlike.shape), np.float32)
+    places = pixels_of(kept.source, unlike.shape)
+    matched[places], scores[places] = 1, 1 if kept.scores is None else kept.scores**2
+    # The mean over the matches nearby, and a quarter where there are none.
+    support = (blur(scores, 4) + 0.001) / (blur(matched, 4) + 0.004)
+    ranges = cv2.morphologyEx(flow, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8))
+    jumps = blur(np.hypot(ranges[..., 0], ranges[..., 1]), 2)
+    doubts = (1 + (unlike / _UNLIKE) ** 2) * (1 + (distance_to(matched > 0) / _FAR) ** 2) * (1 + jumps / _JUMP)
+    return (np.where(hidden, 0.25, 1) * support / doubts).astype(np.float32)
 
 
 def coverage(matches: Matches, shape: tuple[int, ...]) -> float:

@@ -44,8 +44,8 @@ class FlowResult:
 
     @cached_property
     def confidence(self) -> np.ndarray:
-        """``(H, W)`` float32 in [0, 1]: high where a visible pixel has a match nearby and looks like its end."""
-        return reliability.confidence(self._residual, self.kept, self.occlusion)
+        """``(H, W)`` float32 in [0, 1]: high if a visible pixel is near sure matches, and looks like its end."""
+        return reliability.confidence(self.flow, self._residual, self.kept, self.occlusion)
 
     @cached_property
     def _residual(self) -> np.ndarray:

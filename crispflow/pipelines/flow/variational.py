@@ -6,7 +6,10 @@ from typing import Any
 import cv2
 import numpy as np
 
-from crispflow.pipelines.flow.energy import data_term, derivatives, smoothness_term
+from crispflow.ops.filters import blur
+from crispflow.ops.warping import warp
+from crispflow.pipelines.flow.energy import add_slope, data_term, derivatives, smoothness_term
+from crispflow.pipelines.flow.flow_gradient import flow_gradient
 from crispflow.pipelines.flow.geodesics import as_cost
 from crispflow.pipelines.flow.relaxation import relax
 from crispflow.pipelines.flow.reliability import hidden_by_collision, residual
@@ -14,6 +17,7 @@ from crispflow.types import InputError, as_flow, as_image, require_same_size
 from crispflow.types.errors import require_positive
 
 _LUMINANCE = np.array([0.299, 0.587, 0.114], np.float32) / 255
+_GENTLE_SLOPE = 0.03
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,10 @@ class VariationalRefiner:
         sigma: both frames are first blurred by this many pixels.
         edge_relief: smoothness is multiplied by ``exp(-edge_relief * cost)``; the original has 0.
         occlusions: pixels that the starting flow hides have no data term; the original keeps it.
+        noise: derivatives below this many times the frames' measured noise count for less; the original has 0.
+        slant: if not 0, smoothness is towards the starting flow's mean slope over so many pixels, which spares
+            ground planes and zooms. The original flattens them.
+        cubic: warp by cubic splines; the original warps bilinearly.
     """
 
     iterations: int = 5
@@ -41,6 +49,9 @@ class VariationalRefiner:
     sigma: float = 0.7
     edge_relief: float = 1.0
     occlusions: bool = True
+    noise: float = 0.0
+    slant: int = 0
+    cubic: bool = False
 
     def __post_init__(self) -> None:
         require_positive(self, "smoothness")
@@ -56,6 +67,8 @@ class VariationalRefiner:
         if not np.isfinite(flow).all():
             raise InputError("the flow to refine holds NaN or infinite values")
         visible = ~hidden_by_collision(flow, residual(first, second, flow)) if self.occlusions else None
+        noise = self.noise * _noise_level(first, second, flow) if self.noise else 0.0
+        slope = _slope(flow, self.slant) if self.slant else None
         ours, theirs = self._planes(first), self._planes(second)
         luminance = np.einsum("c,chw->hw", _LUMINANCE, ours)
         contrast = cv2.magnitude(*derivatives(luminance[None])[:, 0])
@@ -63,8 +76,11 @@ class VariationalRefiner:
         stiffness = (self.smoothness / 4 * np.exp(-relief)).astype(np.float32)
         planar = flow.transpose(2, 0, 1).copy()
         for _ in range(self.iterations):
-            data = data_term(ours, theirs, planar, self.gradient, self.colour, visible)
-            relax(planar, data, smoothness_term(planar, stiffness), self.sweeps)
+            data = data_term(ours, theirs, planar, self.gradient, self.colour, visible, noise, self.cubic)
+            links = smoothness_term(planar, stiffness, slope)
+            if slope is not None:
+                add_slope(data, links, slope)
+            relax(planar, data, links, self.sweeps)
         return np.stack(list(planar), axis=2)
 
     def _planes(self, image: np.ndarray) -> np.ndarray:
@@ -73,3 +89,20 @@ class VariationalRefiner:
             for plane in planes:
                 cv2.GaussianBlur(plane, (0, 0), self.sigma, dst=plane, borderType=cv2.BORDER_REPLICATE)
         return planes
+
+
+def _noise_level(first: np.ndarray, second: np.ndarray, flow: np.ndarray) -> float:
+    """The usual size in grey levels of the fine differences that the flow does not explain."""
+    ours, theirs = (blur(cv2.cvtColor(each, cv2.COLOR_RGB2GRAY).astype(np.float32), 0.7) for each in (first, second))
+    difference = ours - warp(theirs, flow)
+    return float(np.median(np.abs(difference - cv2.blur(difference, (5, 5)))[::3, ::3]))
+
+
+def _slope(flow: np.ndarray, window: int) -> np.ndarray:
+    """``(2, 2, H, W)`` float32, by axis and then by component."""
+    coarse = flow_gradient(np.ascontiguousarray(flow[::2, ::2]), 2, window // 4 * 2 + 1)
+    # A gentle slope is as likely the start's error as the surface's own.
+    squares = cv2.transform(coarse * coarse, np.ones((1, 4)))[..., None]
+    coarse *= squares / (squares + _GENTLE_SLOPE**2)
+    planes = [cv2.resize(plane, flow.shape[1::-1]) for plane in cv2.split(coarse)]
+    return np.stack(planes).reshape(2, 2, *flow.shape[:2])

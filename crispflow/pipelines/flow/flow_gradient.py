@@ -1,0 +1,21 @@
+"""The slope of a flow's surfaces, apart from the jumps between them."""
+
+import cv2
+import numpy as np
+
+# A change of more than this many pixels a pixel is a jump.
+_JUMP = 0.4
+
+
+def flow_gradient(flow: np.ndarray, step: int, window: int) -> np.ndarray:
+    """``(h, w, 4)`` float32 ``du/dx, dv/dx, du/dy, dv/dy`` of an ``(h, w, 2)`` flow sampled every ``step`` px.
+
+    It is the mean over a square of ``window`` samples, in which jumps have no say.
+    """
+    parts = []
+    for along_x in (1, 0):
+        change = cv2.Sobel(flow, -1, along_x, 1 - along_x, ksize=1, scale=0.5 / step, borderType=cv2.BORDER_REPLICATE)
+        weight = 1 / (1 + ((change[..., 0] ** 2 + change[..., 1] ** 2) / np.float32(_JUMP**2)) ** 2) ** 2
+        sums = cv2.blur(np.dstack([change[..., 0] * weight, change[..., 1] * weight, weight]), (window, window))
+        parts += [sums[..., axis] / (sums[..., 2] + np.float32(0.01)) for axis in range(2)]
+    return np.dstack(parts)

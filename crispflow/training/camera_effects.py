@@ -1,0 +1,51 @@
+"""What lies between a rendered scene and real frames: air, light, a lens, a sensor and a codec."""
+
+import cv2
+import numpy as np
+
+from crispflow.ops.filters import blur
+from crispflow.training.random_fields import log_uniform, smooth_noise
+
+
+def photographed(frames: np.ndarray, nearness: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+    """``(2, H, W, 3)`` float32 frames as uint8. ``nearness`` is their ``(2, H, W)`` inverse depth, from 0 to 1."""
+    shape = frames.shape[1:3]
+    if rng.random() < 0.15:
+        softness = rng.uniform(1, 2.5)
+        frames = np.stack(
+            [
+                sharp + (1 - near[..., None]) * (blur(sharp, softness) - sharp)
+                for sharp, near in zip(frames, nearness, strict=True)
+            ]
+        )
+    if rng.random() < 0.2:
+        # Fog drifts by itself, and so draws false motion.
+        clouds = smooth_noise(shape, 90, rng) + 0.3 * smooth_noise(shape, 25, rng)
+        drifted = cv2.warpAffine(
+            clouds, np.column_stack([np.eye(2), rng.normal(0, 12, 2)]), shape[::-1], borderMode=cv2.BORDER_REFLECT
+        )
+        haze = rng.uniform(0.3, 0.9) * (1 - 0.7 * nearness) + rng.uniform(0, 0.1) * np.stack([clouds, drifted])
+        frames = frames + haze.clip(0, 0.95)[..., None] * (rng.uniform(0.4, 0.9) - frames)
+    change = log_uniform(rng, 0.05, 0.4) if rng.random() < 0.25 else log_uniform(rng, 0.002, 0.04)
+    light = rng.normal(0, 0.7) + 0.6 * smooth_noise(shape, 160, rng)
+    if rng.random() < 0.5:
+        light -= blur((smooth_noise(shape, 80, rng) > 0.8).astype(np.float32), rng.uniform(1, 6))
+    frames[1] *= np.exp(change * (light[..., None] + rng.normal(0, 0.15, 3)))
+
+    is_grey, exposure = rng.random() < 0.25, rng.uniform(0.25, 0.7) if rng.random() < 0.25 else rng.uniform(0.85, 1.2)
+    noise, grain = log_uniform(rng, 0.0008, 0.014), rng.choice([0.1, 0.6, 0.8])
+    focus, quality = rng.uniform(0.3, 0.8), int(rng.integers(45, 95)) if rng.random() < 0.2 else None
+    results = []
+    for frame in frames.astype(np.float32):
+        sensed = blur(frame, focus) * exposure + noise / (1 - grain) * blur(
+            rng.standard_normal(frame.shape, np.float32), grain
+        )
+        pixels = np.rint(sensed.clip(0, 1) * 255).astype(np.uint8)
+        if is_grey:
+            pixels = np.repeat(pixels[..., 1:2], 3, axis=2)
+        if quality:
+            pixels = cv2.imdecode(
+                cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, quality])[1], cv2.IMREAD_COLOR
+            )
+        results.append(pixels)
+    return results

@@ -1,0 +1,140 @@
+"""Training the flow pipeline's networks on rendered pairs: the matches' confidence, then the choice of motion."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy.special import expit
+
+from crispflow.datasets import bsds, voc
+from crispflow.edges.detector import Detector
+from crispflow.edges.sources import open_source
+from crispflow.io.images import list_images, read_image
+from crispflow.io.weights import Weights
+from crispflow.ops.resizing import shrink
+from crispflow.pipelines.flow import FlowPipeline, PatchMatcher
+from crispflow.pipelines.flow.cost import automatic_edge_scale, edge_cost
+from crispflow.pipelines.flow.matching import LEAST_SCORE, MatchTracker
+from crispflow.pipelines.flow.perceptron import ARCHITECTURE, Perceptron
+from crispflow.pipelines.flow.surroundings import Appearance
+from crispflow.pipelines.runner import StageRunner
+from crispflow.training.flow_examples import Found, candidate_examples, match_examples
+from crispflow.training.perceptron_fitting import fit_perceptron
+from crispflow.training.processes import Team
+from crispflow.training.recipes import Recipe, Source
+from crispflow.training.rendered_pairs import render_pair
+from crispflow.training.reporting import Report, each_reported
+from crispflow.training.surface_textures import Photograph
+from crispflow.types import InputError, Matches
+from crispflow.types.errors import require_positive
+from crispflow.types.labels import VOID
+
+# Pairs take these in turn, so that one set of weights serves both.
+_PRESETS = ("default", "default", "default", "default", "fast")
+_CONFIDENCE_WIDTHS, _SELECTION_WIDTHS = (48, 32), (48, 24)
+_TEXTURE_SIDE, _LEAST_OBJECT_AREA = 640, 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class FlowRecipe(Recipe):
+    """Everything that `crispflow train` needs to make the flow pipeline's weights. No true flow is read.
+
+    Attributes:
+        bsds: its train split lends textures to the rendered scenes.
+        voc: its train split lends textures and the shapes of objects.
+        images: so does a folder of your own photographs.
+        detectors: names or weights files, which the pairs take in turn.
+        pairs: how many are rendered. Each takes about a CPU second and 3 MB.
+        steps: of the optimiser, for each network.
+    """
+
+    bsds: Path | None = None
+    voc: Path | None = None
+    images: Path | None = None
+    detectors: tuple[Source, ...] = (Source("ced"),)
+    pairs: int = 600
+    steps: int = 20000
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_positive(self, "pairs", "steps")
+        if not (self.detectors and (self.bsds or self.voc or self.images)):
+            raise InputError("expected at least one detector, and one of the keys bsds, voc and images")
+
+
+@dataclass(frozen=True, eq=False)
+class _Pair:
+    number: int
+    first: np.ndarray
+    second: np.ndarray
+    truth: np.ndarray
+    cost: np.ndarray
+    found: Found
+    pipeline: FlowPipeline
+
+
+def train_flow(recipe: FlowRecipe, folder: Path, team: Team, report: Report) -> Weights:
+    """Train. The edges are cached; a killed run renders its pairs again."""
+    pairs = _rendered_pairs(recipe, StageRunner(recipe.cache or folder / "cache"), team, report)
+    rng = np.random.default_rng(recipe.seed)
+    examples = np.vstack([match_examples(pair.found, pair.truth, rng) for pair in pairs])
+    tensors = fit_perceptron("confidence", examples, _CONFIDENCE_WIDTHS, recipe.steps, recipe.seed)
+    confidence = Perceptron.of(tensors, "confidence")
+
+    def fit_selection(chosen: Sequence[_Pair], steps: tuple[int, ...], player: Perceptron | None) -> Perceptron:
+        def play(pair: _Pair) -> list[np.ndarray]:
+            scores = expit(confidence(pair.found.features.astype(np.float32)))
+            matches = Matches(pair.found.matches.source, pair.found.matches.target, scores)
+            matches = matches[scores >= min(LEAST_SCORE, scores.max())]
+            pipeline = pair.pipeline
+            kept = pipeline.prune(matches, pair.first, pair.cost)
+            flow = pipeline.interpolate(kept, pair.cost)
+            if pipeline.focus:
+                flow = pipeline.interpolate(kept, pipeline.focus(pair.cost, flow))
+            appearance = Appearance.of(pair.first, pair.second, pair.cost, matches)
+            own_rng = np.random.default_rng([recipe.seed, pair.number, len(steps)])
+            return candidate_examples(appearance, flow, pair.truth, steps, player, own_rng)
+
+        rows = [part for parts in each_reported(play, chosen, report, "candidates") for part in parts]
+        length = recipe.steps if player else max(1, recipe.steps // 4)
+        tensors.update(fit_perceptron("selection", np.vstack(rows), _SELECTION_WIDTHS, length, recipe.seed))
+        return Perceptron.of(tensors, "selection")
+
+    # Later rounds meet the flow that earlier ones leave, so a first network plays them for the second.
+    fit_selection(pairs, (4, 4, 2, 1), fit_selection(pairs[::4], (4, 1), None))
+    return Weights(ARCHITECTURE, tensors, {**asdict(recipe.card), "recipe": recipe.settings})
+
+
+def _rendered_pairs(recipe: FlowRecipe, run: StageRunner, team: Team, report: Report) -> list[_Pair]:
+    textures = photographs(recipe.bsds, recipe.voc, recipe.images)
+    detectors = [open_source(source, device=str(team.placement.device)) for source in recipe.detectors]
+
+    def render(number: int) -> _Pair | None:
+        first, second, truth = render_pair(textures, np.random.default_rng([recipe.seed, number]))
+        pipeline = FlowPipeline.from_preset(_PRESETS[number % len(_PRESETS)], None)
+        detector = detectors[number % len(detectors)]
+        if not isinstance(detector, Detector):
+            raise InputError(f"{detector}: expected a detector, not a folder of maps")
+        assert isinstance(pipeline.match, PatchMatcher)
+        edges, found = run.edges(detector, first), Found.of(MatchTracker(pipeline.match).evidence(first, second))
+        cost = edge_cost(edges, automatic_edge_scale(edges))
+        return None if found is None else _Pair(number, first, second, truth, cost, found, pipeline)
+
+    return [pair for pair in each_reported(render, range(recipe.pairs), report, "pairs") if pair is not None]
+
+
+def photographs(bsds_folder: Path | None, voc_folder: Path | None, images: Path | None = None) -> list[Photograph]:
+    """The training photographs of those that are given; VOC's with their largest object."""
+    found = [Photograph(item.image()) for item in bsds(bsds_folder, "train")] if bsds_folder else []
+    for item in voc(voc_folder, "train") if voc_folder else ():
+        found.append(Photograph(item.image(), _largest_object(item.annotation().instances)))
+    files = list_images(images, recursive=True) if images else ()
+    return found + [Photograph(shrink(read_image(file), _TEXTURE_SIDE)) for file in files]
+
+
+def _largest_object(instances: np.ndarray | None) -> np.ndarray | None:
+    if instances is None:
+        return None
+    areas = np.bincount(instances.ravel(), minlength=VOID)[1:VOID]
+    return np.equal(instances, 1 + areas.argmax()) if areas.max() > _LEAST_OBJECT_AREA else None
