@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from crispflow.io.cache import Cache
+from crispflow.io.cache import Cache, is_cacheable
 from crispflow.io.files import PathLike
 from crispflow.types import EdgeDetector, EdgeMap, EdgesLike, InputError, as_edges, naming
+from crispflow.types.edge_map import checked_already
 
 R = TypeVar("R")
 
@@ -37,7 +39,9 @@ class StageRunner:
             raise InputError("this pipeline has no detector, so it needs edges=")
         if not callable(detector):
             raise InputError(f"expected a detector, such as load_detector() gives, got {detector!r}")
-        return self.checked("edges", detector, image, convert=lambda output: as_edges(output, image.shape))
+        # Our own detectors are never inverted, however much of an image they mark.
+        to_edges = partial(as_edges, image_shape=image.shape, warn=not is_cacheable(detector))
+        return checked_already(self.checked("edges", detector, image, convert=to_edges))
 
 
 def converted(name: str, convert: Callable[[Any], R], output: Any) -> R:

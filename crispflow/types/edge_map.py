@@ -89,9 +89,9 @@ def warn_of_file(edges: EdgeMap, path: object) -> None:
     _CHECKED.add(edges)
 
 
-def checked_already(strength: np.ndarray) -> EdgeMap:
+def checked_already(edges: EdgesLike) -> EdgeMap:
     """An `EdgeMap` of which `as_edges` does not warn, because the caller reports on it."""
-    edges = EdgeMap(strength)
+    edges = as_edges(edges, warn=False)
     _CHECKED.add(edges)
     return edges
 

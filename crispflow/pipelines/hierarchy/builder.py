@@ -47,7 +47,7 @@ class HierarchyBuilder:
 
     def __call__(self, maps: Sequence[EdgesLike]) -> tuple[Hierarchy, ...]:
         """One tree for one map. For several of one size, their combination and then a tree for each."""
-        planes = [as_edges(each, np.shape(maps[0])).strength for each in maps]
+        planes = [as_edges(each, np.shape(maps[0]), warn=False).strength for each in maps]
         if len(planes) == 1:
             return (self._of_map(planes[0]).coarsened(self.superpixels),)
         mean, *trees = parallel_map(self._of_map, [np.mean(planes, axis=0), *planes])

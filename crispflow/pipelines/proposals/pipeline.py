@@ -1,7 +1,7 @@
 """The proposal pipeline and its presets."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -19,7 +19,8 @@ from crispflow.pipelines.proposals.tuples import TupleGrouper
 from crispflow.pipelines.runner import StageRunner, converted, require_stages
 from crispflow.pipelines.scales import edges_at_scales, require_scales
 from crispflow.pipelines.tone import Tone, require_edge_scale
-from crispflow.types import EdgeDetector, EdgeMap, EdgesLike, Hierarchy, Proposals, as_image, choose
+from crispflow.pipelines.working_size import MaxSize, WorkingSize, longer_side
+from crispflow.types import EdgeDetector, EdgeMap, EdgesLike, Hierarchy, IntensityRange, Proposals, as_image, choose
 from crispflow.types.limits import PIPELINE_PIXELS, require_pixels
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -61,6 +62,8 @@ class ProposalPipeline:
         group: ``Scene -> Proposals``.
         rank: ``(Scene, Proposals) -> Proposals`` with scores.
         diversify: ``Proposals -> Proposals`` in their final order.
+        max_size: a larger image is shrunk to this longer side, and the outlines are placed again at full size.
+            ``auto`` is 0.45 megapixels, and None is no bound. Stages see the shrunken image.
         cache: a folder in which the library's own stages keep their results.
     """
 
@@ -73,6 +76,7 @@ class ProposalPipeline:
     group: Callable[[Scene], Proposals] = TupleGrouper()
     rank: Callable[[Scene, Proposals], Proposals] = LearnedRanker()
     diversify: Callable[[Proposals], Proposals] = Diversifier()
+    max_size: MaxSize = "auto"
     cache: PathLike | None = None
 
     @classmethod
@@ -80,11 +84,18 @@ class ProposalPipeline:
         """The preset ``mcg`` (the default), ``scg`` or ``accurate``, with any field replaced by keyword."""
         return cls(detector, **{**choose(PRESETS, name, "proposal preset"), **changes})
 
-    def __call__(self, image: Any, *, edges: EdgesLike | None = None) -> ProposalResult:
+    def __call__(
+        self, image: Any, *, edges: EdgesLike | None = None, intensity_range: IntensityRange = None
+    ) -> ProposalResult:
         """Propose objects. ``edges`` skips the detector, and is resized for the other scales."""
-        run, image = StageRunner(self.cache), as_image(image)
+        run, image = StageRunner(self.cache), as_image(image, intensity_range=intensity_range)
         require_pixels(image.shape, PIPELINE_PIXELS, "proposals")
         self._check_settings()
+        work = WorkingSize(image, edges, longer_side(self.max_size, image.shape))
+        found = self._propose(run, work.image, work.edges)
+        return run("enlarge", _at_full_size, found, work) if work.is_shrunken else found
+
+    def _propose(self, run: StageRunner, image: np.ndarray, edges: EdgeMap | None) -> ProposalResult:
         maps = edges_at_scales(run, self.detector, image, self.scales, edges)
         scene = self.scene(run, image, maps)
         to_proposals = partial(as_candidates, superpixels=scene.superpixels)
@@ -117,3 +128,11 @@ class ProposalPipeline:
             self.rank.require_embedding(self.embed is not None)
         if isinstance(self.embed, Dinov2Embedder):
             _ = self.embed.identity
+
+
+def _at_full_size(found: ProposalResult, work: WorkingSize) -> ProposalResult:
+    def enlarged(regions: Any) -> Any:
+        return replace(regions, superpixels=work.full_labels(regions.superpixels, found.edges))
+
+    parts = {name: enlarged(getattr(found, name)) for name in ("proposals", "hierarchy", "candidates")}
+    return replace(found, edges=work.full_edges(found.edges), **parts)

@@ -14,11 +14,23 @@ from crispflow.pipelines.proposals import Diversifier, ProposalPipeline
 from crispflow.pipelines.runner import StageRunner, converted, require_stages
 from crispflow.pipelines.scales import require_scales, with_other_scales
 from crispflow.pipelines.segmentation.coarse import Coarse
+from crispflow.pipelines.segmentation.hint_scaling import cropped, obeying, shrunken, surroundings
 from crispflow.pipelines.segmentation.hints import Hints
 from crispflow.pipelines.segmentation.picking import ObjectPicker
 from crispflow.pipelines.segmentation.refinement import EdgePropagator, RegionVoter, Smoother
 from crispflow.pipelines.tone import Tone, require_edge_scale
-from crispflow.types import EdgeDetector, EdgeMap, EdgesLike, Hierarchy, InputError, Proposals, as_image, choose
+from crispflow.pipelines.working_size import AUTO_PIXELS, MaxSize, WorkingSize, longer_side
+from crispflow.types import (
+    EdgeDetector,
+    EdgeMap,
+    EdgesLike,
+    Hierarchy,
+    InputError,
+    IntensityRange,
+    Proposals,
+    as_image,
+    choose,
+)
 from crispflow.types.hierarchy import require_cut
 from crispflow.types.limits import PIPELINE_PIXELS, require_pixels
 
@@ -29,6 +41,8 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 # On the common scale, so that it suits any detector.
 _DEFAULT_LEVEL = 0.4
+# A coarse result is refined at so many times its own size, up to that of a Cityscapes frame.
+_COARSE_STRIDE, _MOST_REFINED_PIXELS = 8, 2048 * 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +74,9 @@ class SegmentationPipeline:
         refine: ``(image, strength) -> a filter`` of ``(k, H, W)`` class scores.
         propose: supplies the candidates for clicks, scribbles and boxes, from this pipeline's edges.
         pick: ``(candidates, strength, Hints) -> mask``.
+        max_size: a larger image is shrunk to this longer side, and the outlines are placed again at full size.
+            ``auto`` is 0.45 megapixels, or up to 2.1 for a fine ``coarse``, and None is no bound.
+            Stages see the shrunken image.
         cache: a folder in which the library's own stages keep their results.
     """
 
@@ -71,6 +88,7 @@ class SegmentationPipeline:
     refine: Callable[[np.ndarray, np.ndarray], Smoother] = RegionVoter()
     propose: ProposalPipeline = ProposalPipeline.from_preset("scg", None, diversify=Diversifier(1))
     pick: Callable[[Proposals, np.ndarray, Hints], np.ndarray] = ObjectPicker()
+    max_size: MaxSize = "auto"
     cache: PathLike | None = None
 
     @classmethod
@@ -89,6 +107,7 @@ class SegmentationPipeline:
         clicks: Any = None,
         scribbles: Any = None,
         box: Any = None,
+        intensity_range: IntensityRange = None,
     ) -> SegmentationResult:
         """Segment in one of three ways.
 
@@ -103,8 +122,9 @@ class SegmentationPipeline:
             clicks: rows of ``x, y`` on an object, or ``x, y, 0`` beside it. They combine with the next two.
             scribbles: ``(H, W)``: 1 on the object, 2 on the background, else 0.
             box: ``x0, y0, x1, y1`` round the object, the ends exclusive.
+            intensity_range: as in `as_image`.
         """
-        run, image = StageRunner(self.cache), as_image(image)
+        run, image = StageRunner(self.cache), as_image(image, intensity_range=intensity_range)
         require_pixels(image.shape, PIPELINE_PIXELS, "segmentation")
         is_pointed = any(hint is not None for hint in (clicks, scribbles, box))
         if is_pointed + sum(hint is not None for hint in (regions, level, coarse)) > 1:
@@ -117,13 +137,21 @@ class SegmentationPipeline:
         if is_pointed:
             return self._object(run, image, edges, Hints.of(image.shape, clicks, scribbles, box))
         rough = None if coarse is None else Coarse.of(coarse, image.shape)
-        own, is_open = run.edges(self.detector, image, edges), regions is None and level is None
+        work = WorkingSize(image, edges, longer_side(self.max_size, image.shape, _auto_pixels(rough)))
+        found = self._segment(run, work, rough, regions, level)
+        return run("enlarge", _at_full_size, found, work) if work.is_shrunken else found
+
+    def _segment(
+        self, run: StageRunner, work: WorkingSize, rough: Coarse | None, regions: int | None, level: float | None
+    ) -> SegmentationResult:
+        image, is_open = work.image, regions is None and level is None
+        own = run.edges(self.detector, image, work.edges)
         if rough is None and is_open and own.class_scores is not None:
             rough = Coarse.of(own.class_scores, image.shape)
         if rough is not None:
             labels = run("refine", lambda: rough.labels(image.shape, self._smoother(image, own)))
             return SegmentationResult(labels, own, None, run.timings)
-        maps = with_other_scales(run, self.detector if edges is None else None, image, self.scales, own)
+        maps = with_other_scales(run, self.detector if work.edges is None else None, image, self.scales, own)
         built = run("hierarchy", self.build, [self._common(each) for each in maps])
         tree = converted("build", partial(as_hierarchies, shape=image.shape), built)[0]
         hierarchy = in_own_units(tree, Tone.of(maps[0], self.edge_scale))
@@ -147,10 +175,49 @@ class SegmentationPipeline:
     def _object(self, run: StageRunner, image: np.ndarray, given: EdgesLike | None, hints: Hints) -> SegmentationResult:
         if not isinstance(self.propose, ProposalPipeline):
             raise InputError(f"expected the stage 'propose' to be a ProposalPipeline, got {self.propose!r}")
-        propose = replace(self.propose, detector=self.detector, edge_scale=self.edge_scale, cache=self.cache)
-        found = propose(image, edges=given)
+        work = WorkingSize(image, given, longer_side(self.max_size, image.shape))
+        if not work.is_shrunken:
+            return self._picked(run, work, hints)
+        window = surroundings(hints, work.image.shape)
+        if image[window].shape == image.shape:
+            return self._picked(run, work, hints)
+        # A small box would be a few pixels of the shrunken image, so its surroundings are worked on alone.
+        edges = work.full_edges(run.edges(self.detector, work.image, work.edges))
+        crop, crop_edges = np.ascontiguousarray(image[window]), None if given is None else edges.strength[window]
+        zoomed = WorkingSize(crop, crop_edges, longer_side(self.max_size, crop.shape))
+        found, mask = self._picked(run, zoomed, cropped(hints, window)), np.zeros(image.shape[:2], np.uint8)
+        mask[window] = found.labels
+        return replace(found, labels=mask, edges=edges)
+
+    def _picked(self, run: StageRunner, work: WorkingSize, hints: Hints) -> SegmentationResult:
+        settings: dict[str, Any] = {"edge_scale": self.edge_scale, "cache": self.cache, "max_size": None}
+        found = replace(self.propose, detector=self.detector, **settings)(work.image, edges=work.edges)
         if len(found.candidates) == 0:
             raise InputError("the stage 'propose' gave no candidates to pick from")
-        to_mask = partial(as_mask, shape=image.shape)
-        mask = run.checked("pick", self.pick, found.candidates, self._common(found.edges), hints, convert=to_mask)
-        return SegmentationResult(mask, found.edges, None, found.timings | run.timings)
+        for stage, seconds in found.timings.items():
+            run.timings[stage] = run.timings.get(stage, 0.0) + seconds
+        inputs = found.candidates, self._common(found.edges), shrunken(hints, work.image.shape)
+        mask = run.checked("pick", self.pick, *inputs, convert=partial(as_mask, shape=work.image.shape))
+        result = SegmentationResult(mask, found.edges, None, run.timings)
+        if work.is_shrunken:
+            result = run("enlarge", _at_full_size, result, work)
+            return replace(result, labels=obeying(hints, result.labels))
+        return result
+
+
+def _auto_pixels(rough: Coarse | None) -> int:
+    """A fine coarse result would lose detail at the usual working size."""
+    if rough is None:
+        return AUTO_PIXELS
+    rows, columns = rough.planes.shape[-2:]
+    return min(max(AUTO_PIXELS, rows * columns * _COARSE_STRIDE**2), _MOST_REFINED_PIXELS)
+
+
+def _at_full_size(found: SegmentationResult, work: WorkingSize) -> SegmentationResult:
+    edges, tree = work.full_edges(found.edges), found.hierarchy
+    if tree is None:
+        return replace(found, labels=work.full_labels(found.labels, found.edges), edges=edges)
+    groups = np.empty(tree.leaves, found.labels.dtype)
+    groups[tree.superpixels] = found.labels
+    superpixels = work.full_labels(tree.superpixels, found.edges)
+    return replace(found, labels=groups[superpixels], edges=edges, hierarchy=replace(tree, superpixels=superpixels))
