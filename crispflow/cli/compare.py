@@ -39,11 +39,13 @@ def compare(
 ) -> None:
     """Find which detector is best for each job, and whether the difference is real."""
     from crispflow.cli.cluster import connected
+    from crispflow.cli.jobs import require_folder
     from crispflow.cli.messages import say
     from crispflow.cli.progress import progress
     from crispflow.comparison import study
     from crispflow.types.errors import printable
 
+    require_folder(output)
     with connected(scheduler) as executor, progress("comparing") as report:
         result = study.compare(
             detector,

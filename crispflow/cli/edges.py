@@ -1,87 +1,93 @@
 """``crispflow edges``."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from crispflow.cli.options import (
+    Detail,
     Detector,
     Device,
-    Images,
-    Output,
+    FrameSlice,
+    MaxSize,
     Picture,
     Precision,
     Range,
     Scheduler,
     numbers,
+    parse_frames,
     parse_range,
 )
 
 
 def edges(
-    images: Images,
-    output: Output,
+    images: Annotated[list[Path], typer.Argument(help="Image files, or folders of them; or one video or stack.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="For one image .png, .npy, .svg or .geojson; a folder; or .mp4.")
+    ],
     detector: Detector = "ced",
+    max_size: MaxSize = None,
+    detail: Detail = None,
+    invert: Annotated[bool, typer.Option("--invert", help="Dark lines on white.")] = False,
     nms: Annotated[bool, typer.Option("--nms", help="Thin the map as the benchmarks do.")] = False,
     scales: Annotated[str, typer.Option(help="Average a learned detector over sizes, such as 0.5,1,2.")] = "1",
     mirror: Annotated[bool, typer.Option("--mirror", help="And over the mirrored image.")] = False,
     file_format: Annotated[
-        str, typer.Option("--format", help="In an output folder: png, npy, or f32 for EpicFlow.")
+        str, typer.Option("--format", help="In an output folder: png, npy, f32 for EpicFlow, svg or geojson.")
     ] = "png",
+    low: Annotated[float | None, typer.Option(help="A polyline goes on down to this strength. Default: 0.15.")] = None,
+    high: Annotated[float | None, typer.Option(help="It must be linked to this strength. Default: 0.3.")] = None,
+    tolerance: Annotated[float, typer.Option(help="Simplify polylines by up to so many pixels.")] = 0.5,
+    snap: Annotated[bool, typer.Option(help="Move polylines onto the image's gradient where it is sharp.")] = True,
     class_maps: Annotated[
         Path | None, typer.Option(help="Also write each class's map into class_001, ... of this folder.")
     ] = None,
     picture: Picture = None,
     sides: Annotated[Path | None, typer.Option(help="Also draw a CASENet's side activations, likewise.")] = None,
     intensity_range: Range = None,
+    frame_slice: FrameSlice = None,
     scheduler: Scheduler = None,
     device: Device = "auto",
     precision: Precision = "auto",
 ) -> None:
-    """Find edges in images. Maps are bright on dark, at the size of their image."""
+    """Find edges in images or a video. Maps are bright on dark, at the size of their image; .svg has polylines."""
     from crispflow.cli.batches import run_jobs
+    from crispflow.cli.edge_jobs import EdgeWork, is_clip, plan_frames, run_frames
     from crispflow.cli.inputs import EdgeSupply, protect_inputs
-    from crispflow.cli.jobs import Job, beside, plan_jobs, require_folder
-    from crispflow.io.class_edges import class_map_path, write_class_maps
-    from crispflow.io.edge_maps import WRITABLE_EDGE_SUFFIXES, write_edges
+    from crispflow.cli.jobs import beside, plan_jobs, require_folder
+    from crispflow.io.contours import CONTOUR_SUFFIXES
+    from crispflow.io.edge_maps import WRITABLE_EDGE_SUFFIXES
     from crispflow.io.files import require_suffix
-    from crispflow.io.images import WRITABLE_IMAGE_SUFFIXES, write_image
-    from crispflow.ops import suppression
-    from crispflow.pipelines.runner import StageRunner
+    from crispflow.io.frames import read_frames
+    from crispflow.io.images import WRITABLE_IMAGE_SUFFIXES
+    from crispflow.io.videos import VIDEO_SUFFIXES
+    from crispflow.ops.contours import checked_settings
     from crispflow.types import InputError
-    from crispflow.viz.class_pictures import class_picture, sides_picture
 
-    bounds = parse_range(intensity_range)
-    jobs = plan_jobs(images, output, f".{file_format}")
-    require_suffix(jobs[0].output, WRITABLE_EDGE_SUFFIXES, "an edge file")
+    bounds, suffixes, frames = parse_range(intensity_range), WRITABLE_EDGE_SUFFIXES + CONTOUR_SUFFIXES, None
+    low, high = checked_settings(low, high, tolerance)
+    if frame_slice is not None or is_clip(images, output):
+        if len(images) > 1 or scheduler:
+            raise InputError("a clip is one video, stack or folder of frames, and runs with no --scheduler")
+        frames = read_frames(images[0], intensity_range=bounds)[parse_frames(frame_slice)]
+        jobs = plan_frames(frames, output, f".{file_format}")
+    else:
+        jobs = plan_jobs(images, output, f".{file_format}")
+    require_suffix(jobs[0].output, suffixes + (VIDEO_SUFFIXES if jobs[0].output == output else ()), "an edge file")
     pictures, side_pictures = (beside(jobs, path, WRITABLE_IMAGE_SUFFIXES, ".png") for path in (picture, sides))
-    views: dict[str, Any] = {"scales": numbers(scales, "--scales"), "mirror": mirror}
-    supply = EdgeSupply(detector, [job.name for job in jobs], device, precision, **views)
-    source: Any = supply.detector
-    if (class_maps or sides) and not getattr(source, "class_names", ()):
+    options: dict[str, Any] = {"scales": numbers(scales, "--scales"), "mirror": mirror}
+    options |= {"max_size": max_size, "detail": detail}
+    supply = EdgeSupply(detector, [job.name for job in jobs], device, precision, **options)
+    if (class_maps or sides) and not getattr(supply.detector, "class_names", ()):
         raise InputError(f"--class-maps and --sides need one detector with classes, such as casenet, not {detector}")
-    outputs = [*(job.output for job in jobs), *pictures.values(), *side_pictures.values()]
     if class_maps:
         require_folder(class_maps)
-        outputs += [class_map_path(class_maps, job.name, k + 1) for job in jobs for k in range(len(source.class_names))]
-    protect_inputs([*(job.image for job in jobs), *supply.files.values()], outputs)
-    record = {"detector": supply.identity, "nms": nms}
-
-    def work(job: Job, image: Any) -> Callable[[], None]:
-        found = StageRunner().edges(source, image, supply.stored(job.name, image))
-        activations = source.sides(image) if sides else {}
-
-        def write() -> None:
-            write_edges(job.output, suppression.nms(found) if nms else found, record=record)
-            if class_maps:
-                write_class_maps(class_maps, job.name, found, record=record)
-            if pictures:
-                write_image(pictures[job.name], 1 - found.strength if found.classes is None else class_picture(found))
-            if sides:
-                write_image(side_pictures[job.name], sides_picture(activations))
-
-        return write
-
-    run_jobs("edges", jobs, work, scheduler, bounds)
+    tracing = {"low": low, "high": high, "tolerance": tolerance}
+    work = EdgeWork(supply, nms, invert, tracing, snap, class_maps, pictures, side_pictures)
+    read = [job.image for job in jobs] if frames is None else [frames.path, *frames.files]
+    protect_inputs([*read, *supply.files.values()], work.outputs(jobs))
+    if frames is None:
+        run_jobs("edges", jobs, work, scheduler, bounds)
+    else:
+        run_frames(frames, jobs, work)

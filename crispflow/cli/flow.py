@@ -7,10 +7,12 @@ import typer
 
 from crispflow.cli.options import (
     DETECTOR_HELP,
+    Detail,
     Device,
     Edges,
     EdgeScale,
     FrameSlice,
+    MaxSize,
     Picture,
     Precision,
     Range,
@@ -30,8 +32,15 @@ def flow(
     ] = None,
     preset: Annotated[str, typer.Option(help="default, fast (on ced-tiny), accurate or epicflow.")] = "default",
     matches: Annotated[Path | None, typer.Option(help="Your own matches: rows of x1 y1 x2 y2.")] = None,
+    matcher: Annotated[
+        str | None, typer.Option(help="Your own matcher, as module:function from two frames to such rows.")
+    ] = None,
+    start: Annotated[Path | None, typer.Option(help="A dense flow to start from, and to sharpen.")] = None,
+    weights: Annotated[Path | None, typer.Option(help="Your own flow weights from `crispflow train`.")] = None,
     edges: Edges = None,
     edge_scale: EdgeScale = None,
+    max_size: MaxSize = None,
+    detail: Detail = None,
     picture: Picture = None,
     longest: Annotated[float | None, typer.Option(help="The motion in pixels that pictures saturate at.")] = None,
     backward: Annotated[Path | None, typer.Option(help="Also write the flow from the second frame back.")] = None,
@@ -48,31 +57,40 @@ def flow(
 ) -> None:
     """Compute dense optical flow from each frame to the next. For a video, every output is a folder."""
     import json
+    from dataclasses import replace
 
     from crispflow.cli import flow_jobs
     from crispflow.cli.inputs import EdgeSupply
+    from crispflow.edges.sources import import_function
     from crispflow.io.frames import read_frames
     from crispflow.pipelines.flow import FlowPipeline
     from crispflow.types import InputError
     from crispflow.version import __version__
 
     FlowPipeline.from_preset(preset, None)
-    if second is None and matches:
-        raise InputError("--matches needs two frames")
+    if second is None and (matches or start):
+        raise InputError(f"{'--matches' if matches else '--start'} needs two frames")
+    if matches and matcher:
+        raise InputError("expected either --matches or --matcher")
     if second and frame_slice:
         raise InputError("--frames needs a video, a stack or a folder of frames, not a pair")
     bounds, chosen = parse_range(intensity_range), parse_frames(frame_slice)
     frames = None if second else read_frames(first, intensity_range=bounds)[chosen]
     names = [f"{first.resolve().parent.name}/{first.stem}"] if frames is None else flow_jobs.pair_names(frames)
-    supply = EdgeSupply(detector or ("ced-tiny" if preset == "fast" else "ced"), names, device, precision, edges)
+    detector = detector or ("ced-tiny" if preset == "fast" else "ced")
+    supply = EdgeSupply(detector, names, device, precision, edges, max_size=max_size, detail=detail)
     pipeline = FlowPipeline.from_preset(preset, supply.detector, edge_scale=edge_scale)
+    if weights:
+        pipeline = pipeline.with_weights(weights)
+    if matcher:
+        pipeline = replace(pipeline, match=import_function(matcher, "matcher"))
     outputs = flow_jobs.Outputs(output, picture, backward, occlusion, confidence, longest)
     if frames is not None:
         seconds = flow_jobs.run_stream(pipeline, supply, frames, outputs)
         record = {}
     else:
         assert second is not None
-        result = flow_jobs.run_pair(pipeline, supply, names[0], (first, second, matches), outputs, bounds)
+        result = flow_jobs.run_pair(pipeline, supply, names[0], (first, second, matches, start), outputs, bounds)
         seconds = result.timings
         record = {"edge_scale": result.edge_scale, "matches": len(result.matches), "kept": len(result.kept)}
     if as_json:

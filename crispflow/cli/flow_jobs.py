@@ -13,7 +13,7 @@ from crispflow.cli.inputs import EdgeSupply, protect_inputs, read_pair
 from crispflow.cli.progress import progress
 from crispflow.io.edge_maps import write_edges
 from crispflow.io.files import require_suffix
-from crispflow.io.flow import FLOW_SUFFIXES, write_flow
+from crispflow.io.flow import FLOW_SUFFIXES, read_flow, write_flow
 from crispflow.io.frames import Frames
 from crispflow.io.images import WRITABLE_IMAGE_SUFFIXES, write_image
 from crispflow.io.matches import read_matches
@@ -70,16 +70,17 @@ def run_pair(
     pipeline: FlowPipeline,
     supply: EdgeSupply,
     name: str,
-    inputs: tuple[Path, Path, Path | None],
+    inputs: tuple[Path, Path, Path | None, Path | None],
     outputs: Outputs,
     intensity_range: IntensityRange,
 ) -> FlowResult:
-    """``inputs`` are the two frames, and the matches if they are given."""
-    first, second, matches = inputs
+    """``inputs`` are the two frames, and the matches and the starting flow if they are given."""
+    first, second, matches, start = inputs
     files = outputs.files(first.stem, are_folders=False)
     protect_inputs([*inputs, *supply.files.values()], files.values())
     frames, given = read_pair(first, second, intensity_range), read_matches(matches) if matches else None
-    result = pipeline(*frames, edges=supply.stored(name, frames[0]), matches=given, backward="backward" in files)
+    edges, dense = supply.stored(name, frames[0]), read_flow(start) if start else None
+    result = pipeline(*frames, edges=edges, matches=given, start=dense, backward="backward" in files)
     outputs.write(files, result)
     return result
 

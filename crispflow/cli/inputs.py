@@ -63,6 +63,8 @@ class EdgeSupply:
     def __init__(
         self, spec: str, names: Sequence[str], device: str, precision: str, edges: Path | None = None, **options: Any
     ) -> None:
+        if edges and any(value is not None for value in options.values()):
+            raise InputError("--edges takes the detector's place, so the detector's options do not apply")
         source = edges or open_source(spec, device=device, precision=precision, **options)
         self.detector: EdgeDetector | None = None if isinstance(source, Path) else source
         self.files = partners(source if isinstance(source, Path) else None, names, EDGE_SUFFIXES)

@@ -14,7 +14,15 @@ DETECTOR_HELP = "A name, a weights file, module:function, or a folder of maps."
 
 Detector = Annotated[str, typer.Option("--detector", "-d", help=DETECTOR_HELP)]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
-Precision = Annotated[str, typer.Option(help="auto, fp32, bf16 or fp16.")]
+Precision = Annotated[str, typer.Option(help="auto, fp32, bf16, fp16, or int8 for a CED on the CPU.")]
+Detail = Annotated[float | None, typer.Option(help="From 0, the outlines of objects, to 1, every real edge.")]
+MaxSize = Annotated[
+    int | None, typer.Option(help="Decide which edges exist at this longer side, and draw them at full size.")
+]
+WorkingSize = Annotated[
+    int | None,
+    typer.Option("--max-size", help="Work at this longer side; outlines return at full size. Default: 0.45 MP."),
+]
 Edges = Annotated[Path | None, typer.Option(help="Your own edge map, in place of the detector.")]
 Images = Annotated[list[Path], typer.Argument(help="Image files, or folders of them.")]
 Output = Annotated[Path, typer.Option("--output", "-o", help="A file for one image, else a folder.")]

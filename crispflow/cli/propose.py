@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from crispflow.cli.options import (
+    Detail,
     Detector,
     Device,
     Edges,
@@ -16,6 +17,7 @@ from crispflow.cli.options import (
     Precision,
     Range,
     Scheduler,
+    WorkingSize,
     parse_range,
 )
 
@@ -36,6 +38,8 @@ def propose(
     ranker: Annotated[str | None, typer.Option(help="Your own weights from `crispflow train`.")] = None,
     edges: Edges = None,
     edge_scale: EdgeScale = None,
+    max_size: WorkingSize = None,
+    detail: Detail = None,
     intensity_range: Range = None,
     scheduler: Scheduler = None,
     device: Device = "auto",
@@ -50,6 +54,7 @@ def propose(
     from crispflow.io.files import require_suffix
     from crispflow.io.images import WRITABLE_IMAGE_SUFFIXES, write_image
     from crispflow.io.proposals import WRITABLE_PROPOSAL_SUFFIXES, write_proposals
+    from crispflow.ops.resizing import require_max_size
     from crispflow.pipelines.proposals import (
         BoxDiversifier,
         Dinov2Embedder,
@@ -58,18 +63,24 @@ def propose(
         ProposalPipeline,
         TupleGrouper,
     )
+    from crispflow.pipelines.working_size import MaxSize
     from crispflow.viz.region_pictures import contact_sheet
 
     bounds = parse_range(intensity_range)
+    size: MaxSize = "auto" if max_size is None else require_max_size(max_size)
     jobs = plan_jobs(images, output, f".{file_format}")
     require_suffix(jobs[0].output, WRITABLE_PROPOSAL_SUFFIXES, "a proposals file")
     pictures = beside(jobs, picture, WRITABLE_IMAGE_SUFFIXES, ".png")
     diversify = BoxDiversifier(count) if boxes else Diversifier(count)
-    pipeline = ProposalPipeline.from_preset(preset, None, edge_scale=edge_scale, diversify=diversify)
-    rank, embed = LearnedRanker(ranker or preset), pipeline.embed and Dinov2Embedder(device, precision)
-    supply = EdgeSupply(detector, [job.name for job in jobs], device, precision, edges)
+    pipeline = ProposalPipeline.from_preset(preset, None, edge_scale=edge_scale, max_size=size, diversify=diversify)
+    rank, embed = (
+        LearnedRanker(ranker or preset),
+        pipeline.embed and Dinov2Embedder(device, "auto" if precision == "int8" else precision),
+    )
+    supply = EdgeSupply(detector, [job.name for job in jobs], device, precision, edges, detail=detail)
     pipeline = replace(pipeline, detector=supply.detector, embed=embed, group=TupleGrouper(rank.weights), rank=rank)
     record = {"detector": supply.identity, "preset": preset, "ranker": rank.identity, "edge_scale": edge_scale}
+    record["max_size"] = pipeline.max_size
     protect_inputs(
         [*(job.image for job in jobs), *supply.files.values()], [*(job.output for job in jobs), *pictures.values()]
     )

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from crispflow.cli.options import (
+    Detail,
     Detector,
     Device,
     Edges,
@@ -17,6 +18,7 @@ from crispflow.cli.options import (
     Precision,
     Range,
     Scheduler,
+    WorkingSize,
     numbers,
     parse_range,
 )
@@ -47,6 +49,8 @@ def segment(
     picture: Picture = None,
     edges: Edges = None,
     edge_scale: EdgeScale = None,
+    max_size: WorkingSize = None,
+    detail: Detail = None,
     intensity_range: Range = None,
     scheduler: Scheduler = None,
     device: Device = "auto",
@@ -60,11 +64,14 @@ def segment(
     from crispflow.io.hierarchies import WRITABLE_HIERARCHY_SUFFIXES, write_hierarchy
     from crispflow.io.images import WRITABLE_IMAGE_SUFFIXES, write_image
     from crispflow.io.labels import VOC_PALETTE, WRITABLE_LABEL_SUFFIXES, mask_suffixes, read_class_values, write_labels
+    from crispflow.ops.resizing import require_max_size
     from crispflow.pipelines.segmentation import SegmentationPipeline
+    from crispflow.pipelines.working_size import MaxSize
     from crispflow.types import InputError
     from crispflow.viz.region_pictures import label_picture
 
     bounds = parse_range(intensity_range)
+    size: MaxSize = "auto" if max_size is None else require_max_size(max_size)
     jobs = plan_jobs(images, output, f".{file_format}")
     names, is_hinted = [job.name for job in jobs], any((coarse, click, scribbles, box))
     suffixes = WRITABLE_LABEL_SUFFIXES + (() if is_hinted else WRITABLE_HIERARCHY_SUFFIXES)
@@ -72,16 +79,17 @@ def segment(
     pictures = beside(jobs, picture, WRITABLE_IMAGE_SUFFIXES, ".png")
     clicks, corners = [numbers(each, "--click") for each in click] if click else None, box and numbers(box, "--box")
     coarse_files, scribble_files = (partners(path, names, mask_suffixes(path)) for path in (coarse, scribbles))
-    supply = EdgeSupply(detector, names, device, precision, edges)
-    pipeline = SegmentationPipeline.from_preset(preset, supply.detector, edge_scale=edge_scale)
+    supply = EdgeSupply(detector, names, device, precision, edges, detail=detail)
+    pipeline = SegmentationPipeline.from_preset(preset, supply.detector, edge_scale=edge_scale, max_size=size)
     record = {"detector": supply.identity, "preset": preset, "edge_scale": edge_scale}
+    record["max_size"] = pipeline.max_size
     read = [path for files in (supply.files, coarse_files, scribble_files) for path in files.values()]
     protect_inputs([*(job.image for job in jobs), *read], [*(job.output for job in jobs), *pictures.values()])
 
     def work(job: Job, image: Any) -> Callable[[], None]:
         rough, palette = _read_coarse(coarse_files[job.name]) if coarse else (None, VOC_PALETTE)
         drawn = read_class_values(scribble_files[job.name]) if scribbles else None
-        hints = {"coarse": rough, "clicks": clicks, "scribbles": drawn, "box": corners}
+        hints: dict[str, Any] = {"coarse": rough, "clicks": clicks, "scribbles": drawn, "box": corners}
         result = pipeline(image, edges=supply.stored(job.name, image), regions=regions, level=level, **hints)
 
         def write() -> None:

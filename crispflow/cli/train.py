@@ -18,9 +18,12 @@ def train(
     precision: Precision = "auto",
 ) -> None:
     """Train a model from a recipe. The same command resumes a run that was killed."""
+    from crispflow.cli.jobs import require_folder
     from crispflow.training import run
     from crispflow.types.errors import printable
 
+    if output:
+        require_folder(output)
     with progress("training") as report:
         folder = output or Path("runs") / recipe.stem
         print(printable(str(run.train(recipe, folder, device=device, precision=precision, report=report))))

@@ -9,7 +9,7 @@ import numpy as np
 from crispflow.datasets.layout import find_root
 from crispflow.io.files import PathLike, list_files
 from crispflow.io.flow import read_flow
-from crispflow.io.images import read_image
+from crispflow.io.images import read_image, read_images
 from crispflow.io.pairing import item_name
 from crispflow.types import InputError, choose, naming, require_same_size
 
@@ -39,7 +39,8 @@ class FlowItem:
 
     def frames(self) -> tuple[np.ndarray, np.ndarray]:
         """Two ``(H, W, 3)`` uint8 RGB images."""
-        return read_image(self.first_path), read_image(self.second_path)
+        first, second = read_images([self.first_path, self.second_path])
+        return first, second
 
     def flow(self) -> np.ndarray:
         """``(H, W, 2)`` float32 ``(dx, dy)`` in pixels, NaN where unknown."""

@@ -16,6 +16,7 @@ from crispflow.io.arrays import (
     only_array,
     png_record,
     write_npy,
+    write_raw,
 )
 from crispflow.io.files import PathLike, atomic, reading, require_suffix
 from crispflow.io.images import IMAGE_SUFFIXES
@@ -95,8 +96,8 @@ def write_edges(path: PathLike, edges: EdgesLike, *, record: Mapping[str, Any] |
     if suffix == ".npy":
         write_npy(path, strength)
         return
+    if suffix != ".png":
+        write_raw(path, strength.astype("<f4"))
+        return
     with atomic(path) as partial:
-        if suffix == ".png":
-            Image.fromarray(np.rint(strength * 255).astype(np.uint8)).save(partial, pnginfo=png_record(record))
-        else:
-            strength.astype("<f4").tofile(partial)
+        Image.fromarray(np.rint(strength * 255).astype(np.uint8)).save(partial, pnginfo=png_record(record))

@@ -40,7 +40,7 @@ def sides_picture(sides: Mapping[str, Any]) -> np.ndarray:
     """Titled ``(H, W)`` maps in [0, 1] in a row, dark on white, such as a detector's ``sides(image)``."""
     tiles = []
     for title, plane in sides.items():
-        grey = np.rint(255 * (1 - as_edges(plane).strength)).astype(np.uint8)
+        grey = np.rint(255 * (1 - as_edges(plane, warn=False).strength)).astype(np.uint8)
         tile = Image.fromarray(np.pad(grey, ((_LINE, 0), (0, 4)), constant_values=220)).convert("RGB")
         ImageDraw.Draw(tile).text((4, 2), title, "black")
         tiles.append(np.asarray(tile))

@@ -191,3 +191,19 @@ def test_maps_and_labels_in_deep_tiffs(tiff):
         assert cf.read_labels(tiff(labels)).tolist() == labels.tolist()
     with pytest.warns(UserWarning, match="first of its 5 pages"):
         cf.read_labels(tiff(np.ones((5, 6, 8), np.uint8)))
+
+
+def test_every_detector_and_pipeline_takes_a_range(shifted, run, tiff, tmp_path):
+    plain = [frame[:48, :64] for frame in shifted]
+    deep, bounds = [frame.astype(np.int16) * 4 - 20 for frame in plain], {"intensity_range": (-20, 1000)}
+    sobel = cf.load_detector("sobel")
+    for detector in (sobel, cf.load_detector("ced-tiny"), cf.as_detector(lambda image: image[..., 0] // 4)):
+        np.testing.assert_array_equal(detector(deep[0], **bounds), detector(plain[0]))
+    flow, segment, propose = cf.FlowPipeline(sobel), cf.SegmentationPipeline(sobel), cf.ProposalPipeline(sobel)
+    np.testing.assert_array_equal(flow(*deep, **bounds).flow, flow(*plain).flow)
+    np.testing.assert_array_equal(next(flow.stream(deep, **bounds)).flow, next(flow.stream(plain)).flow)
+    np.testing.assert_array_equal(propose(deep[0], **bounds).proposals.boxes, propose(plain[0]).proposals.boxes)
+    np.testing.assert_array_equal(segment(deep[0], **bounds).labels, segment(plain[0]).labels)
+    path = tiff(deep[0], photometric="rgb")
+    assert run("segment", path, "-o", tmp_path / "a.npy", "-d", "sobel", "--range", "-20,1000").code == 0
+    np.testing.assert_array_equal(np.load(tmp_path / "a.npy"), segment(plain[0]).labels)

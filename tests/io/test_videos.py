@@ -1,4 +1,5 @@
 from fractions import Fraction
+from pathlib import Path
 
 import av
 import cv2
@@ -67,7 +68,6 @@ def test_a_full_disk_leaves_the_earlier_video(tmp_path, photo, suffix):
         ("dropped.avi", {"codec": "mpeg4", "times": [*range(10), *range(30, 40)]}),
         ("live.webm", {"codec": "vp9", "live": "1"}),
         ("fragments.mp4", {"movflags": "frag_keyframe+empty_moov"}),
-        ("av1.mp4", {"codec": "libsvtav1"}),
         ("deep.mkv", {"layout": "yuv420p10le"}),
         ("bare.h264", {}),
         ("bare.mjpeg", {"codec": "mjpeg", "layout": "yuvj420p"}),
@@ -77,6 +77,11 @@ def test_a_full_disk_leaves_the_earlier_video(tmp_path, photo, suffix):
 def test_a_whole_video_gives_all_its_frames(tmp_path, name, settings):
     frames = cf.read_frames(encode(tmp_path / name, **settings))
     assert numbers(frames) == list(range(20)) and len(frames) == frames.count == 20
+
+
+def test_av1_is_decoded():
+    # A stored file, because SVT-AV1 gives a process of root's real-time priority, under which later tests starve.
+    assert numbers(cf.read_frames(Path(__file__).with_name("counting-av1.mp4"))) == list(range(20))
 
 
 def test_frames_before_an_edit_list_starts_are_not_missed(tmp_path):

@@ -1,0 +1,128 @@
+"""What ``crispflow edges`` writes, for an image and for the frames of a clip."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from crispflow.cli.inputs import EdgeSupply
+from crispflow.cli.jobs import Job, require_folder
+from crispflow.cli.progress import progress
+from crispflow.io.class_edges import class_map_path, write_class_maps
+from crispflow.io.contours import CONTOUR_SUFFIXES, write_contours
+from crispflow.io.edge_maps import write_edges
+from crispflow.io.frames import Frames, read_frames
+from crispflow.io.images import IMAGE_SUFFIXES, write_image
+from crispflow.io.videos import VIDEO_SUFFIXES, video_writer
+from crispflow.ops import suppression
+from crispflow.ops.contours import contours
+from crispflow.pipelines.runner import StageRunner
+from crispflow.types import EdgeMap, InputError
+from crispflow.viz.class_pictures import class_picture, sides_picture
+
+Append = Callable[[np.ndarray], None]
+
+
+@dataclass(frozen=True)
+class EdgeWork:
+    """The command's settings.
+
+    Attributes:
+        tracing: ``low``, ``high`` and ``tolerance`` of `contours`.
+        pictures: files by each job's name, as are ``sides``.
+    """
+
+    supply: EdgeSupply
+    nms: bool
+    invert: bool
+    tracing: dict[str, Any]
+    snap: bool
+    class_maps: Path | None
+    pictures: dict[str, Path]
+    sides: dict[str, Path]
+
+    def outputs(self, jobs: Sequence[Job]) -> Iterator[Path]:
+        """Every file that will be written, once."""
+        yield from dict.fromkeys(job.output for job in jobs)
+        yield from (*self.pictures.values(), *self.sides.values())
+        if self.class_maps:
+            numbers = range(1, len(getattr(self.supply.detector, "class_names", ())) + 1)
+            yield from (class_map_path(self.class_maps, job.name, number) for job in jobs for number in numbers)
+
+    def __call__(self, job: Job, image: np.ndarray, append: Append | None = None) -> Callable[[], None]:
+        """Detect, and return what writes the results. ``append`` takes the map in place of the job's file."""
+        detector: Any = self.supply.detector
+        found = StageRunner().edges(detector, image, self.supply.stored(job.name, image))
+        return partial(self._write, job, image, found, detector.sides(image) if self.sides else {}, append)
+
+    def _write(
+        self, job: Job, image: np.ndarray, found: EdgeMap, activations: dict[str, np.ndarray], append: Append | None
+    ) -> None:
+        record = {"detector": self.supply.identity, "nms": self.nms}
+        if job.output.suffix.lower() in CONTOUR_SUFFIXES:
+            lines = contours(found, image if self.snap else None, **self.tracing)
+            settings = {"detector": self.supply.identity, **self.tracing, "snap": self.snap}
+            write_contours(job.output, lines, title=job.image.name, record=settings)
+        else:
+            strength = np.asarray(suppression.nms(found) if self.nms else found)
+            write = append or partial(
+                write_edges, job.output, record=record | {"invert": True} if self.invert else record
+            )
+            write(1 - strength if self.invert else strength)
+        if self.class_maps:
+            write_class_maps(self.class_maps, job.name, found, record=record)
+        if self.pictures:
+            write_image(self.pictures[job.name], 1 - found.strength if found.classes is None else class_picture(found))
+        if self.sides:
+            write_image(self.sides[job.name], sides_picture(activations))
+
+
+def is_clip(inputs: Sequence[Path], output: Path) -> bool:
+    """Whether a video is to be written or read, or a stack or an animation is to be written into a folder."""
+    if _is_video(output) or any(map(_is_video, inputs)):
+        return True
+    path, into_folder = inputs[0], output.is_dir() or not output.suffix
+    if len(inputs) == 1 and path.is_file() and (into_folder or path.suffix.lower() not in IMAGE_SUFFIXES):
+        # What cannot be read is reported as any image would be.
+        with suppress(InputError):
+            return read_frames(path)[:2].count > 1
+    return False
+
+
+def plan_frames(frames: Frames, output: Path, suffix: str) -> list[Job]:
+    """A job for each frame. All share an ``output`` that is a video; any other is a folder of ``suffix`` files."""
+    if not _is_video(output):
+        require_folder(output)
+    names = list(islice(frames.names(), frames.count))
+    if not names:
+        raise InputError(f"{frames.path}: there are no frames to work on")
+    return [Job(name, frames.path, output if _is_video(output) else output / f"{name}{suffix}") for name in names]
+
+
+def run_frames(frames: Frames, jobs: Sequence[Job], work: EdgeWork) -> None:
+    """Write each frame's results as they come. Those stay if a later frame is bad."""
+    done, fault, append = 0, None, None
+    with progress("edges") as report, ExitStack() as files:
+        try:
+            # The frames come first, so that the reader gets to report damage after the last whole one.
+            for frame, job in zip(frames, jobs, strict=False):
+                if append is None and _is_video(job.output):
+                    append = files.enter_context(video_writer(job.output, frame.shape, frames.rate))
+                work(job, frame, append)()
+                done += 1
+                report(done, len(jobs))
+        except InputError as error:
+            if not done:
+                raise
+            fault = error
+    if fault:
+        raise InputError(f"{fault}; the edges of {done} frames were written.") from fault
+
+
+def _is_video(path: Path) -> bool:
+    return path.suffix.lower() in VIDEO_SUFFIXES and not path.is_dir()
