@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import nn
-from torch.nn import functional
 
 from crispflow.backbones.base import fold_batch_norm
 from crispflow.backbones.devices import place
@@ -37,7 +36,7 @@ class WithTokens(nn.Module):
         self.tokens, self.layers = tokens, layers
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        return _without_flat_areas(self.layers(images, self.tokens(images)), images, len(self.layers.class_names))
+        return self.layers(images, self.tokens(images))
 
 
 class LearnedDetector(Detector):
@@ -180,18 +179,7 @@ class LearnedDetector(Detector):
             return (self._int8_layers or self.network)(images.contiguous(memory_format=torch.channels_last))
         layers, tokens = self._int8_layers or self.layers, None if self.tokens is None else self.tokens(images)
         maps = layers.sharpen(*averaged(layers, images, tokens, self.scales, self.mirror))
-        return maps if tokens is None else _without_flat_areas(maps, images, len(layers.class_names))
-
-
-def _without_flat_areas(maps: torch.Tensor, images: torch.Tensor, classes: int) -> torch.Tensor:
-    """DINOv2 imagines objects where there is nothing to see, so edges 8 px or more into one colour go."""
-    highest, lowest = (
-        sign * functional.max_pool2d(functional.max_pool2d(sign * images, 8, ceil_mode=True), 3, 1, 1)
-        for sign in (1, -1)
-    )
-    varies = functional.interpolate((highest > lowest).any(dim=1, keepdim=True).float(), scale_factor=8)
-    edges = maps[:, : 1 + classes] * varies[..., : maps.shape[2], : maps.shape[3]]
-    return torch.cat([edges, maps[:, 1 + classes :]], dim=1)
+        return layers.without_flat_areas(maps, images)
 
 
 def _set_detail(network: EdgeNetwork, detail: float, name: str) -> float:

@@ -25,7 +25,7 @@ def learned(request):
 
 
 def test_a_flat_image_has_no_edges(learned):
-    for shape, colour in product([(45, 71), (64, 32), (1, 2)], [(0, 0, 0), (255, 255, 255), (255, 0, 128)]):
+    for shape, colour in product([(45, 71), (64, 32), (1, 2), (193, 225)], [(0, 0, 0), (255, 255, 255), (255, 0, 128)]):
         assert learned(np.full((*shape, 3), colour, np.uint8)).strength.max() < 0.05
 
 

@@ -66,9 +66,23 @@ class EdgeNetwork(nn.Module):
         """The final map."""
         return presence
 
+    def without_flat_areas(self, maps: torch.Tensor, images: torch.Tensor) -> torch.Tensor:
+        """The maps with no edge 8 px or more into one plain colour, which photographs never showed a network."""
+        # One number a colour, and maxima over reshaped blocks: pooling three channels is several times slower.
+        shades = images[:, :1] + 0.7071 * images[:, 1:2] + 0.3183 * images[:, 2:]
+        rows, columns = ((side + 7) // 8 for side in images.shape[2:])
+        overhang = [0, 8 * columns - images.shape[3], 0, 8 * rows - images.shape[2]]
+        blocks = functional.pad(shades.contiguous(), overhang, mode="replicate").reshape(-1, 1, rows, 8, columns, 8)
+        highest = functional.max_pool2d(blocks.amax(dim=3).amax(dim=4), 3, 1, 1)
+        lowest = -functional.max_pool2d(-blocks.amin(dim=3).amin(dim=4), 3, 1, 1)
+        varies = (highest > lowest).to(maps.dtype)
+        varies = functional.interpolate(varies, scale_factor=8)[..., : maps.shape[2], : maps.shape[3]]
+        count = 1 + len(self.class_names)
+        return torch.cat([maps[:, :count] * varies, maps[:, count:]], dim=1) if self.has_regions else maps * varies
+
     def forward(self, images: torch.Tensor, tokens: torch.Tensor | None = None) -> torch.Tensor:
         logits = self.padded_logits(images, tokens)
-        return self.sharpen(self.presence(logits), logits)
+        return self.without_flat_areas(self.sharpen(self.presence(logits), logits), images)
 
 
 def _mirrored(maps: torch.Tensor, axis: int, before: int, after: int) -> torch.Tensor:

@@ -95,9 +95,9 @@ def _pixels_to_decide(flow: np.ndarray, step: int) -> np.ndarray:
         return np.empty((0, 2), np.int64)
     is_open = np.ones(blocks.shape[:2], bool)
     if step <= 2:
-        ranges = cv2.morphologyEx(blocks, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8))
-        is_jump = ranges[..., 0] + ranges[..., 1] > 0.4 + 0.3 * step
-        is_open = cv2.dilate(is_jump.view(np.uint8), np.ones((4 * step - 1,) * 2, np.uint8)) > 0
+        ranges = cv2.morphologyEx(blocks, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+        is_jump = ranges[..., 0] + ranges[..., 1] > 0.6 + 0.4 * step
+        is_open = cv2.dilate(is_jump.view(np.uint8), np.ones((2 * step - 1,) * 2, np.uint8)) > 0
     return np.ascontiguousarray(np.argwhere(is_open) * step + step // 2)
 
 
