@@ -160,7 +160,7 @@ def speed():
     for preset, detector in PRESETS.items():
         pipeline, timings = cf.FlowPipeline.from_preset(preset, cf.load_detector(detector)), []
         calls = {"total": lambda run=pipeline, log=timings: log.append(run(*frames).timings)}
-        seconds = median_seconds(calls | {"DeepFlow": lambda: deep_flow(*frames)}, 3)
+        seconds = median_seconds(calls | {"DeepFlow": lambda: deep_flow(*frames)})
         stages = {stage: float(np.median([run.get(stage, 0) for run in timings[1:]])) for stage in STAGES}
         with tempfile.TemporaryDirectory() as folder:
             _, peak = command_cost("flow", TIMED.first_path, TIMED.second_path, "-o", folder, "--preset", preset)

@@ -11,6 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import expit
 
 from crispflow.io.files import PathLike
+from crispflow.ops.kernels import parallel_map
 from crispflow.pipelines.flow.descriptors import describe
 from crispflow.pipelines.flow.match_features import Evidence, match_features
 from crispflow.pipelines.flow.patchmatch import SeedField, search, sub_pixel_offsets
@@ -134,7 +135,8 @@ class PatchMatcher:
         )
         if self.weights is None or len(source) == 0:
             return Matches(source, target)
-        scores = expit(self.network(np.vstack([match_features(found) for found in levels if found.offered.any()])))
+        offering = [found for found in levels if found.offered.any()]
+        scores = expit(self.network(np.vstack(parallel_map(match_features, offering))))
         matches = Matches(source, target, scores)
         return matches[scores >= LEAST_SCORE] if scores.max() >= LEAST_SCORE else matches
 
@@ -168,9 +170,12 @@ class MatchTracker:
         matcher = self.matcher
         if matcher.most_pixels is not None and first.shape[0] * first.shape[1] > matcher.most_pixels:
             matcher = replace(matcher, halved=True)
-        if not np.array_equal(first, self.frame):
-            self.descriptors, self.forward, self.backward = matcher.describe(first), [], []
-        ours, self.frame, self.descriptors = self.descriptors, second, matcher.describe(second)
+        if np.array_equal(first, self.frame):
+            ours, theirs = self.descriptors, matcher.describe(second)
+        else:
+            self.descriptors, self.forward, self.backward = [], [], []
+            ours, theirs = parallel_map(matcher.describe, (first, second))
+        self.frame, self.descriptors = second, theirs
         self.forward = matcher.fields(ours, self.descriptors, self.forward)
         self.backward = matcher.fields(self.descriptors, ours, self.backward)
         return matcher.evidence(ours, self.descriptors, self.forward, self.backward)

@@ -45,7 +45,7 @@ Interpolator = Callable[[Matches, np.ndarray], np.ndarray]
 Selector = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Matches], np.ndarray]
 Refiner = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
-_MATCHER = PatchMatcher(tolerance=3.0, island=2, levels=3, most_pixels=4_000_000)
+_MATCHER = PatchMatcher(tolerance=3.0, island=2, levels=3, most_pixels=3_000_000)
 _INTERPOLATOR = GeodesicInterpolator(slope=0.6, outlier=1.0, pooling=8)
 _REFINER = VariationalRefiner(
     iterations=3, sweeps=20, smoothness=0.6, edge_relief=0.7, occlusions=False, noise=1.0, slant=60, cubic=True

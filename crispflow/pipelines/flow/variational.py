@@ -70,18 +70,22 @@ class VariationalRefiner:
         noise = self.noise * _noise_level(first, second, flow) if self.noise else 0.0
         slope = _slope(flow, self.slant) if self.slant else None
         ours, theirs = self._planes(first), self._planes(second)
-        luminance = np.einsum("c,chw->hw", _LUMINANCE, ours)
-        contrast = cv2.magnitude(*derivatives(luminance[None])[:, 0])
-        relief = 5 * contrast + np.minimum(self.edge_relief * cost, 5)
-        stiffness = (self.smoothness / 4 * np.exp(-relief)).astype(np.float32)
-        planar = flow.transpose(2, 0, 1).copy()
+        stiffness, planar = self._stiffness(ours, cost), flow.transpose(2, 0, 1).copy()
         for _ in range(self.iterations):
             data = data_term(ours, theirs, planar, self.gradient, self.colour, visible, noise, self.cubic)
             links = smoothness_term(planar, stiffness, slope)
             if slope is not None:
                 add_slope(data, links, slope)
             relax(planar, data, links, self.sweeps)
+            # Or they would still be there at the peak of memory, while the next are made.
+            del data, links
         return np.stack(list(planar), axis=2)
+
+    def _stiffness(self, planes: np.ndarray, cost: np.ndarray) -> np.ndarray:
+        luminance = np.einsum("c,chw->hw", _LUMINANCE, planes)
+        contrast = cv2.magnitude(*derivatives(luminance[None])[:, 0])
+        relief = 5 * contrast + np.minimum(self.edge_relief * cost, 5)
+        return (self.smoothness / 4 * np.exp(-relief)).astype(np.float32)
 
     def _planes(self, image: np.ndarray) -> np.ndarray:
         planes = np.ascontiguousarray(image.transpose(2, 0, 1), np.float32)
