@@ -17,10 +17,10 @@ from crispflow.training.augmentation import Augmentation
 from crispflow.training.batches import Crop, batch
 from crispflow.training.detail_targets import photograph_targets, scene_targets
 from crispflow.training.edge_data import Data, Example
-from crispflow.training.loop import Lesson, fit
+from crispflow.training.loop import TrainingTask, fit
 from crispflow.training.losses import IGNORED
 from crispflow.training.optimisation import Optimiser
-from crispflow.training.processes import Team
+from crispflow.training.processes import World
 from crispflow.training.recipes import NetworkRecipe, Source
 from crispflow.training.rendered_scenes import render_scene
 from crispflow.training.reporting import Report
@@ -53,7 +53,7 @@ class DetailRecipe(NetworkRecipe):
             raise InputError(f"expected rendered in (0, 1) and positive above 0, got {self.rendered}, {self.positive}")
 
 
-def train_detail(recipe: DetailRecipe, folder: Path, team: Team, report: Report) -> Weights:
+def train_detail(recipe: DetailRecipe, folder: Path, world: World, report: Report) -> Weights:
     """Train, going on from ``folder/checkpoint.pt`` if it is there."""
     torch.manual_seed(recipe.seed)
     base = read_weights(weights_file(recipe.detector))
@@ -84,7 +84,7 @@ def train_detail(recipe: DetailRecipe, folder: Path, team: Team, report: Report)
         return augmentation.photograph(pixels, rng), targets, None
 
     def loss(positions: range) -> torch.Tensor:
-        pixels, targets, _ = batch(crop, len(examples), recipe.seed, positions, team.placement.device)
+        pixels, targets, _ = batch(crop, len(examples), recipe.seed, positions, world.placement.device)
         # The CED's batch norms keep their statistics.
         network.eval()
         branch.train()
@@ -92,8 +92,8 @@ def train_detail(recipe: DetailRecipe, folder: Path, team: Team, report: Report)
         positive = logits.new_tensor([1, recipe.positive]).view(2, 1, 1)
         return binary_cross_entropy_with_logits(logits, targets.clamp_min(0), known, pos_weight=positive)
 
-    lesson = Lesson(network, start, loss, None, recipe.settings)
-    fit(lesson, recipe.optimiser, (recipe.checkpoint_every, recipe.validate_every), folder, team, report)
+    task = TrainingTask(network, start, loss, None)
+    fit(task, recipe.optimiser, recipe, folder, world, report)
     # ``recipe`` stays that of the CED, which alone decides the map with no detail set.
     card = {**base.card, **asdict(recipe.card), "detail_recipe": recipe.settings}
     return weights_from_network(network, architecture, card)

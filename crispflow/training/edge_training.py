@@ -17,16 +17,16 @@ from crispflow.ops.outlines import label_boundaries
 from crispflow.training.batches import Crop, batch, channels_first
 from crispflow.training.edge_data import Example
 from crispflow.training.edge_recipe import EdgeRecipe
-from crispflow.training.loop import VALIDATION_THRESHOLDS, Lesson, fit
+from crispflow.training.loop import VALIDATION_THRESHOLDS, TrainingTask, fit
 from crispflow.training.losses import with_teacher
-from crispflow.training.processes import Team
+from crispflow.training.processes import World
 from crispflow.training.reporting import Report
 from crispflow.training.starts import initialise
 from crispflow.training.stores import filled, stored_tokens
 from crispflow.types import InputError
 
 
-def train_edges(recipe: EdgeRecipe, folder: Path, team: Team, report: Report) -> Weights:
+def train_edges(recipe: EdgeRecipe, folder: Path, world: World, report: Report) -> Weights:
     """Train, going on from ``folder/checkpoint.pt`` if it is there."""
     torch.manual_seed(recipe.seed)
     network = build_network(**recipe.network.architecture)
@@ -40,17 +40,17 @@ def train_edges(recipe: EdgeRecipe, folder: Path, team: Team, report: Report) ->
     if not all(example.complete for example in held_out):
         raise InputError("validation needs complete truth: bsds, or images with edges or labels")
 
-    cache, device, stride = recipe.cache or folder / "cache", team.placement.device, network.backbone.token_stride
+    cache, device, stride = recipe.cache or folder / "cache", world.placement.device, network.backbone.token_stride
     if stride and recipe.augmentation.flat:
         raise InputError("augmentation.flat cannot be used with DINOv2, whose tokens are computed once a photograph")
     images = [example.image for example in examples + held_out]
     tokens: Sequence[np.ndarray] = []
-    taught: Sequence[np.ndarray] = []
+    teacher_maps: Sequence[np.ndarray] = []
     if stride:
-        compute = partial(stored_tokens, cache, stride=stride, placement=team.placement)
+        compute = partial(stored_tokens, cache, stride=stride, placement=world.placement)
         tokens = filled(compute, images, report, "backbone features")
     if has_teacher:
-        taught = filled(recipe.teacher.load(cache, team.placement), images[: len(examples)], report, "teacher")
+        teacher_maps = filled(recipe.teacher.load(cache, world.placement), images[: len(examples)], report, "teacher")
 
     def crop(index: int, rng: np.random.Generator) -> Crop:
         example = examples[index]
@@ -59,11 +59,11 @@ def train_edges(recipe: EdgeRecipe, folder: Path, team: Team, report: Report) ->
         view = recipe.augmentation.view(example.image.shape, rng)
         lines = np.array([view.lines(truth) for truth in example.truths], bool).reshape(-1, view.side, view.side)
         targets = recipe.loss.targets(lines, example.complete)
-        if taught:
-            location, confidence = (view.corners(plane) for plane in taught[index])
+        if teacher_maps:
+            location, confidence = (view.corners(plane) for plane in teacher_maps[index])
             # A magnified line is still one pixel wide, so its share spreads over more of them.
-            lesson = np.stack([location / view.zoom, confidence]).clip(0, 1)
-            targets = with_teacher(targets, lesson, recipe.teacher.share, example.complete)
+            teacher = np.stack([location / view.zoom, confidence]).clip(0, 1)
+            targets = with_teacher(targets, teacher, recipe.teacher.share, example.complete)
         pixels = recipe.augmentation.photograph(view.image(example.image), rng)
         return pixels, targets, view.tokens(tokens[index], stride) if stride else None
 
@@ -73,8 +73,8 @@ def train_edges(recipe: EdgeRecipe, folder: Path, team: Team, report: Report) ->
 
     validate = partial(_ods, held_out, tokens[len(examples) :], device) if held_out else None
     start = partial(initialise, network, recipe.network.start, recipe.network.pretrained)
-    lesson = Lesson(network, start, loss, validate, recipe.settings)
-    scores = fit(lesson, recipe.optimiser, (recipe.checkpoint_every, recipe.validate_every), folder, team, report)
+    task = TrainingTask(network, start, loss, validate)
+    scores = fit(task, recipe.optimiser, recipe, folder, world, report)
     card = {**asdict(recipe.card), "recipe": recipe.settings, "validation_ods": scores}
     return weights_from_network(network, recipe.network.architecture, card)
 

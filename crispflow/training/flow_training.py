@@ -21,7 +21,7 @@ from crispflow.pipelines.flow.surroundings import Appearance
 from crispflow.pipelines.runner import StageRunner
 from crispflow.training.flow_examples import Found, candidate_examples, match_examples
 from crispflow.training.perceptron_fitting import fit_perceptron
-from crispflow.training.processes import Team
+from crispflow.training.processes import World
 from crispflow.training.recipes import Recipe, Source
 from crispflow.training.rendered_pairs import render_pair
 from crispflow.training.reporting import Report, each_reported
@@ -74,9 +74,9 @@ class _Pair:
     pipeline: FlowPipeline
 
 
-def train_flow(recipe: FlowRecipe, folder: Path, team: Team, report: Report) -> Weights:
+def train_flow(recipe: FlowRecipe, folder: Path, world: World, report: Report) -> Weights:
     """Train. The edges are cached; a killed run renders its pairs again."""
-    pairs = _rendered_pairs(recipe, StageRunner(recipe.cache or folder / "cache"), team, report)
+    pairs = _rendered_pairs(recipe, StageRunner(recipe.cache or folder / "cache"), world, report)
     rng = np.random.default_rng(recipe.seed)
     examples = np.vstack([match_examples(pair.found, pair.truth, rng) for pair in pairs])
     tensors = fit_perceptron("confidence", examples, _CONFIDENCE_WIDTHS, recipe.steps, recipe.seed)
@@ -106,9 +106,9 @@ def train_flow(recipe: FlowRecipe, folder: Path, team: Team, report: Report) -> 
     return Weights(ARCHITECTURE, tensors, {**asdict(recipe.card), "recipe": recipe.settings})
 
 
-def _rendered_pairs(recipe: FlowRecipe, run: StageRunner, team: Team, report: Report) -> list[_Pair]:
+def _rendered_pairs(recipe: FlowRecipe, run: StageRunner, world: World, report: Report) -> list[_Pair]:
     textures = photographs(recipe.bsds, recipe.voc, recipe.images)
-    detectors = [open_source(source, device=str(team.placement.device)) for source in recipe.detectors]
+    detectors = [open_source(source, device=str(world.placement.device)) for source in recipe.detectors]
 
     def render(number: int) -> _Pair | None:
         first, second, truth = render_pair(textures, np.random.default_rng([recipe.seed, number]))

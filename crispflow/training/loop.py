@@ -5,23 +5,24 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
 from torch import nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-from crispflow.edges.nets.base import EdgeNetwork
 from crispflow.training.checkpoints import CHECKPOINT_NAME, Checkpoint
 from crispflow.training.optimisation import Optimiser
-from crispflow.training.processes import Team
+from crispflow.training.processes import World
+from crispflow.training.recipes import NetworkRecipe
 from crispflow.training.reporting import Report
 from crispflow.types import InputError
 from crispflow.viz.plots import plot_training, save_plot
 
 # Fewer than the benchmarks have, and enough to rank checkpoints.
 VALIDATION_THRESHOLDS = 19
+Network = TypeVar("Network", bound=nn.Module)
 
 
 @dataclass
@@ -44,87 +45,98 @@ class Validations:
 
 
 @dataclass(frozen=True)
-class Lesson:
-    """What a network is to learn.
+class TrainingTask(Generic[Network]):
+    """A network with its initialisation, loss and validation.
 
     Attributes:
-        start: gives the network its first weights; not called when a run resumes.
-        loss: the loss on the crops at some positions of the run's endless, seeded sequence.
+        initialise: gives the network its first weights; not called when a run resumes.
+        loss: the loss of the batch at these positions of the run's endless, seeded sequence of samples.
         validate: a network's score, higher for better, or None for no validation.
-        settings: all that shapes the result.
     """
 
-    network: EdgeNetwork
-    start: Callable[[], None]
+    network: Network
+    initialise: Callable[[], None]
     loss: Callable[[range], torch.Tensor]
-    validate: Callable[[EdgeNetwork], float] | None
-    settings: dict[str, Any]
+    validate: Callable[[Network], float] | None
 
 
 def fit(
-    lesson: Lesson, plan: Optimiser, every: tuple[int, int], folder: Path, team: Team, report: Report
+    task: TrainingTask, plan: Optimiser, recipe: NetworkRecipe, folder: Path, world: World, report: Report
 ) -> dict[int, float]:
-    """Train the lesson's network in place, going on from ``folder/checkpoint.pt`` if it is there.
+    """Train the task's network in place, resuming from ``folder/checkpoint.pt`` if it is there.
 
-    ``every`` is the steps between checkpoints and between validations. Returns the validation scores by
-    step; the network ends with the weights of the best.
+    Returns the validation scores by step. The network ends with the weights of the best.
     """
-    if plan.batch % (team.size * plan.accumulate):
-        raise InputError(f"a batch of {plan.batch} cannot be split into {team.size * plan.accumulate} equal parts")
-    network, device = lesson.network, team.placement.device
-    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    frozen = [part for part in network.backbone.modules() if plan.freeze_norms and isinstance(part, nn.BatchNorm2d)]
+    if plan.batch % (world.size * plan.accumulate):
+        raise InputError(f"a batch of {plan.batch} cannot be split into {world.size * plan.accumulate} equal parts")
+    network, device = task.network, world.placement.device
+    network.to(device, memory_format=torch.channels_last)
+    frozen = _batch_norms(network.backbone) if plan.freeze_norms else []
     for norm in frozen:
         norm.requires_grad_(False)
     optimiser, validations = plan.build(network), Validations()
-    scaler = torch.GradScaler(device.type, enabled=team.placement.precision == "fp16")
+    scaler = torch.GradScaler(device.type, enabled=world.placement.precision == "fp16")
     average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(plan.average), use_buffers=True)
-    parts = {"network": network, "optimiser": optimiser, "validations": validations}
-    checkpoint = Checkpoint(folder / CHECKPOINT_NAME, lesson.settings, parts | {"average": average})
-    result: Any = average.module if plan.average else network
+    parts = {"network": network, "optimiser": optimiser, "validations": validations, "average": average}
+    checkpoint = Checkpoint(folder / CHECKPOINT_NAME, recipe.settings, parts)
+    result = average.module if plan.average else network
     losses = checkpoint.restore()
     if not losses:
-        lesson.start()
+        task.initialise()
 
     for step in range(len(losses), plan.steps):
         network.train()
         for norm in frozen:
             norm.eval()
         # Dropout then depends on the step alone, so a resumed run draws the same.
-        torch.manual_seed(hash((lesson.settings["seed"], step, team.rank)) % 2**63)
-        losses.append(_step(lesson, plan, step, optimiser, scaler, team))
+        torch.manual_seed(hash((recipe.seed, step, world.rank)) % 2**63)
+        losses.append(_step(task, plan, step, optimiser, scaler, world))
         if plan.average:
             average.update_parameters(network)
-        done = step + 1
-        if team.rank:
+        if world.rank != 0:
             continue
-        if lesson.validate and (done % every[1] == 0 or done == plan.steps):
-            with torch.no_grad(), team.placement.autocast():
-                validations.add(done, lesson.validate(result.eval()), result)
-        if done % every[0] == 0 or done == plan.steps:
+        done = step + 1
+        is_last = done == plan.steps
+        if task.validate and (is_last or done % recipe.validate_every == 0):
+            with torch.no_grad(), world.placement.autocast():
+                validations.add(done, task.validate(result.eval()), result)
+        if is_last or done % recipe.checkpoint_every == 0:
             checkpoint.save(losses)
             save_plot(folder / "curves.png", plot_training(losses, validations.scores))
-        latest = "".join(f", validation {score:.4f}" for score in list(validations.scores.values())[-1:])
-        report(done, plan.steps, f"loss {np.mean(losses[-50:]):.4f}{latest}")
+        remark = f"loss {np.mean(losses[-50:]):.4f}"
+        if validations.scores:
+            remark += f", validation {validations.scores[max(validations.scores)]:.4f}"
+        report(done, plan.steps, remark)
 
     network.load_state_dict(validations.best or result.state_dict())
     return validations.scores
 
 
+def _batch_norms(module: nn.Module) -> list[nn.BatchNorm2d]:
+    return [layer for layer in module.modules() if isinstance(layer, nn.BatchNorm2d)]
+
+
 def _step(
-    lesson: Lesson, plan: Optimiser, step: int, optimiser: torch.optim.Optimizer, scaler: torch.GradScaler, team: Team
+    task: TrainingTask,
+    plan: Optimiser,
+    step: int,
+    optimiser: torch.optim.Optimizer,
+    scaler: torch.GradScaler,
+    world: World,
 ) -> float:
     optimiser.zero_grad()
-    mine = range(step * plan.batch, (step + 1) * plan.batch)[team.rank :: team.size]
-    total = torch.zeros((), device=team.placement.device)
+    positions = range(step * plan.batch, (step + 1) * plan.batch)
+    shard = positions[world.rank :: world.size]
+    total = torch.zeros((), device=world.placement.device)
     for part in range(plan.accumulate):
-        with team.placement.autocast():
-            loss = lesson.loss(mine[part :: plan.accumulate]) / plan.accumulate
+        with world.placement.autocast():
+            loss = task.loss(shard[part :: plan.accumulate]) / plan.accumulate
         scaler.scale(loss).backward()
         total += loss.detach()
-    team.average([total, *(weights.grad for weights in lesson.network.parameters() if weights.grad is not None)])
+    gradients = [weights.grad for weights in task.network.parameters() if weights.grad is not None]
+    world.all_reduce_mean([total, *gradients])
     scaler.unscale_(optimiser)
-    norm = nn.utils.clip_grad_norm_(lesson.network.parameters(), plan.clip)
+    norm = nn.utils.clip_grad_norm_(task.network.parameters(), plan.clip)
     # In fp16 an overflowing gradient is routine: the scaler skips that step.
     if not (total.isfinite() and (norm.isfinite() or scaler.is_enabled())):
         raise InputError(

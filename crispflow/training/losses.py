@@ -28,15 +28,15 @@ def balanced_cross_entropy(logits: torch.Tensor, labels: torch.Tensor) -> torch.
     return binary_cross_entropy_with_logits(logits, positive.float(), weight, reduction="sum") / counted
 
 
-def with_teacher(targets: np.ndarray, lesson: np.ndarray, share: float, complete: bool) -> np.ndarray:
+def with_teacher(targets: np.ndarray, teacher: np.ndarray, share: float, complete: bool) -> np.ndarray:
     """`EdgeLoss.targets` with a teacher's ``(2, H, W)`` location and confidence mixed in.
 
     Outlines that are not complete truth are also placed loosely, so they only raise the confidence.
     """
     if complete:
-        return np.concatenate([targets[:1], targets[1:] + share * (lesson - targets[1:])])
-    raised = np.where(targets[2] > 0, np.sqrt(lesson[1]), lesson[1])
-    return np.stack([np.full_like(raised, IGNORED), lesson[0], raised])
+        return np.concatenate([targets[:1], targets[1:] + share * (teacher - targets[1:])])
+    raised = np.where(targets[2] > 0, np.sqrt(teacher[1]), teacher[1])
+    return np.stack([np.full_like(raised, IGNORED), teacher[0], raised])
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import torch
 
-from crispflow.edges.nets.base import EdgeNetwork
 from crispflow.training.muon import Muon
 from crispflow.types import InputError, choose
 from crispflow.types.errors import require_positive
@@ -59,7 +58,7 @@ class Optimiser:
         decay = self.drop ** (step // self.drop_every) if self.drop_every else cosine
         return self.learning_rate * min(1.0, (step + 1) / self.warm_up) * decay
 
-    def build(self, network: EdgeNetwork) -> torch.optim.Optimizer:
+    def build(self, network: torch.nn.Module) -> torch.optim.Optimizer:
         """An optimiser whose groups each have a ``factor`` on the rate."""
         groups: dict[tuple[float, float], list[torch.nn.Parameter]] = {}
         for name, parameter in network.named_parameters():

@@ -1,4 +1,4 @@
-"""Several processes that share each step, as ``torchrun`` starts them."""
+"""Data-parallel training: the processes that ``torchrun`` starts."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -13,15 +13,18 @@ from crispflow.backbones.devices import Placement
 
 
 @dataclass(frozen=True)
-class Team:
-    """This process's place among those of a run. The one of rank 0 validates and writes."""
+class World:
+    """This process's device and rank, and the world size, as in `torch.distributed`. Rank 0 validates and writes."""
 
     placement: Placement
     rank: int = 0
     size: int = 1
 
-    def average(self, tensors: Sequence[torch.Tensor]) -> None:
-        """Replace float32 tensors by their means over the processes, in one exchange."""
+    def all_reduce_mean(self, tensors: Sequence[torch.Tensor]) -> None:
+        """Replace float32 tensors by their means over all ranks, in one all-reduce.
+
+        `DistributedDataParallel` hooks into ``forward``, and our losses call other methods of a network.
+        """
         if self.size > 1:
             flat = torch.cat([tensor.flatten() for tensor in tensors])
             distributed.all_reduce(flat)
@@ -30,18 +33,18 @@ class Team:
 
 
 @contextmanager
-def join(placement: Placement) -> Iterator[Team]:
-    """Join the other processes, if there are any, each on a GPU of its own."""
+def join(placement: Placement) -> Iterator[World]:
+    """Initialise the process group, if there is more than one rank. Each rank takes a GPU of its own."""
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
-        yield Team(placement)
+        yield World(placement)
         return
     on_gpus = placement.device.type == "cuda"
     if on_gpus:
         placement = replace(placement, target=torch.device("cuda", int(os.environ["LOCAL_RANK"])))
         torch.cuda.set_device(placement.device)
-    # The others wait while the first validates.
+    # The other ranks wait while rank 0 validates.
     distributed.init_process_group("nccl" if on_gpus else "gloo", timeout=timedelta(hours=2))
     try:
-        yield Team(placement, distributed.get_rank(), distributed.get_world_size())
+        yield World(placement, distributed.get_rank(), distributed.get_world_size())
     finally:
         distributed.destroy_process_group()

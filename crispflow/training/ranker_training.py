@@ -19,7 +19,7 @@ from crispflow.pipelines.proposals.tuples import distinct_tuples, tuple_lists
 from crispflow.pipelines.runner import StageRunner
 from crispflow.pipelines.scales import edges_at_scales
 from crispflow.training.list_lengths import LONGEST, overlaps_by_length, pareto_lengths
-from crispflow.training.processes import Team
+from crispflow.training.processes import World
 from crispflow.training.ranker_fitting import fit_ranker
 from crispflow.training.recipes import Recipe, Source
 from crispflow.training.reporting import Report, each_reported
@@ -74,18 +74,18 @@ class Labelled:
         return (inside[:, 1:] / (inside.sum(axis=1, keepdims=True) + self.pixels[:, 1:].sum(axis=0) - inside[:, 1:])).T
 
 
-def train_ranker(recipe: RankerRecipe, folder: Path, team: Team, report: Report) -> Weights:
+def train_ranker(recipe: RankerRecipe, folder: Path, world: World, report: Report) -> Weights:
     """Train. Edges and hierarchies are cached, so a killed run soon catches up."""
-    examples = list(labelled_scenes(recipe, recipe.cache or folder / "cache", team, report))
+    examples = list(labelled_scenes(recipe, recipe.cache or folder / "cache", world, report))
     if not examples:
         raise InputError(f"{recipe.voc}: no objects to learn from")
     architecture = {**ARCHITECTURE, "embedding": examples[0].scene.embedding is not None}
     return Weights(architecture, learn(recipe, examples, report), {**asdict(recipe.card), "recipe": recipe.settings})
 
 
-def labelled_scenes(recipe: RankerRecipe, cache: Path, team: Team, report: Report) -> Iterator[Labelled]:
+def labelled_scenes(recipe: RankerRecipe, cache: Path, world: World, report: Report) -> Iterator[Labelled]:
     """Each detector's view of each photograph that has objects."""
-    items, device, precision = voc(recipe.voc, recipe.split), str(team.placement.device), team.placement.precision
+    items, device, precision = voc(recipe.voc, recipe.split), str(world.placement.device), world.placement.precision
     pipeline, run = ProposalPipeline.from_preset(recipe.preset, None), StageRunner(cache)
     if pipeline.embed:
         pipeline = replace(pipeline, embed=Dinov2Embedder(device, precision))

@@ -17,7 +17,7 @@ from crispflow.training.edge_recipe import EdgeRecipe
 from crispflow.training.edge_training import train_edges
 from crispflow.training.flow_training import FlowRecipe, train_flow
 from crispflow.training.inputs import input_checksums, require_inputs_kept, require_start
-from crispflow.training.processes import Team, join
+from crispflow.training.processes import World, join
 from crispflow.training.ranker_training import RankerRecipe, train_ranker
 from crispflow.training.recipe_files import from_table, read_table
 from crispflow.training.recipes import NetworkRecipe, Recipe, with_defaults
@@ -27,7 +27,7 @@ from crispflow.training.semantic_training import train_semantic_edges
 from crispflow.training.starts import with_start_architecture
 from crispflow.types import InputError, choose, naming
 
-TASKS: dict[str, tuple[type, Callable[[Any, Path, Team, Report], Weights]]] = {
+TASKS: dict[str, tuple[type, Callable[[Any, Path, World, Report], Weights]]] = {
     "edges": (EdgeRecipe, train_edges),
     "detail": (DetailRecipe, train_detail),
     "semantic-edges": (SemanticRecipe, train_semantic_edges),
@@ -73,12 +73,12 @@ def train(
         require_start(recipe)
     if isinstance(recipe, NetworkRecipe):
         recipe = _with_checksums(recipe, resumed, checkpoint)
-    with join(placement) as team:
-        weights = TASKS[recipe.task][1](recipe, Path(folder), team, report)
+    with join(placement) as world:
+        weights = TASKS[recipe.task][1](recipe, Path(folder), world, report)
         # The loop checks each loss, which says nothing of the last step or of the conversion to fp16.
         if not all(np.isfinite(tensor).all() for tensor in weights.tensors.values()):
             raise InputError("the weights became NaN or too large for fp16; try a lower learning_rate")
-        if team.rank == 0:
+        if world.rank == 0:
             write_weights(output, weights)
     return output
 

@@ -15,8 +15,8 @@ from crispflow.edges.nets.guided_casenet import GuidedCASENet
 from crispflow.eval import Lazy, semantic
 from crispflow.io.weights import Weights
 from crispflow.training.batches import Crop, batch, channels_first
-from crispflow.training.loop import VALIDATION_THRESHOLDS, Lesson, fit
-from crispflow.training.processes import Team
+from crispflow.training.loop import VALIDATION_THRESHOLDS, TrainingTask, fit
+from crispflow.training.processes import World
 from crispflow.training.reporting import Report, each_reported
 from crispflow.training.semantic_data import check_item
 from crispflow.training.semantic_recipe import SemanticRecipe
@@ -25,7 +25,7 @@ from crispflow.training.stores import filled, stored_tokens
 from crispflow.types import InputError, naming
 
 
-def train_semantic_edges(recipe: SemanticRecipe, folder: Path, team: Team, report: Report) -> Weights:
+def train_semantic_edges(recipe: SemanticRecipe, folder: Path, world: World, report: Report) -> Weights:
     """Check every file, then train, going on from ``folder/checkpoint.pt`` if it is there."""
     torch.manual_seed(recipe.seed)
     network, count = build_network(**recipe.architecture), len(recipe.class_names)
@@ -34,8 +34,8 @@ def train_semantic_edges(recipe: SemanticRecipe, folder: Path, team: Team, repor
     present = each_reported(partial(check_item, count=count), items + held_out, report, "checking labels")
     _require_examples(recipe.class_names, {label for labels in present[: len(items)] for label in labels})
 
-    device, stride = team.placement.device, network.backbone.token_stride
-    tokens = partial(stored_tokens, recipe.cache or folder / "cache", stride=stride or 0, placement=team.placement)
+    device, stride = world.placement.device, network.backbone.token_stride
+    tokens = partial(stored_tokens, recipe.cache or folder / "cache", stride=stride or 0, placement=world.placement)
     if stride:
         filled(lambda item: tokens(item.image()), items + held_out, report, "backbone features")
 
@@ -54,7 +54,7 @@ def train_semantic_edges(recipe: SemanticRecipe, folder: Path, team: Team, repor
         def class_maps(image: np.ndarray) -> np.ndarray:
             guide = channels_first([tokens(image)], device) if stride else None
             # Scoring calls this from its own threads, which have their own autograd state.
-            with torch.no_grad(), team.placement.autocast():
+            with torch.no_grad(), world.placement.autocast():
                 return trained(channels_first([image], device) / 255, guide)[0, 1 : 1 + count].cpu().numpy()
 
         maps, truths = Lazy(lambda i: class_maps(i.image()), held_out), Lazy(lambda i: i.annotation(), held_out)
@@ -66,8 +66,8 @@ def train_semantic_edges(recipe: SemanticRecipe, folder: Path, team: Team, repor
                 load_every_layer(network.lines, recipe.network.lines)
         initialise(network, recipe.network.start, recipe.network.pretrained)
 
-    lesson = Lesson(network, start, loss, validate if held_out else None, recipe.settings)
-    scores = fit(lesson, recipe.optimiser, (recipe.checkpoint_every, recipe.validate_every), folder, team, report)
+    task = TrainingTask(network, start, loss, validate if held_out else None)
+    scores = fit(task, recipe.optimiser, recipe, folder, world, report)
     card = {**asdict(recipe.card), "recipe": recipe.settings, "validation_mf": scores}
     return weights_from_network(network, recipe.architecture, card)
 

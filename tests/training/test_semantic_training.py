@@ -8,7 +8,7 @@ import pytest
 
 import crispflow as cf
 from crispflow.backbones.devices import place
-from crispflow.training.processes import Team
+from crispflow.training.processes import World
 from crispflow.training.run import TASKS, read_recipe, train
 
 ROOT = Path(__file__).parents[2]
@@ -55,7 +55,7 @@ def test_the_papers_recipes_take_steps(request, tmp_path, monkeypatch, toy, name
         augmentation=replace(recipe.augmentation, crop=48),
         optimiser=replace(recipe.optimiser, steps=2, batch=1, accumulate=1),
     )
-    weights = TASKS[recipe.task][1](short, tmp_path / "run", Team(place("cpu", "fp32")), lambda *_: None)
+    weights = TASKS[recipe.task][1](short, tmp_path / "run", World(place("cpu", "fp32")), lambda *_: None)
     assert len(weights.architecture["classes"]) == (20 if name == "sbd" else 19)
     assert all(np.isfinite(tensor).all() for tensor in weights.tensors.values())
 
