@@ -11,7 +11,7 @@ from crispflow.version import __version__
 if TYPE_CHECKING:
     from crispflow import datasets, eval, viz
     from crispflow.comparison.study import compare
-    from crispflow.edges.foreign import as_detector
+    from crispflow.edges.adapters import as_detector
     from crispflow.edges.registry import load_detector
     from crispflow.io.class_edges import read_edge_labels, write_class_maps, write_edge_labels
     from crispflow.io.contours import write_contours
@@ -57,7 +57,7 @@ _HOMES = {
     "ProposalPipeline": "pipelines.proposals.pipeline",
     "Proposals": "types",
     "SegmentationPipeline": "pipelines.segmentation.pipeline",
-    "as_detector": "edges.foreign",
+    "as_detector": "edges.adapters",
     "as_image": "types",
     "as_images": "types",
     "build_hierarchy": "pipelines.hierarchy.builder",

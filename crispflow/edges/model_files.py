@@ -9,8 +9,8 @@ from typing import Any
 import cv2
 import numpy as np
 
+from crispflow.edges.adapters import one_channel
 from crispflow.edges.detector import Detector
-from crispflow.edges.foreign import one_channel
 from crispflow.io.files import PathLike, reading
 from crispflow.types import InputError, as_array
 

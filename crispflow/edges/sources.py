@@ -6,8 +6,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from crispflow.edges.adapters import as_detector
 from crispflow.edges.detector import Detector
-from crispflow.edges.foreign import as_detector
 from crispflow.edges.model_files import STRUCTURED_SUFFIXES
 from crispflow.edges.registry import DETECTORS, load_detector, require_no_network_options
 from crispflow.edges.size_limit import SizeLimited
