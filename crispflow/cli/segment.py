@@ -33,6 +33,7 @@ def segment(
     detector: Detector = "ced",
     regions: Annotated[int | None, typer.Option(help="So many regions.")] = None,
     level: Annotated[float | None, typer.Option(help="The regions between contours above this strength.")] = None,
+    superpixels: Annotated[int | None, typer.Option(help="So many regions of about one size.")] = None,
     coarse: Annotated[
         Path | None,
         typer.Option(help="Labels, a soft mask or (K, h, w) .npy scores to refine; or a folder."),
@@ -74,7 +75,7 @@ def segment(
     size: MaxSize = "auto" if max_size is None else require_max_size(max_size)
     jobs = plan_jobs(images, output, f".{file_format}")
     names, is_hinted = [job.name for job in jobs], any((coarse, click, scribbles, box))
-    suffixes = WRITABLE_LABEL_SUFFIXES + (() if is_hinted else WRITABLE_HIERARCHY_SUFFIXES)
+    suffixes = WRITABLE_LABEL_SUFFIXES + (() if is_hinted or superpixels is not None else WRITABLE_HIERARCHY_SUFFIXES)
     suffix = require_suffix(jobs[0].output, suffixes, "a segmentation")
     pictures = beside(jobs, picture, WRITABLE_IMAGE_SUFFIXES, ".png")
     clicks, corners = [numbers(each, "--click") for each in click] if click else None, box and numbers(box, "--box")
@@ -90,7 +91,9 @@ def segment(
         rough, palette = _read_coarse(coarse_files[job.name]) if coarse else (None, VOC_PALETTE)
         drawn = read_class_values(scribble_files[job.name]) if scribbles else None
         hints: dict[str, Any] = {"coarse": rough, "clicks": clicks, "scribbles": drawn, "box": corners}
-        result = pipeline(image, edges=supply.stored(job.name, image), regions=regions, level=level, **hints)
+        cuts: dict[str, Any] = {"regions": regions, "level": level, "superpixels": superpixels}
+        result = pipeline(image, edges=supply.stored(job.name, image), **cuts, **hints)
+        has_objects = result.hierarchy is None and superpixels is None
 
         def write() -> None:
             if suffix in WRITABLE_HIERARCHY_SUFFIXES:
@@ -100,7 +103,7 @@ def segment(
             else:
                 write_labels(job.output, result.labels, palette, record=record)
             if pictures:
-                write_image(pictures[job.name], label_picture(image, result.labels, tinted=result.hierarchy is None))
+                write_image(pictures[job.name], label_picture(image, result.labels, tinted=has_objects))
 
         return write
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from crispflow.io.files import PathLike
 from crispflow.pipelines.hierarchy.builder import Builder, HierarchyBuilder, in_own_units
+from crispflow.pipelines.hierarchy.superpixels import reconnected, require_count, superpixels
 from crispflow.pipelines.outputs import as_finite, as_hierarchies, as_mask
 from crispflow.pipelines.proposals import Diversifier, ProposalPipeline
 from crispflow.pipelines.runner import StageRunner, converted, require_stages
@@ -43,6 +44,8 @@ PRESETS: dict[str, dict[str, Any]] = {
 _DEFAULT_LEVEL = 0.4
 # A coarse result is refined at so many times its own size, up to that of a Cityscapes frame.
 _COARSE_STRIDE, _MOST_REFINED_PIXELS = 8, 2048 * 1024
+# The working size grows until a superpixel has so many pixels.
+_SUPERPIXEL_AREA = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +55,7 @@ class SegmentationResult:
     Attributes:
         labels: ``(H, W)`` integers: regions from 0, the coarse result's labels or channels, or 1 on the object.
         edges: at scale 1.
-        hierarchy: with no hint, the tree that was cut, with heights on the detector's own scale; else None.
+        hierarchy: for regions, the tree that was cut, with heights on the detector's own scale; else None.
         timings: each stage's seconds.
     """
 
@@ -103,21 +106,23 @@ class SegmentationPipeline:
         edges: EdgesLike | None = None,
         regions: int | None = None,
         level: float | None = None,
+        superpixels: int | None = None,
         coarse: Any = None,
         clicks: Any = None,
         scribbles: Any = None,
         box: Any = None,
         intensity_range: IntensityRange = None,
     ) -> SegmentationResult:
-        """Segment in one of three ways.
+        """Cut the image into regions or superpixels, refine a coarse result, or cut out an object.
 
         With no hint at all, the regions are those of the clear contours. But a detector with class scores,
         such as ``casenet``, then gives 0 for the background and ``k`` for ``edges.class_names[k - 1]``.
 
         Args:
             edges: skips the detector.
-            regions: so many regions, or all superpixels if there are fewer.
+            regions: so many regions, or all the hierarchy's leaves if there are fewer.
             level: the regions between contours that are stronger than this, on the detector's own scale.
+            superpixels: so many connected regions of about one size, which follow the edges and the colours.
             coarse: ``(h, w)`` labels, or ``(K, h, w)`` probabilities or logits, spanning the image.
             clicks: rows of ``x, y`` on an object, or ``x, y, 0`` beside it. They combine with the next two.
             scribbles: ``(H, W)``: 1 on the object, 2 on the background, else 0.
@@ -127,13 +132,15 @@ class SegmentationPipeline:
         run, image = StageRunner(self.cache), as_image(image, intensity_range=intensity_range)
         require_pixels(image.shape, PIPELINE_PIXELS, "segmentation")
         is_pointed = any(hint is not None for hint in (clicks, scribbles, box))
-        if is_pointed + sum(hint is not None for hint in (regions, level, coarse)) > 1:
-            raise InputError("expected only one of: regions, level, coarse, or clicks, scribbles and a box")
+        if is_pointed + sum(hint is not None for hint in (regions, level, superpixels, coarse)) > 1:
+            raise InputError("expected only one of: regions, level, superpixels, coarse, or clicks, scribbles and box")
         if regions is not None or level is not None:
             require_cut(level, regions)
         require_stages(self, "build", "refine", "pick")
         require_scales(self.scales)
         require_edge_scale(self.edge_scale)
+        if superpixels is not None:
+            return self._superpixels(run, image, edges, superpixels)
         if is_pointed:
             return self._object(run, image, edges, Hints.of(image.shape, clicks, scribbles, box))
         rough = None if coarse is None else Coarse.of(coarse, image.shape)
@@ -157,6 +164,18 @@ class SegmentationPipeline:
         hierarchy = in_own_units(tree, Tone.of(maps[0], self.edge_scale))
         labels = tree.cut(level=_DEFAULT_LEVEL) if is_open else hierarchy.cut(level=level, regions=regions)
         return SegmentationResult(labels, maps[0], hierarchy, run.timings)
+
+    def _superpixels(
+        self, run: StageRunner, image: np.ndarray, given: EdgesLike | None, count: int
+    ) -> SegmentationResult:
+        require_count(count)
+        pixels = max(AUTO_PIXELS, _SUPERPIXEL_AREA * int(count))
+        work = WorkingSize(image, given, longer_side(self.max_size, image.shape, pixels))
+        edges = run.edges(self.detector, work.image, work.edges)
+        labels = run("superpixels", superpixels, work.image, self._common(edges), count)
+        if work.is_shrunken:
+            labels = run("enlarge", lambda: reconnected(work.full_labels(labels, edges)))
+        return SegmentationResult(labels, work.full_edges(edges), None, run.timings)
 
     def _common(self, edges: EdgeMap) -> np.ndarray:
         return Tone.of(edges, self.edge_scale)(edges.strength)
