@@ -73,7 +73,8 @@ def on_grid(maps: torch.Tensor, size: Sequence[int], stride: int) -> torch.Tenso
         return maps
     y, x = ((torch.arange(0, side, stride, device=maps.device) + stride / 2) * 2 / side - 1 for side in size)
     grid = torch.stack(torch.meshgrid(x, y, indexing="xy"), dim=2).expand(len(maps), -1, -1, -1)
-    sampled = functional.grid_sample(maps.float(), grid, padding_mode="border", align_corners=False)
+    # On a clamped grid, reflection repeats the border. Not every torch has the mode "border" on mps.
+    sampled = functional.grid_sample(maps.float(), grid.clamp(-1, 1), padding_mode="reflection", align_corners=False)
     return sampled.contiguous(memory_format=torch.channels_last)
 
 

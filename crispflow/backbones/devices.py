@@ -1,6 +1,8 @@
 """Where a network runs, and in which precision."""
 
-from contextlib import AbstractContextManager
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +11,15 @@ import torch
 from crispflow.types import InputError, choose
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_DEVICE_TYPES = ("cpu", "cuda", "mps")
+_CHOICES = "choose from auto, cpu, cuda, cuda:N, mps"
+# Only CUDA has a class for running out of memory. These are the words of the allocators of the CPU and of mps.
+_OUT_OF_MEMORY_MESSAGES = ("DefaultCPUAllocator", "out of memory")
+_GPU_LOCKS: dict[torch.device, threading.RLock] = {}
+
+
+class OutOfMemoryError(InputError):
+    """A network's input is too large for the memory that is free on its device."""
 
 
 @dataclass(frozen=True)
@@ -24,31 +35,80 @@ class Placement:
         _require_usable(self.target)
         return self.target
 
-    def autocast(self) -> AbstractContextManager[Any]:
-        """A context that runs convolutions in this precision."""
+    @contextmanager
+    def autocast(self) -> Iterator[None]:
+        """A context that runs convolutions in this precision, whatever the caller's own autocast says."""
         enabled = self.precision != "fp32"
-        return torch.autocast(self.device.type, _DTYPES[self.precision] if enabled else None, enabled)
+        with self.exact_fp32(), torch.autocast(self.device.type, _DTYPES[self.precision] if enabled else None, enabled):
+            yield
+
+    def exact_fp32(self) -> AbstractContextManager[None]:
+        """A context in which ``fp32`` on CUDA is IEEE float32. cuDNN would otherwise use TF32, with 10 bits."""
+        return _WITHOUT_TF32 if (self.target.type, self.precision) == ("cuda", "fp32") else nullcontext()
+
+    @contextmanager
+    def inference(self) -> Iterator[None]:
+        """The context of a forward pass: `autocast`, no gradients, and `OutOfMemoryError` in place of torch's errors.
+
+        Threads take turns on a GPU. Their kernels would queue on one stream anyway, each holding its activations.
+        """
+        device = self.device
+        lock = nullcontext() if device.type == "cpu" else _GPU_LOCKS.setdefault(device, threading.RLock())
+        with lock, self.memory_checked(), torch.no_grad(), self.autocast():
+            yield
+
+    @contextmanager
+    def memory_checked(self, remedy: str = "free some, or choose another device") -> Iterator[None]:
+        """Turn torch's errors for a failed allocation into a one-line `OutOfMemoryError`."""
+        try:
+            yield
+        except RuntimeError as error:
+            has_message = any(message in str(error) for message in _OUT_OF_MEMORY_MESSAGES)
+            if not (has_message or isinstance(error, torch.cuda.OutOfMemoryError)):
+                raise
+            raise OutOfMemoryError(f"out of memory on {self.target}; {remedy}") from error
 
 
-def place(device: str = "auto", precision: str = "auto") -> Placement:
-    """Resolve ``auto``: CUDA where there is one, and bf16 where the hardware has it, else fp32."""
+def place(device: str | torch.device = "auto", precision: str = "auto", *, remote: bool = False) -> Placement:
+    """Resolve ``auto``: CUDA where there is one, and bf16 where the hardware has it, else fp32.
+
+    A GPU always gets its index, since torch's current device is a different one in each thread. With ``remote``,
+    the names are meant for the workers of a cluster: only their spelling is checked, and the answer is the CPU.
+    """
     if device == "auto":
         device = "cuda" if torch.cuda.is_available() else "cpu"
     try:
         target = torch.device(device)
-    except RuntimeError as error:
-        raise InputError(f"unknown device {device!r}; choose from auto, cpu, cuda, cuda:N") from error
-    if target.type not in ("cpu", "cuda"):
-        raise InputError(f"unsupported device {device!r}; choose from auto, cpu, cuda, cuda:N")
-    _require_usable(target)
-    if target.type == "cuda" and (target.index or 0) >= torch.cuda.device_count():
-        raise InputError(f"device {device!r} was asked for, but torch sees {torch.cuda.device_count()} GPUs")
+    except (RuntimeError, TypeError) as error:
+        raise InputError(f"unknown device {device!r}; {_CHOICES}") from error
+    if target.type not in _DEVICE_TYPES:
+        raise InputError(f"unsupported device {str(device)!r}; {_CHOICES}")
     if precision == "int8":
         raise InputError("int8 is only for running a CED, such as ced or ced-tiny")
     choose({"auto": None, **_DTYPES}, precision, "precision")
+    if remote:
+        return Placement(torch.device("cpu"), "fp32")
+    target = _indexed(target)
     if precision == "auto":
         precision = "bf16" if _has_bf16(target) else "fp32"
     return Placement(target, precision)
+
+
+def _indexed(device: torch.device) -> torch.device:
+    """The device as its tensors name it. One that is absent is an error that lists those that are present."""
+    if device.type == "cpu":
+        return torch.device("cpu")
+    _require_usable(device)
+    present = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    present += ["mps:0"] if torch.backends.mps.is_available() else []
+    if f"{device.type}:{device.index or 0}" not in present:
+        found = f"{len(present)} GPUs; choose from {', '.join(['cpu', *present])}"
+        raise InputError(f"device {str(device)!r} was asked for, but torch {torch.__version__} sees {found}")
+    if device.type == "mps" and not torch.amp.is_autocast_available("mps"):
+        raise InputError(f"mps needs torch 2.5 or newer, and this is {torch.__version__}")
+    if device.index is not None:
+        return device
+    return torch.device(device.type, torch.cuda.current_device() if device.type == "cuda" else 0)
 
 
 def _require_usable(device: torch.device) -> None:
@@ -62,7 +122,41 @@ def _require_usable(device: torch.device) -> None:
 def _has_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
+    if device.type != "cpu":
+        return False
     # torch emulates bf16 on other CPUs, slower than fp32. This probe's name differs between releases.
     probe = getattr(torch.cpu, "_is_avx512_bf16_supported", None)
     # The second probe heeds ONEDNN_MAX_CPU_ISA.
     return probe is not None and bool(probe()) and bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
+class _WithoutTf32(AbstractContextManager[None]):
+    """torch's switches are global, so the first thread to enter turns TF32 off and the last to leave restores it."""
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+        self._saved: list[Any] = []
+        cudnn: Any = torch.backends.cudnn
+        # torch 2.9 renamed the switches, and reading the old ones raises once a program has set the new.
+        if hasattr(cudnn, "conv"):
+            self._owners, self._switch, self._off = (cudnn.conv, torch.backends.cuda.matmul), "fp32_precision", "ieee"
+        else:
+            self._owners, self._switch, self._off = (cudnn, torch.backends.cuda.matmul), "allow_tf32", False  # type: ignore[assignment]
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._users == 0:
+                self._saved = [getattr(owner, self._switch) for owner in self._owners]
+                for owner in self._owners:
+                    setattr(owner, self._switch, self._off)
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if self._users == 0:
+                for owner, value in zip(self._owners, self._saved, strict=True):
+                    setattr(owner, self._switch, value)
+
+
+_WITHOUT_TF32 = _WithoutTf32()

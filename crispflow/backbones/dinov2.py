@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from crispflow.backbones.base import ImageNetScaling
 from crispflow.backbones.devices import Placement
-from crispflow.backbones.pretrained import REVISIONS, hub_file
+from crispflow.backbones.pretrained import REVISIONS, hub_file, require_transformers
 from crispflow.types import InputError
 
 HUB_NAME = "facebook/dinov2-small"
@@ -47,34 +47,34 @@ class Dinov2Tokens(nn.Module):
         """SHA-256 of the backbone's tensors, as they were loaded."""
         return _checksum(self.model)
 
-    @torch.no_grad()
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         grid = [max(1, round(side / self.stride)) for side in images.shape[2:]]
         resized = functional.interpolate(images, [_PATCH * side for side in grid], mode="bilinear", antialias=True)
         with self.placement.autocast():
             states = self.model(self.scaling(resized), output_hidden_states=True).hidden_states
-        # The first token speaks of the whole image. The last layer has a trained normalisation of its own.
+        # The class token is dropped. The last layer has a trained normalisation of its own.
         layers = [functional.layer_norm(states[layer][:, 1:], [LAYER_CHANNELS]) for layer in LAYERS[:-1]]
         layers.append(functional.layer_norm(self.model.layernorm(states[LAYERS[-1]][:, 1:]), [LAYER_CHANNELS]))
         return torch.cat(layers, dim=2).unflatten(1, grid).permute(0, 3, 1, 2)
 
     def of_image(self, image: np.ndarray) -> np.ndarray:
         """``(H, W, 3)`` uint8 to ``(h, w, 1536)`` float16."""
-        pixels = torch.from_numpy(image).to(self.placement.device).permute(2, 0, 1)[None] / 255
-        return self(pixels)[0].permute(1, 2, 0).half().cpu().numpy()
+        with self.placement.inference():
+            pixels = torch.from_numpy(image).to(self.placement.device).permute(2, 0, 1)[None] / 255
+            return self(pixels)[0].permute(1, 2, 0).half().cpu().numpy()
 
 
 def _attend(_: nn.Module, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, *__: Any, **___: Any) -> Any:
     """Attention on ``(N, heads, tokens, C)``, in the form that transformers asks for."""
-    if query.is_cuda or query.dtype != torch.bfloat16:
+    if not query.is_cpu or query.dtype != torch.bfloat16:
         return functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).contiguous(), None
     # On a CPU the fused kernel gains nothing from bf16. Plain products, in blocks that fit the cache, take half.
-    heads = [
-        torch.cat([(block @ keys.T).softmax(dim=1) @ values for block in queries.split(_ATTENTION_BLOCK)])
-        for queries, keys, values in zip(
-            *(part.flatten(0, 1).contiguous() for part in (query * query.shape[3] ** -0.5, key, value)), strict=True
-        )
-    ]
+    scaled = query * query.shape[3] ** -0.5
+    by_head = (part.flatten(0, 1).contiguous() for part in (scaled, key, value))
+    heads = []
+    for queries, keys, values in zip(*by_head, strict=True):
+        blocks = [(block @ keys.T).softmax(dim=1) @ values for block in queries.split(_ATTENTION_BLOCK)]
+        heads.append(torch.cat(blocks))
     return torch.stack(heads).view(query.shape).transpose(1, 2).contiguous(), None
 
 
@@ -97,11 +97,10 @@ def _folder(chosen: str | None) -> Path:
 
 @cache
 def _load(chosen: str | None, placement: Placement) -> Any:
-    try:
-        from transformers import AttentionInterface, Dinov2Model
-        from transformers.utils import logging
-    except ImportError as error:
-        raise InputError(f"this model builds on {HUB_NAME} and needs the hub extra: pip install '.[hub]'") from error
+    require_transformers(HUB_NAME)
+    from transformers import AttentionInterface, Dinov2Model
+    from transformers.utils import logging
+
     source = _folder(chosen)
     AttentionInterface.register("crispflow", _attend)
     showed_bars = logging.is_progress_bar_enabled()
@@ -120,4 +119,5 @@ def _load(chosen: str | None, placement: Placement) -> Any:
             logging.enable_progress_bar()
     if found["missing_keys"] or model.config.hidden_size != LAYER_CHANNELS:
         raise InputError(f"{source}: expected the weights of {HUB_NAME}")
-    return model.requires_grad_(False).eval().to(placement.device)
+    with placement.memory_checked():
+        return model.requires_grad_(False).eval().to(placement.device)

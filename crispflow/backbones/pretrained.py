@@ -26,6 +26,19 @@ def pretrained_tensors(source: str) -> dict[str, torch.Tensor]:
         return torch.load(file, map_location="cpu", weights_only=True)
 
 
+def require_transformers(model: str) -> None:
+    """Raise unless transformers is installed and can run a ``model`` on this release of torch."""
+    try:
+        import transformers
+    except ImportError as error:
+        raise InputError(f"this model builds on {model} and needs the hub extra: pip install '.[hub]'") from error
+    if not transformers.is_torch_available():
+        raise InputError(
+            f"this model builds on {model}, but transformers {transformers.__version__} does not support "
+            f"torch {torch.__version__}: upgrade torch, or install an older transformers"
+        )
+
+
 def hub_file(model: str, name: str, remedy: str) -> Path:
     """One file of a model, downloaded unless it is in the hub's cache. An error ends with the ``remedy``."""
     try:

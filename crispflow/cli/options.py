@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 DETECTOR_HELP = "A name, a weights file, module:function, or a folder of maps."
 
 Detector = Annotated[str, typer.Option("--detector", "-d", help=DETECTOR_HELP)]
-Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Precision = Annotated[str, typer.Option(help="auto, fp32, bf16, fp16, or int8 for a CED on the CPU.")]
 Detail = Annotated[float | None, typer.Option(help="From 0, the outlines of objects, to 1, every real edge.")]
 MaxSize = Annotated[
