@@ -8,6 +8,9 @@ from PIL import Image
 from crispflow.types.axes import drop_unit_axes
 from crispflow.types.errors import InputError
 
+# Bicubic resizing takes values in [0, 1] up to 0.445 beyond that range.
+RESIZING_OVERSHOOT = 0.45
+
 
 def size_text(shape: tuple[int, ...]) -> str:
     """``WIDTHxHEIGHT`` of an array shape that starts with ``(H, W)``."""
@@ -34,12 +37,12 @@ def as_array(values: Any, what: str) -> np.ndarray:
     return array
 
 
-def require_unit_range(array: np.ndarray, what: str) -> None:
-    """Raise unless every value of a non-empty float array lies in [0, 1], give or take rounding."""
+def require_unit_range(array: np.ndarray, what: str, slack: float = 1e-3) -> None:
+    """Raise unless every value of a non-empty float array lies in [0, 1], or within ``slack`` of it, to be clipped."""
     low, high = float(array.min()), float(array.max())
     if not (np.isfinite(low) and np.isfinite(high)):
         raise InputError(f"{what} holds NaN or infinite values")
-    if low < -1e-3 or high > 1 + 1e-3:
+    if low < -slack or high > 1 + slack:
         hint = "; divide by 255 or pass uint8" if low >= 0 and 2 < high <= 255 else ""
         raise InputError(f"expected {what} in [0, 1], got values from {low:.4g} to {high:.4g}{hint}")
 

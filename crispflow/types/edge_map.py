@@ -8,7 +8,7 @@ from weakref import WeakSet
 
 import numpy as np
 
-from crispflow.types.arrays import as_array, require_same_size, require_unit_range
+from crispflow.types.arrays import RESIZING_OVERSHOOT, as_array, require_same_size, require_unit_range
 from crispflow.types.axes import drop_unit_axes
 from crispflow.types.errors import InputError
 
@@ -17,7 +17,7 @@ from crispflow.types.errors import InputError
 class EdgeMap:
     """Soft edges at the size of their image, not thinned.
 
-    As in BSDS, the value at ``(x, y)`` speaks of the corner at ``(x + 0.5, y + 0.5)``.
+    As in BSDS, the value at ``(x, y)`` belongs to the pixel corner at ``(x + 0.5, y + 0.5)``.
 
     Attributes:
         strength: ``(H, W)`` float32 in [0, 1]. uint8 and uint16 input is scaled by its type's range,
@@ -110,5 +110,5 @@ def _unit_array(values: Any, what: str, layout: str) -> np.ndarray:
         raise InputError(f"expected {what} of shape {layout}, got {array.shape}")
     if array.dtype.kind == "u" and array.itemsize <= 2:
         array = array / np.float32(np.iinfo(array.dtype).max)
-    require_unit_range(array, what)
+    require_unit_range(array, what, RESIZING_OVERSHOOT)
     return np.ascontiguousarray(array.clip(0, 1), np.float32)

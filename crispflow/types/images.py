@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
-from crispflow.types.arrays import as_array, deep_grey, require_unit_range
+from crispflow.types.arrays import RESIZING_OVERSHOOT, as_array, deep_grey, require_unit_range
 from crispflow.types.axes import drop_unit_axes
 from crispflow.types.errors import InputError
 from crispflow.types.intensities import RANGE_OPTION, Bounds, IntensityRange, as_intensity_range, stretch, used_range
@@ -59,7 +59,7 @@ def as_image(image: Any, *, intensity_range: IntensityRange = None) -> np.ndarra
             transparent gets a background that contrasts with the rest.
         intensity_range: the values that become black and white, or ``"auto"`` for the image's own lowest and
             highest. By default uint16 spans its type, floats [0, 1] and other integers 0-255, and data that uses
-            little of that span gives a warning.
+            little of that span gives a warning. Floats a little outside it, as resizing leaves them, are clipped.
     """
     return next(as_images([image], intensity_range=intensity_range))
 
@@ -219,7 +219,7 @@ def _is_faint(bounds: Bounds, white: int) -> bool:
 def _require_usual_range(values: np.ndarray) -> None:
     try:
         if values.dtype.kind == "f":
-            require_unit_range(values, "a float image")
+            require_unit_range(values, "a float image", RESIZING_OVERSHOOT)
         elif values.min() < 0 or values.max() > 255:
             raise InputError(f"expected an {values.dtype} image in 0-255, got {values.min()} to {values.max()}")
     except InputError as error:
