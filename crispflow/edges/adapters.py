@@ -68,11 +68,14 @@ class ModuleDetector(FunctionDetector):
     def _strengths(self, images: "torch.Tensor") -> "torch.Tensor":
         import torch
 
+        with torch.no_grad():
+            return self._differentiable_strengths(images)
+
+    def _differentiable_strengths(self, images: "torch.Tensor") -> "torch.Tensor":
         with _MODE_LOCK:
             modes = {part: part.training for part in self.network.modules()}
             try:
-                with torch.no_grad():
-                    output = self.network.eval()(images.to(next(self.network.parameters(), images)))
+                output = self.network.eval()(images.to(next(self.network.parameters(), images)))
             finally:
                 for part, mode in modes.items():
                     part.training = mode

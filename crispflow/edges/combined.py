@@ -1,12 +1,16 @@
 """Several detectors as one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from crispflow.edges.detector import Detector
 from crispflow.types import EdgeMap, IntensityRange, as_image
+
+if TYPE_CHECKING:
+    import torch
 
 
 @dataclass(frozen=True)
@@ -20,8 +24,31 @@ class Combined(Detector):
         parts = [part.identity for part in self.parts]
         return {"name": "+".join(part["name"] for part in parts), "parts": parts}
 
+    @property
+    def batch_pixels(self) -> int:
+        return max(part.batch_pixels for part in self.parts)
+
     def __call__(self, image: Any, *, intensity_range: IntensityRange = None) -> EdgeMap:
         image = as_image(image, intensity_range=intensity_range)
-        maps = [part(image) for part in self.parts]
-        semantic = next((each for each in maps if each.classes is not None), maps[0])
-        return replace(semantic, strength=np.mean([each.strength for each in maps], axis=0))
+        return _mean([part(image) for part in self.parts])
+
+    def detect_all(self, images: Sequence[np.ndarray]) -> list[EdgeMap]:
+        by_part = [part.detect_all(images) for part in self.parts]
+        return [_mean(maps) for maps in zip(*by_part, strict=True)]
+
+    def _strengths(self, images: "torch.Tensor") -> "torch.Tensor":
+        return _mean_strength([part._strengths(images).to(images.device) for part in self.parts])
+
+    def _differentiable_strengths(self, images: "torch.Tensor") -> "torch.Tensor":
+        return _mean_strength([part._differentiable_strengths(images).to(images.device) for part in self.parts])
+
+
+def _mean(maps: Sequence[EdgeMap]) -> EdgeMap:
+    semantic = next((each for each in maps if each.classes is not None), maps[0])
+    return replace(semantic, strength=np.mean([each.strength for each in maps], axis=0))
+
+
+def _mean_strength(batches: Sequence["torch.Tensor"]) -> "torch.Tensor":
+    import torch
+
+    return torch.stack([batch[:, :1] for batch in batches]).mean(dim=0)

@@ -1,12 +1,14 @@
 """What every detector of the registry offers."""
 
+import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from crispflow.types import EdgeMap, InputError, IntensityRange, as_image
-from crispflow.types.arrays import require_unit_range
+from crispflow.types.tensors import as_image_batch
 
 if TYPE_CHECKING:
     import torch
@@ -20,6 +22,11 @@ class Detector:
     cacheable = True
 
     @property
+    def batch_pixels(self) -> int:
+        """How many pixels a batch needs to keep this detector's GPU busy; 0 on the CPU, where batches gain nothing."""
+        return 0
+
+    @property
     def identity(self) -> dict[str, Any]:
         """All that decides the output besides the image, for cache keys and saved results."""
         raise NotImplementedError
@@ -28,19 +35,29 @@ class Detector:
         """The edges of one image, at its size. ``intensity_range`` is that of `as_image`."""
         return EdgeMap(self._strength(as_image(image, intensity_range=intensity_range)))
 
-    def batch(self, images: "torch.Tensor") -> "torch.Tensor":
-        """``(N, 3, H, W)`` float RGB in [0, 1] to ``(N, 1, H, W)`` float32 strengths on the same device.
+    def detect_all(self, images: Sequence[np.ndarray]) -> list[EdgeMap]:
+        """The edges of ``(H, W, 3)`` uint8 images of one size, which a network takes as one batch."""
+        return [self(image) for image in images]
 
-        A detector with K classes gives ``(N, 1 + K, H, W)``, the strength first.
+    def batch(self, images: "torch.Tensor", *, differentiable: bool | None = None) -> "torch.Tensor":
+        """``(N, 3, H, W)`` RGB, float in [0, 1] or uint8, to ``(N, 1, H, W)`` float32 strengths on the same device.
+
+        A detector with K classes gives ``(N, 1 + K, H, W)``, the strength first. With ``differentiable``, gradients
+        flow back to the images, as an edge loss needs. Left unset, it warns if the images expect gradients.
         """
         import torch
 
-        if not (isinstance(images, torch.Tensor) and images.is_floating_point()):
-            raise InputError(f"expected a float tensor, got {getattr(images, 'dtype', type(images))}")
-        if images.ndim != 4 or images.shape[1] != 3 or images.numel() == 0:
-            raise InputError(f"expected a batch of shape (N, 3, H, W), got {tuple(images.shape)}")
-        require_unit_range(np.array([bound.item() for bound in images.detach().aminmax()]), "the batch")
+        images = as_image_batch(images)
+        if differentiable:
+            return self._differentiable_strengths(images).to(images.device)
+        if differentiable is None and images.requires_grad and torch.is_grad_enabled():
+            warnings.warn("these edges have no gradient; for a loss, pass differentiable=True", stacklevel=2)
         return self._strengths(images.detach()).to(images.device)
+
+    def _differentiable_strengths(self, images: "torch.Tensor") -> "torch.Tensor":
+        raise InputError(
+            f"the detector {self.identity['name']!r} is not differentiable; torch networks such as ced are"
+        )
 
     def _strength(self, image: np.ndarray) -> np.ndarray:
         raise NotImplementedError

@@ -1,7 +1,8 @@
 """The wrapper that turns a trained network into a detector."""
 
+import warnings
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import torch
 from torch import nn
 
 from crispflow.backbones.base import fold_batch_norm
-from crispflow.backbones.devices import place
+from crispflow.backbones.devices import OutOfMemoryError, place
 from crispflow.backbones.dinov2 import Dinov2Tokens
 from crispflow.edges import int8_layers
 from crispflow.edges.detector import BUNDLED, Detector
@@ -21,11 +22,14 @@ from crispflow.edges.nets import network_from_weights
 from crispflow.edges.nets.base import EdgeNetwork
 from crispflow.edges.nets.casenet import SemanticNetwork
 from crispflow.edges.nets.ced import CED
-from crispflow.edges.tiling import run_tiled
+from crispflow.edges.tiling import SMALLEST_TILE, run_tiled
 from crispflow.io.files import PathLike
 from crispflow.io.weights import read_weights
-from crispflow.types import EdgeMap, InputError, IntensityRange, as_image, choose, naming
+from crispflow.types import EdgeMap, InputError, IntensityRange, as_image, choose, naming, size_text
 from crispflow.types.limits import detector_pixels, require_pixels
+
+# A forward pass on a GPU takes the pixels of so many tiles: 18 frames of 1024x436.
+_TILES_A_GPU_BATCH = 8
 
 
 class WithTokens(nn.Module):
@@ -55,17 +59,18 @@ class LearnedDetector(Detector):
         self,
         weights: PathLike,
         *,
-        device: str = "auto",
+        device: str | torch.device = "auto",
         precision: str = "auto",
         scales: Sequence[float] = (1,),
         mirror: bool = False,
         classes: Sequence[str] | None = None,
         detail: float | None = None,
+        remote: bool = False,
     ) -> None:
         if not (len(scales) and all(1 / 8 <= scale <= 4 for scale in scales)):
             raise InputError(f"expected one or more scales from 0.125 to 4, got {list(scales)}")
         self.scales, self.mirror = tuple(map(float, scales)), mirror
-        self.placement = place(device, "fp32" if precision == "int8" else precision)
+        self.placement = place(device, "fp32" if precision == "int8" else precision, remote=remote)
         stored = read_weights(weights)
         with naming(weights):
             self.layers = network_from_weights(stored)
@@ -79,7 +84,8 @@ class LearnedDetector(Detector):
         self._options = (device, precision, self.scales, mirror, classes and self.class_names, self.detail)
         fold_batch_norm(self.layers)
         self.layers.requires_grad_(False)
-        self.layers.to(self.placement.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        with self.placement.memory_checked():
+            self.layers.to(self.placement.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         stride = self.layers.backbone.token_stride
         self.tokens = None if stride is None else Dinov2Tokens(self.placement, stride)
         self.network = self.layers if self.tokens is None else WithTokens(self.tokens, self.layers).eval()
@@ -87,7 +93,7 @@ class LearnedDetector(Detector):
         self.checksum = stored.checksum
         # Attention takes time with the square of a tile's area.
         self.tile = 1024 if self.tokens is None else 640
-        self.precision = "int8" if self._takes_int8(precision) else self.placement.precision
+        self.precision = "int8" if not remote and self._takes_int8(precision) else self.placement.precision
         self._int8_layers = quantised(self.layers) if self.precision == "int8" else None
 
     def _takes_int8(self, precision: str) -> bool:
@@ -119,24 +125,35 @@ class LearnedDetector(Detector):
             **({} if self.detail is None else {"detail": self.detail}),
         }
 
+    @property
+    def batch_pixels(self) -> int:
+        return 0 if self.placement.target.type == "cpu" else _TILES_A_GPU_BATCH * self.tile**2
+
     def __reduce__(self) -> tuple[Any, ...]:
-        """Another process gets only what to load, and loads it once however many tasks it is sent."""
+        """Another process loads the weights once, however many tasks it is sent, and resolves the device itself."""
         path = self._path.name if self._path.parent == BUNDLED else self._path
         return _loaded, (path, self.checksum, self.tile, *self._options)
 
     def __call__(self, image: Any, *, intensity_range: IntensityRange = None) -> EdgeMap:
         """The edges of one image, at its size. ``intensity_range`` is that of `as_image`."""
-        image = as_image(image, intensity_range=intensity_range)
-        maps, count = self._maps(self.pixels(image))[0].cpu().numpy(), len(self.class_names)
-        scores = maps[1 + count :] if self.layers.has_regions else None
-        return EdgeMap(maps[0], maps[1 : 1 + count] if count else None, self.class_names, scores)
+        return self.detect_all([as_image(image, intensity_range=intensity_range)])[0]
+
+    def detect_all(self, images: Sequence[np.ndarray]) -> list[EdgeMap]:
+        self._require_size(images[0].shape)
+        stacked = torch.from_numpy(images[0][None] if len(images) == 1 else np.stack(images))
+        count, edge_maps = len(self.class_names), []
+        for maps in self._maps(stacked.permute(0, 3, 1, 2)).numpy():
+            classes = maps[1 : 1 + count] if count else None
+            class_scores = maps[1 + count :] if self.layers.has_regions else None
+            edge_maps.append(EdgeMap(maps[0], classes, self.class_names, class_scores))
+        return edge_maps
 
     def sides(self, image: Any) -> dict[str, np.ndarray]:
         """For a CASENet, ``(H, W)`` maps in [0, 1] of what is fused, and of the result. The image is not tiled."""
         if not isinstance(self.layers, SemanticNetwork):
             raise InputError(f"only a detector with classes has sides to show, not {self.card['name']}")
         pixels = self.pixels(image)
-        with torch.no_grad(), self.placement.autocast():
+        with self.placement.inference():
             padded = self.layers.padded(pixels, self.tokens(pixels) if self.tokens else None)
             fused, own, shared, _ = self.layers.activations(*padded)
         own, shared, (fused,) = (
@@ -153,14 +170,57 @@ class LearnedDetector(Detector):
         return torch.from_numpy(np.asarray(as_image(image))).to(self.placement.device).permute(2, 0, 1)[None] / 255
 
     def _strengths(self, images: torch.Tensor) -> torch.Tensor:
+        self._require_size(images.shape[2:])
         return self._maps(images)[:, : 1 + len(self.class_names)]
 
-    def _maps(self, images: torch.Tensor) -> torch.Tensor:
-        planes = 1 + len(self.class_names) + (1 + len(self.class_names)) * self.layers.has_regions
-        require_pixels(tuple(images.shape[2:]), detector_pixels(planes), "this detector")
+    def _differentiable_strengths(self, images: torch.Tensor) -> torch.Tensor:
+        # int8 has no gradient, so this is always the float network. Smaller batches would save no memory, since
+        # the backward pass needs all their activations.
+        self._require_size(images.shape[2:])
         images = images.to(self.placement.device, torch.float32)
-        with torch.no_grad(), self.placement.autocast():
-            return run_tiled(lambda tile: self._of_chosen_classes(self._run(tile)), images, self.tile)
+        with self.placement.autocast():
+            maps = run_tiled(partial(self._run, layers=self.layers), images, self.tile, len(images))
+        return maps[:, : 1 + len(self.class_names)]
+
+    def _require_size(self, shape: tuple[int, ...]) -> None:
+        planes = (1 + len(self.class_names)) * (2 if self.layers.has_regions else 1)
+        require_pixels(shape, detector_pixels(planes), "this detector")
+
+    def _maps(self, images: torch.Tensor) -> torch.Tensor:
+        """All output planes of float or uint8 images, on their device.
+
+        When memory runs out, the batch is halved down to one image, and then the tile.
+        """
+        size, tile = images.shape[2:], self.tile
+        batch_size = max(1, min(len(images), (self.batch_pixels or tile**2) // size.numel()))
+        while True:
+            try:
+                maps = self._forward(images, tile, batch_size)
+                break
+            except OutOfMemoryError:
+                if batch_size > 1:
+                    batch_size //= 2
+                elif min(tile**2, size.numel()) > SMALLEST_TILE**2:
+                    tile = max(tile // 2, SMALLEST_TILE)
+                else:
+                    raise OutOfMemoryError(
+                        f"out of memory on {self.placement.target} for {size_text(size)}, even in the smallest tiles; "
+                        "free some, or choose another device"
+                    ) from None
+        if tile < self.tile and size.numel() > tile**2:
+            cause = f"memory ran short on {self.placement.target}, so the network ran in tiles of {tile} px"
+            warnings.warn(f"{cause} and not {self.tile}, which changes the edges slightly", stacklevel=2)
+        return maps
+
+    def _forward(self, images: torch.Tensor, tile: int, batch_size: int) -> torch.Tensor:
+        def network(part: torch.Tensor) -> torch.Tensor:
+            # Only this part is on the device, so that halving it halves the memory. uint8 travels as it is.
+            pixels = part.to(self.placement.device)
+            pixels = pixels / 255 if pixels.dtype == torch.uint8 else pixels.float()
+            return self._run(pixels, self._int8_layers or self.layers).to(images.device)
+
+        with self.placement.inference():
+            return run_tiled(network, images, tile, batch_size)
 
     def _of_chosen_classes(self, maps: torch.Tensor) -> torch.Tensor:
         """All other classes become background."""
@@ -174,12 +234,13 @@ class LearnedDetector(Detector):
             parts += [1 - areas.sum(dim=1, keepdim=True), areas]
         return torch.cat(parts, dim=1)
 
-    def _run(self, images: torch.Tensor) -> torch.Tensor:
+    def _run(self, images: torch.Tensor, layers: EdgeNetwork) -> torch.Tensor:
         if self.scales == (1,) and not self.mirror:
-            return (self._int8_layers or self.network)(images.contiguous(memory_format=torch.channels_last))
-        layers, tokens = self._int8_layers or self.layers, None if self.tokens is None else self.tokens(images)
+            network = self.network if layers is self.layers else layers
+            return self._of_chosen_classes(network(images.contiguous(memory_format=torch.channels_last)))
+        tokens = None if self.tokens is None else self.tokens(images)
         maps = layers.sharpen(*averaged(layers, images, tokens, self.scales, self.mirror))
-        return layers.without_flat_areas(maps, images)
+        return self._of_chosen_classes(layers.without_flat_areas(maps, images))
 
 
 def _set_detail(network: EdgeNetwork, detail: float, name: str) -> float:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from crispflow.edges.classical import Canny, NoEdges, Sobel
 from crispflow.edges.combined import Combined
@@ -13,6 +13,9 @@ from crispflow.edges.size_limit import SizeLimited
 from crispflow.io.files import PathLike
 from crispflow.ops.resizing import require_max_size
 from crispflow.types import InputError, choose
+
+if TYPE_CHECKING:
+    import torch
 
 
 @dataclass(frozen=True)
@@ -55,13 +58,14 @@ def load_detector(
     name: str = "ced",
     *,
     weights: PathLike | None = None,
-    device: str = "auto",
+    device: "str | torch.device" = "auto",
     precision: str = "auto",
     scales: Sequence[float] = (1,),
     mirror: bool = False,
     classes: Sequence[str] | None = None,
     max_size: int | None = None,
     detail: float | None = None,
+    remote: bool = False,
 ) -> Detector:
     """Load a detector. Missing weights are an error. Only those on DINOv2 download anything.
 
@@ -70,7 +74,7 @@ def load_detector(
             ``ced+casenet`` is the mean of two detectors.
         weights: a file from ``crispflow train``, in place of the bundled one; or the model of ``onnx``
             or ``structured``.
-        device: ``auto`` (CUDA when it is there), ``cpu``, ``cuda`` or ``cuda:N``.
+        device: ``auto`` (CUDA when it is there), ``cpu``, ``cuda``, ``cuda:N`` or ``mps``; or a `torch.device`.
         precision: ``fp32``, ``bf16``, ``fp16`` or ``int8``. ``auto`` is bf16 where the hardware has it; else int8
             for the bundled ``ced`` and ``ced-tiny`` on x86; else fp32.
         scales: average a learned detector over these sizes of the image; the CED paper has 0.5, 1 and 2.
@@ -79,9 +83,11 @@ def load_detector(
         max_size: on a larger image, decide which edges exist at this longer side, in pixels. They are drawn at
             full size, as thin lines on the image's own contours.
         detail: from 0, the outlines of objects, to 1, every real edge. 0.5 is the same as None.
+        remote: the detector is for the workers of a cluster, which resolve ``device`` and ``precision`` themselves.
+            This machine need not have the device, and keeps its own copy on the CPU.
     """
     options: dict[str, Any] = {"device": device, "precision": precision, "scales": scales, "mirror": mirror}
-    options["detail"] = detail
+    options |= {"detail": detail, "remote": remote}
     if max_size is not None:
         max_size = require_max_size(max_size)
         return SizeLimited(load_detector(name, weights=weights, classes=classes, **options), max_size)

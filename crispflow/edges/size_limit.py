@@ -1,5 +1,6 @@
 """Any detector on large photographs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from crispflow.edges.detector import Detector
 from crispflow.ops.resizing import require_max_size, shrink
-from crispflow.types import EdgeMap, IntensityRange, as_image
+from crispflow.types import EdgeMap, InputError, IntensityRange, as_image, size_text
 from crispflow.types.limits import detector_pixels, require_pixels
 
 if TYPE_CHECKING:
@@ -35,6 +36,10 @@ class SizeLimited(Detector):
     def identity(self) -> dict[str, Any]:
         return {**self.detector.identity, "max_size": self.max_size}
 
+    @property
+    def batch_pixels(self) -> int:
+        return self.detector.batch_pixels
+
     def __getattr__(self, name: str) -> Any:
         # Unpickling asks for special methods before there is a detector.
         if name.startswith("_") or name == "detector":
@@ -42,20 +47,38 @@ class SizeLimited(Detector):
         return getattr(self.detector, name)
 
     def __call__(self, image: Any, *, intensity_range: IntensityRange = None) -> EdgeMap:
-        from crispflow.ops.edge_scaling import enlarge_edges
-
         pixels = as_image(image, intensity_range=intensity_range)
         if max(pixels.shape[:2]) <= self.max_size:
             return self.detector(pixels)
-        small = self.detector(shrink(pixels, self.max_size))
-        planes = 1 + sum(len(stack) for stack in (small.classes, small.class_scores) if stack is not None)
-        require_pixels(pixels.shape[:2], detector_pixels(planes), "this detector")
-        return enlarge_edges(small, np.asarray(pixels))
+        return _enlarged(self.detector(shrink(pixels, self.max_size)), pixels)
+
+    def detect_all(self, images: Sequence[np.ndarray]) -> list[EdgeMap]:
+        if max(images[0].shape[:2]) <= self.max_size:
+            return self.detector.detect_all(images)
+        small = self.detector.detect_all([shrink(image, self.max_size) for image in images])
+        return list(map(_enlarged, small, images))
 
     def _strengths(self, images: "torch.Tensor") -> "torch.Tensor":
         import torch
 
         if max(images.shape[2:]) <= self.max_size:
             return self.detector._strengths(images)
-        maps = ([edges.strength, *(() if edges.classes is None else edges.classes)] for edges in map(self, images))
-        return torch.from_numpy(np.array(list(maps)))
+        maps = []
+        for edges in map(self, images):
+            classes = () if edges.classes is None else edges.classes
+            maps.append([edges.strength, *classes])
+        return torch.from_numpy(np.array(maps))
+
+    def _differentiable_strengths(self, images: "torch.Tensor") -> "torch.Tensor":
+        if max(images.shape[2:]) > self.max_size:
+            size = size_text(images.shape[2:])
+            raise InputError(f"edges are not differentiable above max_size={self.max_size}, and the images are {size}")
+        return self.detector._differentiable_strengths(images)
+
+
+def _enlarged(small: EdgeMap, image: np.ndarray) -> EdgeMap:
+    from crispflow.ops.edge_scaling import enlarge_edges
+
+    planes = 1 + sum(len(stack) for stack in (small.classes, small.class_scores) if stack is not None)
+    require_pixels(image.shape[:2], detector_pixels(planes), "this detector")
+    return enlarge_edges(small, np.asarray(image))

@@ -6,7 +6,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from crispflow.edges.adapters import as_detector
+from crispflow.edges.adapters import ModuleDetector, as_detector
 from crispflow.edges.detector import Detector
 from crispflow.edges.model_files import STRUCTURED_SUFFIXES
 from crispflow.edges.registry import DETECTORS, load_detector, require_no_network_options
@@ -27,15 +27,21 @@ def open_source(spec: str, **options: Any) -> Detector | Path:
         if path.is_dir() or ":" in spec:
             require_no_network_options(spec, **options)
             if (max_size := options.get("max_size")) is None:
-                return path if path.is_dir() else _import_detector(spec)
+                return path if path.is_dir() else _import_detector(spec, **options)
             if path.is_dir():
                 raise InputError(f"max_size is for detectors, and {spec} is a folder of maps")
-            return SizeLimited(_import_detector(spec), max_size)
+            return SizeLimited(_import_detector(spec, **options), max_size)
     return load_detector(spec, **options)
 
 
-def _import_detector(spec: str) -> Detector:
-    return as_detector(import_function(spec, "detector"))
+def _import_detector(spec: str, device: str = "auto", remote: bool = False, **_: Any) -> Detector:
+    """A user's torch module moves to a ``device`` that is named. Otherwise it stays where its own code put it."""
+    detector = as_detector(import_function(spec, "detector"))
+    if isinstance(detector, ModuleDetector) and device != "auto" and not remote:
+        from crispflow.backbones.devices import place
+
+        detector.network.to(place(device).device)
+    return detector
 
 
 def import_function(spec: str, role: str) -> Callable[..., Any]:

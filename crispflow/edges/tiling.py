@@ -10,13 +10,20 @@ import torch
 _ALIGNMENT = 32
 _CONTEXT = 96
 _BLEND = 96
+# A smaller tile would be all context.
+SMALLEST_TILE = 256
 
 
-def run_tiled(network: Callable[[torch.Tensor], torch.Tensor], images: torch.Tensor, tile: int) -> torch.Tensor:
-    """Map ``(N, 3, H, W)`` to ``(N, C, H, W)``, giving the network about ``tile`` squared pixels at a time."""
+def run_tiled(
+    network: Callable[[torch.Tensor], torch.Tensor], images: torch.Tensor, tile: int, batch_size: int = 1
+) -> torch.Tensor:
+    """Map ``(N, 3, H, W)`` to ``(N, C, H, W)``, ``batch_size`` images at a time.
+
+    Images of more than ``tile`` squared pixels run singly, in tiles of about that size.
+    """
     count, _, height, width = images.shape
     if height * width <= tile**2:
-        return torch.cat([network(group) for group in images.split(tile**2 // (height * width))])
+        return torch.cat([network(batch) for batch in images.split(batch_size)])
     output = None
     for rows, row_weights in _spans(height, tile):
         for columns, column_weights in _spans(width, tile):
@@ -24,7 +31,7 @@ def run_tiled(network: Callable[[torch.Tensor], torch.Tensor], images: torch.Ten
             for index, image in enumerate(images.split(1)):
                 maps = network(image[..., rows, columns])[0]
                 if output is None:
-                    output = images.new_zeros((count, len(maps), height, width))
+                    output = maps.new_zeros((count, len(maps), height, width))
                 output[index, :, rows, columns] += weights * maps
     assert output is not None
     return output
