@@ -79,6 +79,5 @@ class SizeLimited(Detector):
 def _enlarged(small: EdgeMap, image: np.ndarray) -> EdgeMap:
     from crispflow.ops.edge_scaling import enlarge_edges
 
-    planes = 1 + sum(len(stack) for stack in (small.classes, small.class_scores) if stack is not None)
-    require_pixels(image.shape[:2], detector_pixels(planes), "this detector")
+    require_pixels(image.shape[:2], detector_pixels(small.planes), "this detector")
     return enlarge_edges(small, np.asarray(image))

@@ -52,6 +52,11 @@ class EdgeMap:
         """``(H, W)``."""
         return self.strength.shape[0], self.strength.shape[1]
 
+    @property
+    def planes(self) -> int:
+        """The number of ``(H, W)`` maps that it holds: the strength, the classes and the class scores."""
+        return 1 + sum(len(stack) for stack in (self.classes, self.class_scores) if stack is not None)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.strength, dtype) if copy else np.asarray(self.strength, dtype)
 

@@ -46,6 +46,11 @@ def test_edge_maps_are_float32_in_the_unit_range():
         cf.EdgeMap(edges.strength, edges.strength[None], ("a", "b"))
 
 
+def test_an_edge_map_counts_its_planes():
+    stack = np.zeros((3, 4, 5))
+    assert cf.EdgeMap(stack[0]).planes == 1 and cf.EdgeMap(stack[0], stack[1:], class_scores=stack).planes == 6
+
+
 def test_a_flip_shifts_an_edge_map_by_one_pixel(photo):
     sobel = cf.load_detector("sobel")
     flipped_back = sobel(photo[:, ::-1]).strength[:, ::-1]
