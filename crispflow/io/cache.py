@@ -21,7 +21,7 @@ from crispflow.io.files import atomic, reading
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 # Those whose releases may change a result.
-_LIBRARIES = ("numpy", "scipy", "scikit-image", "pillow", "numba", "higra", "torch", "transformers", "onnxruntime")
+_LIBRARIES = ("numpy", "scipy", "scikit-image", "pillow", "numba", "torch", "transformers", "onnxruntime")
 _CRC_BYTES = 4
 
 

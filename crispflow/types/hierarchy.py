@@ -46,26 +46,24 @@ class Hierarchy:
     @classmethod
     def from_ucm2(cls, ucm2: np.ndarray) -> "Hierarchy":
         """From a ``(2H + 1, 2W + 1)`` map in [0, 1]. Two regions merge at their weakest shared contour."""
-        import higra
+        from scipy.ndimage import label
 
         grid = as_edges(ucm2).strength
         if min(grid.shape) < 3 or not all(side % 2 for side in grid.shape):
             raise InputError(f"expected a ucm2 of shape (2H + 1, 2W + 1), got {grid.shape}")
-        shape = (grid.shape[0] // 2, grid.shape[1] // 2)
-        graph = higra.get_4_adjacency_graph(shape)
-        first, second = graph.edge_list()
-        # A crack lies halfway between its two pixels.
-        rows, columns = np.add(np.divmod(first, shape[1]), np.divmod(second, shape[1])) + 1
-        weights = grid[rows, columns]
-        if not weights.any():
-            return cls(np.zeros(shape, np.int32), np.empty((0, 2)), np.empty(0))
-        superpixels = number_labels(higra.graph_cut_2_labelisation(graph, weights > 0).reshape(shape))[1]
-        ends = superpixels.ravel()[np.stack([first, second])]
-        between = ends[0] != ends[1]
-        regions = higra.UndirectedGraph(int(superpixels.max()) + 1)
-        regions.add_edges(*ends[:, between])
-        tree, heights = higra.bpt_canonical(regions, weights[between])
-        return cls(superpixels, merges_of(tree.parents()), heights[tree.num_leaves() :])
+        # Pixels, and the cracks between them that hold no contour. The frame round the image joins nothing.
+        is_open = grid[1:-1, 1:-1] == 0
+        is_open[::2, ::2], is_open[1::2, 1::2] = True, False
+        labels, count = label(is_open)
+        superpixels = labels[::2, ::2] - 1
+        # Each pixel's crack to the right, then the one below. Equal contours merge in this order.
+        differs = np.zeros((*superpixels.shape, 2), bool)
+        differs[:, :-1, 0] = superpixels[:, :-1] != superpixels[:, 1:]
+        differs[:-1, :, 1] = superpixels[:-1] != superpixels[1:]
+        y, x, down = np.unravel_index(np.flatnonzero(differs), differs.shape)
+        right = 1 - down
+        pairs = np.column_stack([superpixels[y, x], superpixels[y + down, x + right]])
+        return cls(superpixels, *_single_linkage(count, pairs, grid[2 * y + 1 + down, 2 * x + 1 + right]))
 
     @property
     def leaves(self) -> int:
@@ -126,12 +124,28 @@ class Hierarchy:
 
     def merge_heights(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """float32: the height at which each of two arrays of superpixels joins the other; 0 where equal."""
-        import higra
-
-        if first.size == 0:
+        if first.size == 0 or self.leaves == 1:
             return np.zeros(first.shape, np.float32)
-        nodes = higra.Tree(self.parents).lowest_common_ancestor(first.astype(np.int64), second.astype(np.int64))
-        return np.append(np.zeros(self.leaves, np.float32), self.heights)[nodes]
+        # In a dendrogram, two leaves join at the highest of the joins between the neighbours from one to the other.
+        positions, joins = self._dendrogram()
+        start, stop = np.minimum(positions[first], positions[second]), np.maximum(positions[first], positions[second])
+        return _range_maxima(joins, start, stop)
+
+    def _dendrogram(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each leaf's ``(S,)`` position in depth-first order, and the ``(S - 1,)`` heights where neighbours join."""
+        from scipy.sparse import csr_array
+        from scipy.sparse.csgraph import depth_first_order
+
+        nodes = 2 * self.leaves - 1
+        row_starts = 2 * (np.arange(nodes + 1, dtype=np.int32) - self.leaves).clip(0)
+        children = csr_array((np.ones(nodes - 1), self.merges.flatten(), row_starts), (nodes, nodes))
+        order, parents = depth_first_order(children, nodes - 1)
+        visits = np.flatnonzero(order < self.leaves)
+        positions = np.empty(self.leaves, np.intp)
+        positions[order[visits]] = np.arange(self.leaves)
+        # The node that is visited after a leaf is a child of that leaf's common ancestor with the next.
+        ancestors = parents[order[visits[:-1] + 1]]
+        return positions, self.heights[ancestors - self.leaves]
 
     def ucm(self) -> np.ndarray:
         """``(H, W)`` float32 contour map, placed like any edge map: ``ucm2()[2::2, 2::2]``."""
@@ -183,6 +197,41 @@ def require_cut(level: float | None, regions: int | None) -> None:
         raise InputError(f"expected a level in [0, 1], got {level!r}")
 
 
-def merges_of(parents: np.ndarray) -> np.ndarray:
-    """`Hierarchy.merges` from a binary tree in higra's form, which is that of `Hierarchy.parents`."""
-    return np.argsort(parents[:-1], kind="stable").reshape(-1, 2)
+def _single_linkage(count: int, pairs: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Merges and heights of ``count`` regions, by Kruskal's algorithm on ``(E, 2)`` pairs that connect them all."""
+    # Of the links between two regions only the weakest can count, which leaves few for the loop.
+    order = np.argsort(weights, kind="stable")
+    first, second = pairs[order].astype(np.int64).T
+    keys = np.minimum(first, second) * count + np.maximum(first, second)
+    links = order[np.sort(np.unique(keys, return_index=True)[1])]
+    above = list(range(count))
+    merges, used = [], []
+
+    def root(node: int) -> int:
+        while above[node] != node:
+            above[node] = above[above[node]]
+            node = above[node]
+        return node
+
+    for link, (one, other) in zip(links.tolist(), pairs[links].tolist(), strict=True):
+        one, other = root(one), root(other)
+        if one != other:
+            above[one] = above[other] = len(above)
+            above.append(len(above))
+            merges.append((one, other))
+            used.append(link)
+    return np.sort(np.array(merges, np.int32).reshape(-1, 2)), weights[used]
+
+
+def _range_maxima(values: np.ndarray, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
+    """``values[start:stop].max(initial=0)`` for arrays of bounds, from a sparse table."""
+    # Row k has the maxima of runs of 2 ** (k - 1) values, and row 0 serves the empty runs.
+    table = np.zeros((len(values).bit_length() + 1, len(values) + 1), values.dtype)
+    table[1, :-1] = values
+    for row in range(2, len(table)):
+        half = 1 << (row - 2)
+        table[row, :-half] = np.maximum(table[row - 1, :-half], table[row - 1, half:])
+    # Two runs of the longest such length that fits cover a range.
+    rows = np.frexp(stop - start)[1]
+    run = (1 << rows) >> 1
+    return np.maximum(table[rows, start], table[rows, stop - run])

@@ -1,4 +1,4 @@
-"""DINOv2's view of each superpixel, and trees that group by it."""
+"""DINOv2 features of superpixels, and hierarchies that cluster them."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,8 +8,8 @@ from scipy.sparse import csr_array
 
 from crispflow.pipelines.hierarchy.graph import RegionGraph
 from crispflow.pipelines.hierarchy.merging import merge_regions
+from crispflow.pipelines.hierarchy.ward import ward_linkage
 from crispflow.types import Hierarchy
-from crispflow.types.hierarchy import merges_of
 
 _STRIDE = 10
 # Attention takes time with the square of this, so large images get coarser tokens.
@@ -44,26 +44,23 @@ class Dinov2Embedder:
         tokens = grid.reshape(-1, LAYER_CHANNELS).astype(np.float32) / LAYER_CHANNELS**0.5
         tokens -= tokens.mean(axis=0)
         tokens = tokens @ np.linalg.eigh(tokens.T @ tokens)[1][:, -_COMPONENTS:]
-        y, x = np.arange(len(superpixels))[:, None], np.arange(superpixels.shape[1])
-        cell = (y * len(grid) // y.size * grid.shape[1] + x * grid.shape[1] // x.size).ravel()
+        (height, width), (rows, columns) = superpixels.shape, grid.shape[:2]
+        token_row, token_column = np.arange(height) * rows // height, np.arange(width) * columns // width
+        token_of_pixel = (token_row[:, None] * columns + token_column).ravel()
         shape = (superpixels.max() + 1, len(tokens))
-        overlaps = csr_array((np.ones(cell.size, np.float32), (superpixels.ravel(), cell)), shape)
+        overlaps = csr_array((np.ones(superpixels.size, np.float32), (superpixels.ravel(), token_of_pixel)), shape)
         return overlaps @ tokens / overlaps.sum(axis=1)[:, None]
 
 
 def embedding_trees(tree: Hierarchy, embedding: np.ndarray) -> tuple[Hierarchy, ...]:
     """Two more trees over a tree's superpixels: Ward's clustering of ``(S, D)`` values, and its blend with the tree."""
-    import higra
-
     if tree.leaves == 1:
         return tree, tree
     graph = RegionGraph.of(tree.superpixels)
-    adjacency = higra.UndirectedGraph(tree.leaves)
-    adjacency.add_edges(*graph.pairs.T)
     # The root of the area keeps small objects from being swallowed before large ones are whole.
     masses = np.sqrt(graph.areas / graph.superpixels.size / tree.leaves)
-    ward, costs = higra.binary_partition_tree_ward_linkage(adjacency, embedding.astype(np.float64), masses, "none")
-    costs = np.sqrt(np.maximum.accumulate(costs[tree.leaves :]).clip(0))
-    clustered = Hierarchy(tree.superpixels, merges_of(ward.parents()), costs / (costs + 0.05))
+    merges, costs = ward_linkage(graph, embedding, masses)
+    costs = np.sqrt(np.maximum.accumulate(costs))
+    clustered = Hierarchy(tree.superpixels, merges, costs / (costs + 0.05))
     blend = np.sqrt(clustered.merge_heights(*graph.pairs.T) * tree.merge_heights(*graph.pairs.T))
     return clustered, merge_regions(graph, blend, 0)
