@@ -83,7 +83,9 @@ class VariationalRefiner:
 
     def _stiffness(self, planes: np.ndarray, cost: np.ndarray) -> np.ndarray:
         luminance = np.einsum("c,chw->hw", _LUMINANCE, planes)
-        contrast = cv2.magnitude(*derivatives(luminance[None])[:, 0])
+        dx, dy = derivatives(luminance[None])[:, 0]
+        # cv2.magnitude rounds differently with the arrays' alignment in memory, so two runs could differ.
+        contrast = np.sqrt(dx * dx + dy * dy)
         relief = 5 * contrast + np.minimum(self.edge_relief * cost, 5)
         return (self.smoothness / 4 * np.exp(-relief)).astype(np.float32)
 
