@@ -10,6 +10,7 @@ import numpy as np
 
 from crispflow.types.arrays import RESIZING_OVERSHOOT, as_array, require_same_size, require_unit_range
 from crispflow.types.axes import drop_unit_axes
+from crispflow.types.collation import register_collation
 from crispflow.types.errors import InputError
 
 
@@ -33,6 +34,8 @@ class EdgeMap:
     class_scores: np.ndarray | None = None
 
     def __post_init__(self) -> None:
+        # Every pipeline makes an edge map, and torch may have been imported only after this module.
+        register_collation()
         object.__setattr__(self, "strength", _unit_array(self.strength, "an edge map", "(H, W)"))
         object.__setattr__(self, "class_names", tuple(self.class_names))
         if self.class_scores is not None:
