@@ -1,4 +1,4 @@
-"""Pulling a picture back along a flow."""
+"""Backward warping by a flow."""
 
 from typing import Any
 
@@ -12,20 +12,24 @@ from crispflow.types.limits import require_warpable
 _NATIVE = (np.uint8, np.uint16, np.float32, np.float64)
 
 
-def warp(values: Any, flow: Any, *, fill: float | None = None) -> np.ndarray:
+def warp(values: Any, flow: Any, *, fill: float | None = None) -> Any:
     """What lies at the end of each pixel's flow: ``warp(second, flow)`` resembles the first frame.
 
     Args:
         values: ``(H, W)`` or ``(H, W, C)``, whose shape and type the result keeps. Floats, uint8 and uint16
             are sampled bilinearly, to a 32nd of a pixel; bool and other integers, being labels, by nearest pixel.
-        flow: ``(H, W, 2)``.
+            A tensor gives a tensor on its device, with gradients for the values and the flow. It may also be
+            ``(N, C, H, W)``, ``(N, H, W)`` or ``(C, H, W)``, and is not rounded to a 32nd.
+        flow: ``(H, W, 2)`` or ``(2, H, W)``; for a batch ``(N, 2, H, W)``.
         fill: for pixels whose flow is unknown or leaves the frame. By default the border is repeated, and an
             unknown flow counts as none.
     """
-    array, field = (
-        as_image(values) if isinstance(values, Image.Image) else as_array(values, "what to warp"),
-        as_flow(flow),
-    )
+    if hasattr(values, "detach"):
+        from crispflow.ops.tensor_warping import warp_tensor
+
+        return warp_tensor(values, flow, fill)
+    array = as_image(values) if isinstance(values, Image.Image) else as_array(values, "what to warp")
+    field = as_flow(flow)
     if array.ndim not in (2, 3):
         raise InputError(f"expected (H, W) or (H, W, C) values to warp, got {array.shape}")
     require_warpable(array.shape)
