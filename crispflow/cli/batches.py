@@ -1,10 +1,9 @@
-"""Running a command's jobs: reading and writing beside the work, and going on past a bad file."""
+"""Running a command's jobs: decoding and writing overlap with the work, and a bad file does not stop the others."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import typer
@@ -15,59 +14,98 @@ from crispflow.cli.messages import say
 from crispflow.cli.progress import progress
 from crispflow.io.images import read_image
 from crispflow.ops.executors import spread
-from crispflow.types import InputError, IntensityRange, naming
+from crispflow.ops.kernels import thread_count
+from crispflow.ops.streaming import threaded_map
+from crispflow.pipelines.batching import runs_on_gpu, with_batched_edges
+from crispflow.types import EdgeMap, InputError, IntensityRange, naming
 
-# Computes a job's result from its image, and returns what writes it.
-Work = Callable[[Job, np.ndarray], Callable[[], None]]
-Read = Callable[[Path], np.ndarray]
-_AHEAD = 2
+# Computes a job's result from the job and its image, and returns what writes it.
+Work = Callable[..., Callable[[], None]]
+_MOST_FILE_THREADS = 16
+
+
+@dataclass(frozen=True)
+class _State:
+    """How far a job has come: it has an ``image``, then what will ``write`` its result; or it has an ``error``."""
+
+    job: Job
+    image: np.ndarray | None = None
+    edges: EdgeMap | None = None
+    write: Callable[[], None] | None = None
+    error: str | None = None
 
 
 def run_jobs(
-    title: str, jobs: Sequence[Job], work: Work, scheduler: str | None = None, intensity_range: IntensityRange = None
+    title: str,
+    jobs: Sequence[Job],
+    work: Work,
+    scheduler: str | None = None,
+    intensity_range: IntensityRange = None,
+    *,
+    detector: Any = None,
+    batched: bool = False,
 ) -> None:
-    """Do every job, here or on a cluster. Bad input is reported and skipped, and makes the exit status 2."""
-    read = partial(read_image, intensity_range=intensity_range)
-    with connected(scheduler) as cluster, progress(title) as report, ThreadPoolExecutor(2 * _AHEAD) as threads:
+    """Do every job, here or on a cluster. Bad input is reported and skipped, and makes the exit status 2.
+
+    If the ``detector`` that the work uses is on a GPU, two jobs run at once, so that one's networks overlap with the
+    other's stages on the CPU. With ``batched``, it also runs ahead on batches, and the work gets its ``edges=``.
+    """
+    read, compute = partial(_read, intensity_range), partial(_compute, work)
+    with connected(scheduler) as cluster, progress(title) as report:
         if cluster:
-            causes: Iterable[str | None] = spread(partial(_whole_job, read, work), jobs, cluster, report)
+            errors: Iterable[str | None] = spread(lambda job: _write(compute(read(job))), jobs, cluster, report)
         else:
-            outcomes = zip(jobs, _overlapped(jobs, read, work, threads), strict=True)
-            causes = (_cause(job, outcome.result) for job, outcome in outcomes)
+            threads = file_threads(detector)
+            states = threaded_map(read, jobs, threads)
+            states = _with_edges(detector, states) if batched else states
+            states = threaded_map(compute, states, 2) if runs_on_gpu(detector) else map(compute, states)
+            errors = threaded_map(_write, states, threads)
         failed = False
-        for done, cause in enumerate(causes, 1):
-            if cause:
-                say("error", cause)
+        for done, error in enumerate(errors, 1):
+            if error:
+                say("error", error)
                 failed = True
             report(done, len(jobs))
     if failed:
         raise typer.Exit(2)
 
 
-def _cause(job: Job, finish: Callable[[], None]) -> str | None:
+def file_threads(detector: Any) -> int:
+    """How many files to decode at once, and to write. A GPU finds edges faster than a core encodes a PNG."""
+    return min(max(2, thread_count()), _MOST_FILE_THREADS) if runs_on_gpu(detector) else 2
+
+
+def _read(intensity_range: IntensityRange, job: Job) -> _State:
     try:
         with naming(job.image):
-            finish()
+            return _State(job, read_image(job.image, intensity_range=intensity_range))
+    except InputError as error:
+        return _State(job, error=str(error))
+
+
+def _with_edges(detector: Any, states: Iterable[_State]) -> Iterator[_State]:
+    for state, edges in with_batched_edges(detector, states, lambda state: state.image):
+        yield replace(state, edges=edges)
+
+
+def _compute(work: Work, state: _State) -> _State:
+    if state.error:
+        return state
+    given = {} if state.edges is None else {"edges": state.edges}
+    try:
+        with naming(state.job.image):
+            return _State(state.job, write=work(state.job, state.image, **given))
+    except InputError as error:
+        return _State(state.job, error=str(error))
+
+
+def _write(state: _State) -> str | None:
+    """The job's error, if it has had one."""
+    if state.write is None:
+        return state.error
+    try:
+        with naming(state.job.image):
+            state.write()
     except InputError as error:
         return str(error)
     return None
-
-
-def _whole_job(read: Read, work: Work, job: Job) -> str | None:
-    return _cause(job, lambda: work(job, read(job.image))())
-
-
-def _overlapped(jobs: Sequence[Job], read: Read, work: Work, threads: Executor) -> Iterator[Future[None]]:
-    """Each job's writing, in order. Threads decode and write a few images while this one computes."""
-    reading = deque(threads.submit(read, job.image) for job in jobs[:_AHEAD])
-    writing: deque[Future[None]] = deque()
-    for index, job in enumerate(jobs):
-        reading.extend(threads.submit(read, later.image) for later in jobs[index + _AHEAD : index + _AHEAD + 1])
-        try:
-            writing.append(threads.submit(work(job, reading.popleft().result())))
-        except InputError as error:
-            writing.append(Future())
-            writing[-1].set_exception(error)
-        if len(writing) > _AHEAD:
-            yield writing.popleft()
-    yield from writing

@@ -5,11 +5,13 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from operator import call, itemgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from crispflow.cli.batches import file_threads
 from crispflow.cli.inputs import EdgeSupply
 from crispflow.cli.jobs import Job, require_folder
 from crispflow.cli.progress import progress
@@ -21,6 +23,8 @@ from crispflow.io.images import IMAGE_SUFFIXES, write_image
 from crispflow.io.videos import VIDEO_SUFFIXES, video_writer
 from crispflow.ops import suppression
 from crispflow.ops.contours import contours
+from crispflow.ops.streaming import prefetch, threaded_map
+from crispflow.pipelines.batching import with_batched_edges
 from crispflow.pipelines.runner import StageRunner
 from crispflow.types import EdgeMap, InputError
 from crispflow.viz.class_pictures import class_picture, sides_picture
@@ -54,10 +58,15 @@ class EdgeWork:
             numbers = range(1, len(getattr(self.supply.detector, "class_names", ())) + 1)
             yield from (class_map_path(self.class_maps, job.name, number) for job in jobs for number in numbers)
 
-    def __call__(self, job: Job, image: np.ndarray, append: Append | None = None) -> Callable[[], None]:
-        """Detect, and return what writes the results. ``append`` takes the map in place of the job's file."""
+    def __call__(
+        self, job: Job, image: np.ndarray, append: Append | None = None, edges: EdgeMap | None = None
+    ) -> Callable[[], None]:
+        """Detect, unless given ``edges``, and return what writes the results.
+
+        ``append`` takes the map in place of the job's file.
+        """
         detector: Any = self.supply.detector
-        found = StageRunner().edges(detector, image, self.supply.stored(job.name, image))
+        found = StageRunner().edges(detector, image, edges or self.supply.stored(job.name, image))
         return partial(self._write, job, image, found, detector.sides(image) if self.sides else {}, append)
 
     def _write(
@@ -106,15 +115,23 @@ def plan_frames(frames: Frames, output: Path, suffix: str) -> list[Job]:
 
 def run_frames(frames: Frames, jobs: Sequence[Job], work: EdgeWork) -> None:
     """Write each frame's results as they come. Those stay if a later frame is bad."""
-    done, fault, append = 0, None, None
+    detector, output = work.supply.detector, jobs[0].output
+
+    def writes(files: ExitStack) -> Iterator[Callable[[], None]]:
+        append = None
+        # The frames come first, so that the reader gets to report damage after the last whole one.
+        decoded = prefetch(zip(frames, jobs, strict=False))
+        for (frame, job), edges in with_batched_edges(detector, decoded, itemgetter(0)):
+            if append is None and _is_video(output):
+                append = files.enter_context(video_writer(output, frame.shape, frames.rate))
+            yield work(job, frame, append, edges)
+
+    # A video takes its frames in order.
+    threads = 1 if _is_video(output) else file_threads(detector)
+    done, fault = 0, None
     with progress("edges") as report, ExitStack() as files:
         try:
-            # The frames come first, so that the reader gets to report damage after the last whole one.
-            for frame, job in zip(frames, jobs, strict=False):
-                if append is None and _is_video(job.output):
-                    append = files.enter_context(video_writer(job.output, frame.shape, frames.rate))
-                work(job, frame, append)()
-                done += 1
+            for done, _ in enumerate(threaded_map(call, writes(files), threads), 1):
                 report(done, len(jobs))
         except InputError as error:
             if not done:

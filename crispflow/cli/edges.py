@@ -78,7 +78,7 @@ def edges(
     pictures, side_pictures = (beside(jobs, path, WRITABLE_IMAGE_SUFFIXES, ".png") for path in (picture, sides))
     options: dict[str, Any] = {"scales": numbers(scales, "--scales"), "mirror": mirror}
     options |= {"max_size": max_size, "detail": detail}
-    supply = EdgeSupply(detector, [job.name for job in jobs], device, precision, **options)
+    supply = EdgeSupply(detector, [job.name for job in jobs], device, precision, remote=bool(scheduler), **options)
     if (class_maps or sides) and not getattr(supply.detector, "class_names", ()):
         raise InputError(f"--class-maps and --sides need one detector with classes, such as casenet, not {detector}")
     if class_maps:
@@ -88,6 +88,6 @@ def edges(
     read = [job.image for job in jobs] if frames is None else [frames.path, *frames.files]
     protect_inputs([*read, *supply.files.values()], work.outputs(jobs))
     if frames is None:
-        run_jobs("edges", jobs, work, scheduler, bounds)
+        run_jobs("edges", jobs, work, scheduler, bounds, detector=supply.detector, batched=True)
     else:
         run_frames(frames, jobs, work)

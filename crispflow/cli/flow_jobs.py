@@ -1,7 +1,7 @@
 """What ``crispflow flow`` reads and writes, for a pair of frames and for a stream of them."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
@@ -18,6 +18,7 @@ from crispflow.io.frames import Frames
 from crispflow.io.images import WRITABLE_IMAGE_SUFFIXES, write_image
 from crispflow.io.matches import read_matches
 from crispflow.io.videos import VIDEO_SUFFIXES, video_writer
+from crispflow.ops.streaming import prefetch, threaded_map
 from crispflow.pipelines.flow import FlowPipeline, FlowResult
 from crispflow.types import InputError, IntensityRange
 from crispflow.viz.flow_pictures import flow_colours
@@ -98,18 +99,26 @@ def run_stream(pipeline: FlowPipeline, supply: EdgeSupply, frames: Frames, outpu
     names = pair_names(frames)
     planned = [path for name in names for path in outputs.files(name, are_folders=True).values()]
     protect_inputs([frames.path, *frames.files, *supply.files.values()], [film, *planned])
+
+    def write(named: tuple[str, FlowResult]) -> FlowResult:
+        nonlocal outputs, append
+        name, result = named
+        if outputs.longest is None:
+            # One scale for all frames, or the colours would flicker.
+            outputs = replace(outputs, longest=_usual_motion(result.flow))
+        if film and append is None:
+            append = files.enter_context(video_writer(film, result.flow.shape, frames.rate))
+        outputs.write(outputs.files(name, are_folders=True), result)
+        if append:
+            append(flow_colours(result.flow, outputs.longest))
+        return result
+
+    append: Callable[[np.ndarray], None] | None = None
     seconds, done, fault = Counter[str](), 0, None
     with progress("flow") as report, ExitStack() as files:
         try:
-            for done, (name, result) in enumerate(_results(pipeline, supply, frames, bool(outputs.backward)), 1):
-                if done == 1:
-                    # One scale for all frames, or the colours would flicker.
-                    usual = max(np.quantile(np.linalg.norm(result.flow, axis=2), 0.99), max(result.flow.shape) / 100)
-                    outputs = replace(outputs, longest=outputs.longest or float(usual))
-                    append = film and files.enter_context(video_writer(film, result.flow.shape, frames.rate))
-                outputs.write(outputs.files(name, are_folders=True), result)
-                if append:
-                    append(flow_colours(result.flow, outputs.longest))
+            results = _results(pipeline, supply, frames, bool(outputs.backward))
+            for done, result in enumerate(threaded_map(write, results, 1), 1):
                 seconds.update(result.timings)
                 report(done, max(done, len(names)))
         except InputError as error:
@@ -121,11 +130,16 @@ def run_stream(pipeline: FlowPipeline, supply: EdgeSupply, frames: Frames, outpu
     return dict(seconds)
 
 
+def _usual_motion(flow: np.ndarray) -> float:
+    """The 99th percentile of a flow's lengths, and at least a hundredth of the frame's longer side."""
+    return float(max(np.quantile(np.linalg.norm(flow, axis=2), 0.99), max(flow.shape) / 100))
+
+
 def _results(
     pipeline: FlowPipeline, supply: EdgeSupply, frames: Frames, backward: bool
 ) -> Iterator[tuple[str, FlowResult]]:
     names = frames.names()
     if not supply.files:
-        return zip(names, pipeline.stream(frames, backward=backward), strict=False)
-    pairs = zip(names, pairwise(frames), strict=False)
+        return zip(names, pipeline.stream(frames, backward=backward, prefetch=True), strict=False)
+    pairs = zip(names, pairwise(prefetch(frames)), strict=False)
     return ((name, pipeline(*pair, edges=supply.stored(name, pair[0]), backward=backward)) for name, pair in pairs)

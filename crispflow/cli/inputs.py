@@ -57,18 +57,32 @@ class EdgeSupply:
     Attributes:
         detector: None if the edges come from files.
         files: each image's map by its name.
-        identity: what saved results record about the edges' origin.
+
+    With ``remote``, the workers of a cluster will run the detector, and resolve the device for themselves.
     """
 
     def __init__(
-        self, spec: str, names: Sequence[str], device: str, precision: str, edges: Path | None = None, **options: Any
+        self,
+        spec: str,
+        names: Sequence[str],
+        device: str,
+        precision: str,
+        edges: Path | None = None,
+        *,
+        remote: bool = False,
+        **options: Any,
     ) -> None:
         if edges and any(value is not None for value in options.values()):
             raise InputError("--edges takes the detector's place, so the detector's options do not apply")
-        source = edges or open_source(spec, device=device, precision=precision, **options)
+        source = edges or open_source(spec, device=device, precision=precision, remote=remote, **options)
         self.detector: EdgeDetector | None = None if isinstance(source, Path) else source
         self.files = partners(source if isinstance(source, Path) else None, names, EDGE_SUFFIXES)
-        self.identity = {"name": str(source)} if isinstance(source, Path) else source.identity
+        self._source = source
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What saved results record about the edges' origin. Ask where the job runs: it names the device there."""
+        return {"name": str(self._source)} if isinstance(self._source, Path) else self._source.identity
 
     def stored(self, name: str, image: np.ndarray) -> EdgeMap | None:
         """The image's map from its file, or None if the detector is to run."""

@@ -5,11 +5,15 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from crispflow.io.cache import is_cacheable
 from crispflow.io.files import PathLike
+from crispflow.ops import streaming
+from crispflow.ops.kernels import parallel_map, thread_count
+from crispflow.pipelines.batching import with_batched_edges
 from crispflow.pipelines.flow.cost import automatic_edge_scale, edge_cost, require_cost_scale
 from crispflow.pipelines.flow.dense_start import near_jumps, sampled_matches
 from crispflow.pipelines.flow.ensemble import MatcherEnsemble, joined
@@ -38,6 +42,10 @@ from crispflow.types import (
     require_same_size,
 )
 from crispflow.types.limits import PIPELINE_PIXELS, require_pixels, require_warpable
+from crispflow.types.tensors import as_batch_pair
+
+if TYPE_CHECKING:
+    import torch
 
 Matcher = Callable[[np.ndarray, np.ndarray], Matches]
 Pruner = Callable[[Matches, np.ndarray, np.ndarray], Matches]
@@ -79,6 +87,8 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 # Unrelated frames still give some matches by chance, but on less of the frame than this.
 _LEAST_COVERAGE = 0.2
+# The pairs of a batch that run side by side hold no more pixels than this, which bounds memory.
+_MOST_PARALLEL_PIXELS = 16_000_000
 
 
 @dataclass(frozen=True)
@@ -141,20 +151,20 @@ class FlowPipeline:
         matches: Matches | None = None,
         start: Any = None,
         backward: bool = False,
+        second_edges: EdgesLike | None = None,
         intensity_range: IntensityRange = None,
     ) -> FlowResult:
         """Flow from ``first`` to ``second``.
 
         ``edges`` skips the detector, and ``matches`` the matcher. A dense flow as the ``start`` only has its
         boundaries sharpened, by ``select`` and ``refine``. ``backward`` also finds the flow the other way,
-        from the same matches and the detector's edges of ``second``. ``intensity_range`` is that of `as_image`, and
-        is one for both frames.
+        from the same matches and the ``second_edges``, which by default are the detector's. ``intensity_range`` is
+        that of `as_image`, and is one for both frames.
         """
         first, second = as_images([first, second], intensity_range=intensity_range)
         frames = first, second
         require_same_size("the first frame", frames[0].shape, "the second", frames[1].shape)
-        require_pixels(frames[0].shape, PIPELINE_PIXELS, "flow")
-        require_warpable(frames[0].shape)
+        _require_size(first.shape)
         require_cost_scale(self.edge_scale)
         given = None if matches is None else as_matches(matches, frames[0].shape)
         with naming("start"):
@@ -162,7 +172,7 @@ class FlowPipeline:
         require_stages(self, "prune", "interpolate", "refine", optional=("select", "focus", "draft"))
         if given is None:
             require_stages(self, "match")
-        if backward and self.detector is None:
+        if backward and self.detector is None and second_edges is None:
             raise InputError("backward flow needs a detector, for the second frame's edges")
         run = StageRunner(self.cache)
         edge_map = run.edges(self.detector, frames[0], edges)
@@ -179,19 +189,63 @@ class FlowPipeline:
         if not backward:
             return result
         returned = [Matches(part.target, part.source, part.scores) for part in found]
-        other = self._from_matches(run, frames[::-1], run.edges(self.detector, frames[1]), returned)
+        other = self._from_matches(run, frames[::-1], run.edges(self.detector, second, second_edges), returned)
         return replace(result, backward=other.flow)
 
+    def batch(self, first: "torch.Tensor", second: "torch.Tensor") -> "torch.Tensor":
+        """Two ``(N, 3, H, W)`` RGB tensors, float in [0, 1] or uint8, to ``(N, 2, H, W)`` float32 on their device.
+
+        Each flow is that of a call on its pair. Matching is discrete, so the result has no gradient.
+        """
+        import torch
+
+        first, second = as_batch_pair(first, second)
+        _require_size(first.shape[2:])
+        if torch.is_grad_enabled() and (first.requires_grad or second.requires_grad):
+            warnings.warn("this flow has no gradient; detach the frames to say that none is needed", stacklevel=2)
+        firsts, seconds = _as_frames(first), _as_frames(second)
+        run = StageRunner(self.cache)
+        batched = with_batched_edges(self.detector, firsts, lambda frame: frame)
+        edges = [run.edges(self.detector, frame, found) for frame, found in batched]
+
+        def flow_of(index: int) -> np.ndarray:
+            return self(firsts[index], seconds[index], edges=edges[index]).flow
+
+        # A pair on each core beats all cores on each pair, since parts of a call are serial.
+        parallel = len(first) - len(first) % thread_count() if self._is_parallel(first.shape[2:].numel()) else 0
+        flows = parallel_map(flow_of, range(parallel)) + [flow_of(index) for index in range(parallel, len(first))]
+        return torch.from_numpy(np.stack(flows)).permute(0, 3, 1, 2).contiguous().to(first.device)
+
     def stream(
-        self, frames: Iterable[Any], *, backward: bool = False, intensity_range: IntensityRange = None
+        self,
+        frames: Iterable[Any],
+        *,
+        backward: bool = False,
+        intensity_range: IntensityRange = None,
+        prefetch: bool = False,
     ) -> Iterator[FlowResult]:
         """The flow from each frame to the next, in constant memory.
 
-        Our own matcher describes each frame once, and starts from the last pair's motion.
+        Our own matcher describes each frame once, and starts from the last pair's motion. With ``prefetch``, another
+        thread reads frames ahead, and a detector on a GPU runs ahead in batches, outside the results' ``timings``.
+        That suits files, and would delay a live camera.
         """
-        following = replace(self, match=MatchTracker(self.match)) if isinstance(self.match, PatchMatcher) else self
-        for first, second in pairwise(map(np.array, as_images(frames, intensity_range=intensity_range))):
-            yield following(first, second, backward=backward)
+        tracking = replace(self, match=MatchTracker(self.match)) if isinstance(self.match, PatchMatcher) else self
+        # A camera may write each frame into the same buffer.
+        images: Iterable[np.ndarray] = map(np.array, as_images(frames, intensity_range=intensity_range))
+        if prefetch:
+            with_edges = with_batched_edges(self.detector, streaming.prefetch(images), lambda image: image)
+        else:
+            with_edges = ((image, None) for image in images)
+        for (first, edges), (second, second_edges) in pairwise(with_edges):
+            yield tracking(first, second, edges=edges, backward=backward, second_edges=second_edges)
+
+    def _is_parallel(self, pixels: int) -> bool:
+        """Whether pairs of this size may run on all cores at once. A user's stage need not be safe in threads."""
+        matchers = self.match.matchers if isinstance(self.match, MatcherEnsemble) else [self.match]
+        stages = [*matchers, self.prune, self.interpolate, self.draft, self.focus, self.select, self.refine]
+        are_ours = all(stage is None or is_cacheable(stage) for stage in stages)
+        return are_ours and pixels * thread_count() <= _MOST_PARALLEL_PIXELS
 
     def _match(self, run: StageRunner, frames: tuple[np.ndarray, np.ndarray]) -> list[Matches]:
         """The matches of each of an ensemble's matchers, or of the only one."""
@@ -253,3 +307,13 @@ class FlowPipeline:
             dense = flows.pop() if len(flows) == 1 else select(np.median(flows, axis=0), matches)
             flow = refine(dense)
         return FlowResult(flow, edges, matches, joined(kept), dense, scale, run.timings, frames)
+
+
+def _require_size(shape: tuple[int, ...]) -> None:
+    require_pixels(shape, PIPELINE_PIXELS, "flow")
+    require_warpable(shape)
+
+
+def _as_frames(images: "torch.Tensor") -> np.ndarray:
+    """``(N, 3, H, W)`` in [0, 1] to ``(N, H, W, 3)`` uint8, rounded as `as_image` does but before the transfer."""
+    return (images.detach().float() * 255).round().byte().permute(0, 2, 3, 1).contiguous().cpu().numpy()
