@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from crispflow.comparison.metrics import METRICS
 from crispflow.comparison.statistics import Sample
+from crispflow.comparison.tasks import Boundaries
 from crispflow.eval.scores import table
 from crispflow.ops.kernels import thread_count
 from crispflow.pipelines.runner import StageRunner
@@ -94,7 +94,7 @@ def paired_crispness(score, baseline):
 
     own = sums(score)
     other = own if score is baseline else sums(baseline)
-    return {key: paired(METRICS["boundaries"]["ods"], own[key], other[key]) for key in own}
+    return {key: paired(Boundaries.metrics["ods"], own[key], other[key]) for key in own}
 
 
 def with_stored_tokens(detector):

@@ -7,7 +7,7 @@ import numpy as np
 from bench import RUNS, cached_edges, data_folder, median_seconds, paired, run_parts, with_stored_tokens
 
 import crispflow as cf
-from crispflow.comparison.metrics import METRICS
+from crispflow.comparison.tasks import Proposals, Semantic
 from crispflow.eval.proposal_scores import mask_overlaps, true_objects
 
 DATA = data_folder()
@@ -51,7 +51,7 @@ def ablation():
         score = scored(load(weights=RUNS / f"head-{name}/head-{name}.safetensors"), "voc")
         sums[name] = np.stack([curve.counts.reshape(len(VAL), -1) for curve in score.curves.values()], axis=1)
     for name, own in sums.items():
-        yield {"head": name, "MF": paired(METRICS["semantic"]["mf"], own, sums["basic"])}
+        yield {"head": name, "MF": paired(Semantic.metrics["mf"], own, sums["basic"])}
 
 
 def proposals():
@@ -78,7 +78,7 @@ def proposals():
         for name, records in ((name, cf.eval.proposals(each, TRUTHS).records) for name, each in found.items())
     }
     for name, own in sums.items():
-        cells = {f"Ji at {n or 'all'}": paired(METRICS["proposals"]["jc"], own[n], sums["ced"][n]) for n in own}
+        cells = {f"Ji at {n or 'all'}": paired(Proposals.metrics["jc"], own[n], sums["ced"][n]) for n in own}
         yield {"edges": name, **cells, "right class": np.mean(right) if name == "ced+casenet" else np.nan}
 
 

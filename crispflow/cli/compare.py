@@ -8,11 +8,21 @@ import typer
 from crispflow.cli.evaluate.options import Void
 from crispflow.cli.options import DETECTOR_HELP, Device, Precision, Range, Scheduler, parse_range
 
+_DETECTOR_HELP = f"{DETECTOR_HELP} NAME=DETECTOR gives it a display name. Repeatable."
+_DATASET_HELP = (
+    "NAME=DIR, where NAME is one of the options above, pairs or coco; NAME alone, for its folder under "
+    "$CRISPFLOW_DATA; or module:object for your own. Repeatable."
+)
+_TASK_HELP = (
+    "Only this task, such as boundaries, crispness, regions, flow, proposals, refinement or semantic; "
+    "or module:object for your own. Repeatable."
+)
+
 DataSet = Annotated[list[Path] | None, typer.Option(help="That data set, in its official layout.", metavar="DIR")]
 
 
 def compare(
-    detector: Annotated[list[str], typer.Option("--detector", "-d", help=f"{DETECTOR_HELP} Repeatable.")],
+    detector: Annotated[list[str], typer.Option("--detector", "-d", help=_DETECTOR_HELP)],
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the report and its cache.")],
     bsds: DataSet = None,
     sintel: DataSet = None,
@@ -24,10 +34,15 @@ def compare(
         list[Path] | None,
         typer.Option(help="A folder with images, and boundaries, regions, objects or flow.", metavar="DIR"),
     ] = None,
+    dataset: Annotated[list[str] | None, typer.Option(help=_DATASET_HELP)] = None,
     baseline: Annotated[str | None, typer.Option(help="The detector to compare with. Default: the first.")] = None,
-    task: Annotated[
-        list[str] | None,
-        typer.Option(help="Only boundaries, crispness, regions, flow, proposals, refinement or semantic. Repeatable."),
+    task: Annotated[list[str] | None, typer.Option(help=_TASK_HELP)] = None,
+    tolerance: Annotated[
+        float | None, typer.Option(help="Of boundaries and crispness, as a share of the diagonal. Default: 0.0075.")
+    ] = None,
+    coarse: Annotated[
+        Path | None,
+        typer.Option(help="A network's masks for refinement. Default: the ground truth, shrunk.", metavar="DIR"),
     ] = None,
     split: Annotated[str | None, typer.Option(help="Of VOC and SBD. Default: val.")] = None,
     limit: Annotated[int | None, typer.Option(help="Only the first so many items of each data set.")] = None,
@@ -37,7 +52,7 @@ def compare(
     device: Device = "auto",
     precision: Precision = "auto",
 ) -> None:
-    """Find which detector is best for each job, and whether the difference is real."""
+    """Find which detector is best for each job, and whether the difference is significant."""
     from crispflow.cli.cluster import connected
     from crispflow.cli.jobs import require_folder
     from crispflow.cli.messages import say
@@ -49,6 +64,7 @@ def compare(
     with connected(scheduler) as executor, progress("comparing") as report:
         result = study.compare(
             detector,
+            datasets=dataset,
             bsds=bsds,
             sintel=sintel,
             middlebury=middlebury,
@@ -59,6 +75,8 @@ def compare(
             output=output,
             baseline=baseline,
             tasks=task,
+            tolerance=tolerance,
+            coarse=coarse,
             split=split,
             limit=limit,
             void="auto" if void is None else void,
@@ -70,6 +88,7 @@ def compare(
         )
     print(printable(f"{result}\nThe report is {output / 'report.html'}"))
     for failure in result.failures:
-        say("error", f"{failure['dataset']}, {failure['name']} was left out: {failure['cause']}")
+        tasks = ", ".join(failure["tasks"])
+        say("error", f"{failure['dataset']}, {failure['name']} was left out of {tasks}: {failure['cause']}")
     if result.failures:
         raise typer.Exit(2)

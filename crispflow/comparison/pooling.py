@@ -1,90 +1,111 @@
-"""From the items' sums to the sections of a report: one table for each task and data set."""
+"""From the items' statistics to the sections of a report: one table for each task and data set."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
+from crispflow.comparison.datasets import ALL_SETS
+from crispflow.comparison.detectors import CONTROLS, NO_EDGES
+from crispflow.comparison.items import Item
+from crispflow.comparison.running import ItemResult, Scales
+from crispflow.comparison.statistics import Sample, calibrate, holm, overall, verdict
+from crispflow.comparison.task import Metric, Sums, Task, stack
 
-from crispflow.comparison.cases import Case
-from crispflow.comparison.contenders import NO_EDGES
-from crispflow.comparison.measuring import Outcome, Profile
-from crispflow.comparison.metrics import METRICS, Sums
-from crispflow.comparison.statistics import Sample, calibrate, whole
-from crispflow.eval.curves import rates
-from crispflow.eval.scores import ratio
-
-Done = Sequence[tuple[Case, Outcome]]
-ALL_SETS = "all sets"
+Section = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Calibrated:
-    """One contender on one task.
+    """One detector on one task.
 
     Attributes:
-        by_case: each item's sums and edge scale, chosen without its fold.
-        advice: the edge scale that is best on all items; None for the automatic one.
+        sums: each item's, at the edge scale chosen without its fold.
+        scales: that scale for each item.
+        uncalibrated: each item's sums at the automatic scale.
+        best_scale: the one that is best on all items; None for the automatic one.
     """
 
-    by_case: dict[Case, tuple[Sums, float | None]]
-    advice: float | None
+    sums: dict[Item, Sums]
+    scales: dict[Item, float | None]
+    uncalibrated: dict[Item, Sums]
+    best_scale: float | None
 
 
-def sections(done: Done, profiles: Mapping[tuple[str, str], Profile], baseline: str) -> Iterator[dict[str, Any]]:
-    """In the order of the tasks. Several data sets of one task are also pooled."""
-    for task in METRICS:
-        own = [(case, outcome) for case, outcome in done if any(key[0] == task for key in outcome.sums)]
-        names = dict.fromkeys(name for _, name in profiles if any((task, name) in outcome.sums for _, outcome in own))
-        results = {name: _calibrated(task, name, own, profiles[own[0][0].kind, name]) for name in names}
-        sets: dict[str, list[tuple[Case, Outcome]]] = {}
-        for pair in own:
-            sets.setdefault(pair[0].dataset, []).append(pair)
-        for dataset, part in ({ALL_SETS: own} | sets if len(sets) > 1 else sets).items():
-            present = {name: each for name, each in results.items() if all(case in each.by_case for case, _ in part)}
-            yield {"task": task, "dataset": dataset, **_section(task, part, present, baseline)}
-
-
-def _calibrated(task: str, name: str, done: Done, profile: Profile) -> Calibrated:
-    tried = {case: outcome.sums[task, name] for case, outcome in done if (task, name) in outcome.sums}
-    metric, scales = next(iter(METRICS[task].values())), profile.scales(task)
-    by_scale = [metric.stack(records) for records in zip(*tried.values(), strict=True)]
-    chosen, best = calibrate(metric, by_scale, [case.group for case in tried])
-    by_case = {case: (tried[case][index], scales[index]) for case, index in zip(tried, chosen, strict=True)}
-    return Calibrated(by_case, scales[best])
-
-
-def _section(task: str, done: Done, results: Mapping[str, Calibrated], baseline: str) -> dict[str, Any]:
-    metrics, groups = METRICS[task], [case.group for case, _ in done]
-    records = {name: [each.by_case[case][0] for case, _ in done] for name, each in results.items()}
-    samples = {
-        name: {key: Sample(metric, metric.stack(own), groups) for key, metric in metrics.items()}
-        for name, own in records.items()
-    }
-    baseline = baseline if baseline in samples else NO_EDGES
-    rows = []
-    for name, own in samples.items():
-        automatic = [outcome.sums[task, name][0] for _, outcome in done]
-        figures = {
-            key: {"value": own[key].value, "uncalibrated": whole(metric, metric.stack(automatic))}
-            | ({} if name == baseline else own[key].against(samples[baseline][key]))
-            for key, metric in metrics.items()
+def sections(
+    task: Task, results: Mapping[Item, ItemResult], detectors: Sequence[str], scales: Scales, baseline: str
+) -> Iterator[Section]:
+    """A task's section for each data set, after one for all of them together if there are several."""
+    calibrated = {}
+    for name in detectors:
+        tried = {
+            item: result.sums[task.name, name] for item, result in results.items() if (task.name, name) in result.sums
         }
-        per_item = {"edge_scale": [results[name].by_case[case][1] for case, _ in done]}
-        per_item |= {key: sample.per_item.tolist() for key, sample in own.items()}
-        curve = _curve(task, records[name])
-        rows.append(
-            {"detector": name, "edge_scale": results[name].advice, "figures": figures, "per_item": per_item, **curve}
-        )
-    items = [{"dataset": case.dataset, "name": case.name} for case, _ in done]
-    return {"baseline": baseline, "groups": len(set(groups)), "items": items, "rows": rows}
+        if tried:
+            calibrated[name] = _calibrated(task, tried, scales[task.name, name])
+    scored = [item for item in results if any(item in each.sums for each in calibrated.values())]
+    by_dataset: dict[str, list[Item]] = {}
+    for item in scored:
+        by_dataset.setdefault(item.dataset, []).append(item)
+    if len(by_dataset) > 1:
+        by_dataset = {ALL_SETS: scored, **by_dataset}
+    for dataset, items in by_dataset.items():
+        complete = {name: each for name, each in calibrated.items() if all(item in each.sums for item in items)}
+        section = _section(task, items, complete, baseline if baseline in complete else NO_EDGES)
+        yield {"task": task.name, "dataset": dataset, **section}
 
 
-def _curve(task: str, records: Sequence[Sums]) -> dict[str, Any]:
-    if task == "boundaries":
-        recall, precision, _ = rates(np.sum([record["counts"][""] for record in records], axis=0).reshape(-1, 4))
-        return {"recall": recall.tolist(), "precision": precision.tolist()}
-    if task == "proposals":
-        totals = np.sum([record["overlaps"][""] for record in records], axis=0)
-        return {"ji_by_count": ratio(totals[:-1], totals[-1]).tolist()}
-    return {}
+def _groups(items: Sequence[Item]) -> list[str]:
+    """Data sets that share a name share the scene, as Sintel's two passes do, so a group may span them."""
+    return [str(item.group or item.name) for item in items]
+
+
+def _calibrated(task: Task, tried: Mapping[Item, Sequence[Sums]], scales: Sequence[float | None]) -> Calibrated:
+    key, metric = next(iter(task.metrics.items()))
+    by_scale = [stack(task, key, records) for records in zip(*tried.values(), strict=True)]
+    indices, best = calibrate(metric, by_scale, _groups(list(tried)))
+    chosen = dict(zip(tried, indices, strict=True))
+    return Calibrated(
+        sums={item: tried[item][index] for item, index in chosen.items()},
+        scales={item: scales[index] for item, index in chosen.items()},
+        uncalibrated={item: by_scale[0] for item, by_scale in tried.items()},
+        best_scale=scales[best],
+    )
+
+
+def _section(task: Task, items: Sequence[Item], results: Mapping[str, Calibrated], baseline: str) -> Section:
+    groups = _groups(items)
+    records = {name: [result.sums[item] for item in items] for name, result in results.items()}
+    rows: dict[str, dict[str, Any]] = {
+        name: {
+            "detector": name,
+            "edge_scale": result.best_scale,
+            "figures": {},
+            "per_item": {"edge_scale": [result.scales[item] for item in items]},
+            **task.curves(records[name]),
+        }
+        for name, result in results.items()
+    }
+    for key, metric in task.metrics.items():
+        samples = {name: Sample(metric, stack(task, key, records[name]), groups) for name in results}
+        differences = _differences(metric, samples, baseline)
+        for name, sample in samples.items():
+            uncalibrated = overall(metric, stack(task, key, [results[name].uncalibrated[item] for item in items]))
+            rows[name]["figures"][key] = {"value": sample.value, "uncalibrated": uncalibrated, **differences[name]}
+            rows[name]["per_item"][key] = sample.per_item.tolist()
+    return {
+        "baseline": baseline,
+        "groups": len(set(groups)),
+        "items": [{"dataset": item.dataset, "name": item.name} for item in items],
+        "rows": list(rows.values()),
+    }
+
+
+def _differences(metric: Metric, samples: Mapping[str, Sample], baseline: str) -> dict[str, dict[str, Any]]:
+    """Each row against the baseline. The detectors are one family for Holm's correction; a control stands alone."""
+    found = {name: sample.against(samples[baseline]) for name, sample in samples.items() if name != baseline}
+    family = [name for name in found if name not in CONTROLS]
+    adjusted = dict(zip(family, holm([found[name]["p"] for name in family]).tolist(), strict=True))
+    for name, figure in found.items():
+        figure["p_holm"] = adjusted.get(name, figure["p"])
+        figure["verdict"] = verdict(metric, figure["difference"], figure["p_holm"])
+    return {baseline: {}, **found}

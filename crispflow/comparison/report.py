@@ -8,12 +8,11 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from crispflow.comparison import tables
-from crispflow.comparison.contenders import NO_EDGES, TRUE_EDGES
-from crispflow.comparison.metrics import METRICS
+from crispflow.comparison.detectors import CONTROLS
 from crispflow.comparison.statistics import BETTER, UNDECIDED, WORSE
 from crispflow.eval.scores import table
 from crispflow.io.files import PathLike, write_text
-from crispflow.types import choose
+from crispflow.types import InputError, choose
 from crispflow.types.errors import printable
 from crispflow.version import __version__
 
@@ -22,15 +21,15 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """All in plain Python types. Only ``timings`` differs between two runs on the same inputs.
+    """All in plain Python types. Only the times differ between two runs on the same inputs.
 
     Attributes:
         detectors: each one's identity by name.
         sections: for each task and data set, a row a detector: figures, verdicts and per-item values.
         protocol: every rule and setting.
-        cautions: where a detector was, or may have been, trained on the items.
-        failures: the items that were left out for all, each with its cause.
-        timings: each detector's seconds an image by kind of data, and the seconds of work that this run took.
+        cautions: where a detector may have been trained on the items, or its maps look wrong.
+        failures: the items that were left out for all detectors, each with its tasks and its cause.
+        timings: each detector's seconds an image by data set, and the seconds of work that this run took.
         charts: plots as data URIs, by title.
         gallery: the items on which the detectors differ most.
     """
@@ -44,31 +43,40 @@ class Report:
     charts: dict[str, str]
     gallery: list[dict[str, Any]]
 
-    def figure(self, detector: str, metric: str, dataset: str | None = None) -> dict[str, Any]:
-        """A metric's ``value``, and its ``difference``, ``low``, ``high`` and ``verdict`` against the baseline.
+    def figure(
+        self, detector: str, metric: str, dataset: str | None = None, *, task: str | None = None
+    ) -> dict[str, Any]:
+        """A metric's ``value``, and against the baseline its ``difference``, ``low``, ``high`` and ``verdict``.
 
-        By default it is that of all data sets together.
+        By default it is that of all data sets together. ``task`` is needed only if two have a metric of that key.
         """
-        task = choose({key: task for task, metrics in METRICS.items() for key in metrics}, metric, "metric")
+        tasks = self.protocol["tasks"]
+        tasks = tasks if task is None else {task: choose(tasks, task, "task")}
+        choose({key: None for each in tasks.values() for key in each["metrics"]}, metric, "metric")
+        task, *others = (name for name, each in tasks.items() if metric in each["metrics"])
+        if others:
+            raise InputError(f"the tasks {task} and {others[0]} both have the metric {metric!r}; pass task=")
         sections = {section["dataset"]: section for section in self.sections if section["task"] == task}
-        rows = choose(sections, printable(dataset) or next(iter(sections), ""), f"data set for {task}")["rows"]
+        rows = choose(sections, printable(dataset) or next(iter(sections)), f"data set for {task}")["rows"]
         return choose({row["detector"]: row for row in rows}, printable(detector), "detector")["figures"][metric]
+
+    def metrics(self, section: dict[str, Any]) -> dict[str, dict[str, Any]]:
+        """The ``title`` and ``higher_is_better`` of each of a section's metrics, by key."""
+        return self.protocol["tasks"][section["task"]]["metrics"]
 
     @property
     def verdicts(self) -> list[dict[str, Any]]:
         """For each section, by its first metric: the detectors under each verdict."""
         found = []
         for section in self.sections:
-            key, metric = next(iter(METRICS[section["task"]].items()))
-            rows = [row for row in section["rows"] if row["detector"] not in (NO_EDGES, TRUE_EDGES)]
-            rows = rows if len(rows) > 1 else section["rows"]
-            groups = {
-                verdict: [row["detector"] for row in rows if row["figures"][key].get("verdict") == verdict]
-                for verdict in (BETTER, WORSE, UNDECIDED)
-            }
-            found.append(
-                {name: section[name] for name in ("task", "dataset", "baseline")} | {"metric": metric.title} | groups
-            )
+            key, metric = next(iter(self.metrics(section).items()))
+            detectors = [row for row in section["rows"] if row["detector"] not in CONTROLS]
+            # A lone detector has only the controls to be set against.
+            rows = detectors if len(detectors) > 1 else section["rows"]
+            entry = {name: section[name] for name in ("task", "dataset", "baseline")} | {"metric": metric["title"]}
+            for verdict in (BETTER, WORSE, UNDECIDED):
+                entry[verdict] = [row["detector"] for row in rows if row["figures"][key].get("verdict") == verdict]
+            found.append(entry)
         return found
 
     def to_dict(self) -> dict[str, Any]:
@@ -81,8 +89,8 @@ class Report:
         pages = Environment(
             loader=PackageLoader("crispflow.comparison", ""), autoescape=True, undefined=StrictUndefined
         )
-        pages.filters["number"] = tables.number
-        names = {"metrics": METRICS, "controls": (NO_EDGES, TRUE_EDGES), "kinds": (BETTER, WORSE, UNDECIDED)}
+        pages.filters |= {"number": tables.number, "time": tables.time_text}
+        names = {"controls": CONTROLS, "kinds": (BETTER, WORSE, UNDECIDED), "milliseconds": tables.milliseconds}
         return pages.get_template("report.html").render(report=self, version=__version__, **names)
 
     def write(self, folder: PathLike) -> None:
@@ -90,9 +98,9 @@ class Report:
         texts = {
             "report.html": self.to_html(),
             "report.json": json.dumps(self.to_dict(), indent=1),
-            "tables.csv": tables.as_csv(self.sections),
-            "tables.md": tables.as_markdown(self.sections),
-            "tables.tex": tables.as_latex(self.sections),
+            "tables.csv": tables.as_csv(self),
+            "tables.md": tables.as_markdown(self),
+            "tables.tex": tables.as_latex(self),
         }
         for name, text in texts.items():
             write_text(Path(folder) / name, text)
@@ -100,6 +108,6 @@ class Report:
     def __repr__(self) -> str:
         parts = [
             f"{title}\n{table([dict(zip(header, row, strict=True)) for row in rows])}"
-            for title, (header, *rows) in tables.titled_tables(self.sections)
+            for title, (header, *rows) in tables.titled_tables(self)
         ]
         return "\n\n".join([*parts, "\n".join([tables.MARKS_NOTE, *self.cautions])])

@@ -1,66 +1,95 @@
-"""Paired intervals and cross-fitted calibration. Both keep the items of a group together."""
+"""Paired bootstrap intervals, Holm's correction, and cross-validated calibration. A group's items stay together."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import stdtr, stdtrit
 
-from crispflow.comparison.metrics import Metric
+from crispflow.comparison.task import Metric
 
 CONFIDENCE, RESAMPLES, FOLDS = 0.95, 1000, 5
 BETTER, WORSE, UNDECIDED = "better", "worse", "not distinguishable on this data"
-_BLOCK = 100
+# Resamples are pooled so many at a time, which bounds memory.
+_BATCH = 100
+# A smaller difference is rounding.
+_EPSILON = 1e-12
 
 
-def whole(metric: Metric, sums: np.ndarray) -> float:
+def overall(metric: Metric, sums: np.ndarray) -> float:
     """The figure of all of ``(N, classes, D)`` sums."""
     return float(metric.pooled(sums.sum(axis=0, keepdims=True))[0])
 
 
-def resampled(metric: Metric, sums: np.ndarray, groups: Sequence[str]) -> np.ndarray:
+def bootstrap(metric: Metric, sums: np.ndarray, groups: Sequence[str]) -> np.ndarray:
     """``(RESAMPLES,)`` figures, drawing whole groups with replacement. The same groups get the same draws."""
-    distinct, member = np.unique(groups, return_inverse=True)
+    distinct, group_of_item = np.unique(groups, return_inverse=True)
     rng, chances = np.random.default_rng(0), np.full(len(distinct), 1 / len(distinct))
-    draws = (rng.multinomial(len(distinct), chances, _BLOCK)[:, member] for _ in range(RESAMPLES // _BLOCK))
-    return np.concatenate([metric.pooled(np.tensordot(counts.astype(float), sums, 1)) for counts in draws])
+    figures = []
+    for _ in range(RESAMPLES // _BATCH):
+        times_drawn = rng.multinomial(len(distinct), chances, _BATCH)[:, group_of_item]
+        figures.append(metric.pooled(np.tensordot(times_drawn.astype(float), sums, 1)))
+    return np.concatenate(figures)
 
 
-def interval(difference: float, resamples: np.ndarray, groups: int) -> tuple[float, float]:
-    """The bootstrap's standard error with Student's t. Percentiles cover too seldom with a dozen groups."""
+def t_test(difference: float, resamples: np.ndarray, groups: int) -> tuple[float, float, float]:
+    """The ends of the interval and the two-sided p-value, from the bootstrap's standard error and Student's t.
+
+    Percentile intervals cover too seldom with a dozen groups.
+    """
     usable = resamples[~np.isnan(resamples)]
     if groups < 2 or len(usable) < 2:
-        return np.nan, np.nan
-    reach = float(stdtrit(groups - 1, (1 + CONFIDENCE) / 2) * usable.std() * np.sqrt(groups / (groups - 1)))
-    return difference - reach, difference + reach
+        return np.nan, np.nan, np.nan
+    standard_error = usable.std() * np.sqrt(groups / (groups - 1))
+    margin = float(stdtrit(groups - 1, (1 + CONFIDENCE) / 2) * standard_error)
+    t = max(abs(difference) - _EPSILON, 0) / max(standard_error, _EPSILON**2)
+    return difference - margin, difference + margin, float(2 * stdtr(groups - 1, -t))
+
+
+def holm(p_values: Sequence[float]) -> np.ndarray:
+    """Holm's (1979) adjusted p-values for a family of tests. NaN stands for no test, and stays NaN."""
+    values = np.asarray(p_values, float)
+    tested = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
+    tests_left = np.arange(len(tested), 0, -1)
+    adjusted = np.full(len(values), np.nan)
+    adjusted[tested] = np.maximum.accumulate(values[tested] * tests_left).clip(max=1)
+    return adjusted
+
+
+def verdict(metric: Metric, difference: float, p_value: float) -> str:
+    """Better or worse only where the difference is significant."""
+    if not p_value < 1 - CONFIDENCE:
+        return UNDECIDED
+    return BETTER if (difference > 0) == metric.higher_is_better else WORSE
 
 
 class Sample:
-    """One contender's sums on a set, ready to be set against another's on the same items."""
+    """One detector's ``(N, classes, D)`` sums, ready to be set against another's on the same items."""
 
     def __init__(self, metric: Metric, sums: np.ndarray, groups: Sequence[str]) -> None:
-        self.sign, self.groups = (1 if metric.higher_is_better else -1), len(set(groups))
-        self.value, self.per_item = whole(metric, sums), metric.pooled(sums)
-        self.resamples, self.is_geometric = resampled(metric, sums, groups), metric.is_geometric
+        self.metric, self.groups = metric, len(set(groups))
+        self.value, self.per_item = overall(metric, sums), metric.pooled(sums)
+        self.resamples = bootstrap(metric, sums, groups)
 
     def against(self, baseline: "Sample") -> dict[str, Any]:
-        """The difference and its interval, the items won and lost, and the verdict."""
-        difference, gains = self.value - baseline.value, self.sign * (self.per_item - baseline.per_item)
-        if self.is_geometric:
-            ends = interval(
-                np.log(self.value / baseline.value), np.log(self.resamples / baseline.resamples), self.groups
-            )
+        """The difference with its interval and p-value, the items won and lost, and the uncorrected verdict."""
+        difference = self.value - baseline.value
+        if self.metric.is_geometric:
+            # A ratio does not vary with how hard the items drawn are.
+            log_ratios = np.log(self.resamples / baseline.resamples)
+            *ends, p_value = t_test(np.log(self.value / baseline.value), log_ratios, self.groups)
             low, high = (baseline.value * np.expm1(ends)).tolist()
         else:
-            low, high = interval(difference, self.resamples - baseline.resamples, self.groups)
-        is_clear = low > 1e-12 or high < -1e-12
+            low, high, p_value = t_test(difference, self.resamples - baseline.resamples, self.groups)
+        gains = (self.per_item - baseline.per_item) * (1 if self.metric.higher_is_better else -1)
         return {
             "difference": difference,
             "low": low,
             "high": high,
             "wins": int((gains > 0).sum()),
             "losses": int((gains < 0).sum()),
-            "verdict": UNDECIDED if not is_clear else BETTER if self.sign * difference > 0 else WORSE,
+            "verdict": verdict(self.metric, difference, p_value),
+            "p": p_value,
         }
 
 
@@ -70,10 +99,10 @@ def calibrate(metric: Metric, by_scale: Sequence[np.ndarray], groups: Sequence[s
     Scales are indices into ``by_scale``. Ties go to the first, which a single group therefore always gets.
     """
 
-    def best(chosen: np.ndarray) -> int:
-        figures = np.array([whole(metric, sums[chosen]) for sums in by_scale])
+    def best_scale(items: np.ndarray) -> int:
+        figures = np.array([overall(metric, sums[items]) for sums in by_scale])
         return int(np.nan_to_num(figures if metric.higher_is_better else -figures, nan=-np.inf).argmax())
 
-    folds = np.unique(groups, return_inverse=True)[1] % FOLDS
-    by_fold = np.array([best(folds != fold) for fold in range(folds.max() + 1)])
-    return by_fold[folds], best(folds >= 0)
+    fold_of_item = np.unique(groups, return_inverse=True)[1] % FOLDS
+    by_fold = np.array([best_scale(fold_of_item != fold) for fold in range(fold_of_item.max() + 1)])
+    return by_fold[fold_of_item], best_scale(np.ones(len(groups), bool))

@@ -1,6 +1,7 @@
-"""A whole comparison, from detectors and folders to the report."""
+"""A whole comparison, from detectors, data sets and tasks to the report."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
@@ -8,17 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from crispflow.comparison import statistics
-from crispflow.comparison.cases import Case
-from crispflow.comparison.charts import charts, drawn_chart
-from crispflow.comparison.contenders import Contender, enlist, line_ups
-from crispflow.comparison.gallery import exhibits
-from crispflow.comparison.gathering import Folders, gather
-from crispflow.comparison.measuring import SAMPLE, Profile, measure, profile, task_settings
-from crispflow.comparison.overlap import cautions
-from crispflow.comparison.pooling import sections
+from crispflow.comparison.datasets import DatasetSpec, ReadOptions, open_datasets
+from crispflow.comparison.detectors import EdgeSource, open_detectors, sources_by_item
+from crispflow.comparison.gallery import Example, examples
+from crispflow.comparison.items import Dataset, Item
+from crispflow.comparison.planning import SAMPLE, plan_scales, time_detectors
+from crispflow.comparison.plots import draw_plot, report_plots
+from crispflow.comparison.pooling import Section, sections
 from crispflow.comparison.report import Report
-from crispflow.comparison.tasks import TASKS
-from crispflow.edges.detector import Detector
+from crispflow.comparison.running import ItemResult, Scales, run_item
+from crispflow.comparison.task import Plot, Task, describe_task
+from crispflow.comparison.tasks import TaskSpec, open_tasks
+from crispflow.comparison.training_overlap import training_cautions
 from crispflow.eval.scores import plain
 from crispflow.io.cache import Cache
 from crispflow.io.files import PathLike
@@ -28,22 +30,26 @@ from crispflow.types.errors import printable
 from crispflow.types.intensities import as_intensity_range
 from crispflow.types.label_coding import Void
 
-LineUps = Mapping[Case, Sequence[Contender]]
+Folders = PathLike | Sequence[PathLike] | None
 
-_CALIBRATION = (
-    f"Each detector runs at the automatic edge scale, which is the uncalibrated figure, and at a few fixed ones that "
-    f"suit the strength of its first {SAMPLE} maps. The items are dealt into {statistics.FOLDS} folds, a sequence "
-    "staying whole, and each is scored at the scale that is best on the other folds."
-)
-_INTERVALS = (
-    f"An interval is the difference, give or take Student's t times its standard error over {statistics.RESAMPLES} "
-    "paired resamples of whole sequences or images. Of twenty true ties, about one will be called better or worse."
-)
+_RULES = {
+    "calibration": "Each detector runs at the automatic edge scale, which is the uncalibrated figure, and at a few "
+    f"fixed ones that suit the strength of its first {SAMPLE} maps. The items are split into {statistics.FOLDS} folds, "
+    "a sequence staying whole, and each is scored at the scale that is best on the other folds.",
+    "intervals": "An interval is the difference, give or take Student's t times its standard error over "
+    f"{statistics.RESAMPLES} paired bootstrap resamples of whole sequences or images. Intervals are not corrected.",
+    "correction": "Verdicts use Holm's correction at 5 %. The family is one column of one table: all detectors against "
+    "the baseline, on one metric and data set. Each control is tested alone. Nothing is corrected across columns.",
+    "timing": f"A time is the detector's median over a data set's first {SAMPLE} images, with no other part of the "
+    "comparison running. It is cached like any result.",
+}
 
 
 def compare(
     detectors: Mapping[str, Any] | Sequence[str],
     *,
+    datasets: Sequence[DatasetSpec] | None = None,
+    tasks: Sequence[TaskSpec] | None = None,
     bsds: Folders = None,
     sintel: Folders = None,
     middlebury: Folders = None,
@@ -53,7 +59,8 @@ def compare(
     own: Folders = None,
     output: PathLike | None = None,
     baseline: str | None = None,
-    tasks: Sequence[str] | None = None,
+    tolerance: float | None = None,
+    coarse: PathLike | None = None,
     split: str | None = None,
     limit: int | None = None,
     void: Void = "auto",
@@ -63,15 +70,19 @@ def compare(
     executor: Executor | None = None,
     progress: Progress | None = None,
 ) -> Report:
-    """Score detectors on every task that the data can judge, with all else the same for each.
+    """Score detectors on every task that the data has ground truth for, with all else the same for each.
 
     Args:
-        detectors: by name: detectors, functions, torch modules, or anything that ``--detector`` takes.
+        detectors: by display name: detectors, functions, torch modules, or anything that ``--detector`` takes.
+        datasets: each a `Dataset`, ``"module:object"``, ``"name=folder"``, ``(name, folder)``, or a name alone for
+            its usual folder under ``$CRISPFLOW_DATA``. The names are the keywords below, ``pairs`` and ``coco``.
+        tasks: each a `Task`, ``"module:object"``, or a built-in one's name. By default, all built-in ones that apply.
         bsds: a data set in its official layout, or a list of them; the next five likewise.
-        own: a folder with ``images``, and truth in any of ``boundaries``, ``regions``, ``objects`` and ``flow``.
+        own: a folder with ``images``, beside any of ``boundaries``, ``regions``, ``objects`` and ``flow``.
         output: a folder for the report's files and for the cache, from which a later run goes on.
         baseline: the name that the others are set against; by default the first.
-        tasks: some of boundaries, crispness, regions, flow, proposals, refinement and semantic.
+        tolerance: the matching distance of ``boundaries`` and ``crispness``, as a share of the diagonal (0.0075).
+        coarse: a folder of a network's masks for ``refinement``, which otherwise refines shrunken ground truth.
         split: of VOC and SBD; by default ``val``.
         limit: only the first so many items of each data set.
         void: the label that object masks ignore; by default 255, unless a set's masks are black and white.
@@ -80,84 +91,125 @@ def compare(
         progress: called with the number of items done and in all.
     """
     intensity_range = as_intensity_range(intensity_range)
-    folders = {"bsds": bsds, "sintel": sintel, "middlebury": middlebury, "kitti": kitti, "voc": voc, "sbd": sbd}
-    cases = _of_tasks(gather(folders | {"own": own}, split, limit, void), tasks)
-    cases = [replace(case, intensity_range=intensity_range) for case in cases]
-    contenders = enlist(detectors, device=device, precision=precision)
-    identities = {contender.name: contender.identity for contender in contenders}
-    choose(identities, baseline := baseline or contenders[0].name, "baseline")
     cache = Cache(None if output is None else Path(output) / "cache")
+    options = {name: value for name, value in {"tolerance": tolerance, "coarse": coarse}.items() if value is not None}
+    folders = {"bsds": bsds, "sintel": sintel, "middlebury": middlebury, "kitti": kitti, "voc": voc, "sbd": sbd}
+    specs = [*_folder_specs(folders | {"own": own}), *_as_list(datasets, str | Dataset)]
+
+    # What to run.
+    all_tasks = open_tasks(tasks, options)
+    all_sets = open_datasets(specs, ReadOptions(split, void), limit)
+    items = [
+        replace(item, dataset=dataset.name, intensity_range=intensity_range, cache=cache.folder)
+        for dataset in all_sets
+        for item in dataset.items
+    ]
+    item_tasks = _tasks_by_item(items, all_tasks, are_named=bool(tasks))
+    used_tasks = [task for task in all_tasks if any(map(task.applies_to, items))]
+    _require_used(options, used_tasks)
+    sources = open_detectors(detectors, device=device, precision=precision)
+    identities = {source.name: source.identity for source in sources}
+    choose(identities, baseline := baseline or sources[0].name, "baseline")
+    item_sources = sources_by_item(sources, item_tasks)
     if cache.folder:
         cache.folder.mkdir(parents=True, exist_ok=True)
-    entrants = dict(zip(cases, line_ups(contenders, cases), strict=True))
 
-    profiles = _profiles(contenders, entrants, cache, executor)
-    jobs = [(case, entrants[case], _scales(case, entrants[case], profiles), cache) for case in cases]
-    outcomes = dict(zip(cases, spread(lambda job: measure(*job), jobs, executor, progress), strict=True))
-    failures = [{"dataset": c.dataset, "name": c.name, "cause": o.failure} for c, o in outcomes.items() if o.failure]
-    if len(failures) == len(cases):
-        raise InputError(f"every item failed, the first being {failures[0]['name']}: {failures[0]['cause']}")
-    tables = plain(list(sections([pair for pair in outcomes.items() if not pair[1].failure], profiles, baseline)))
+    # Run it.
+    seconds = time_detectors(item_tasks, item_sources, executor)
+    scales = plan_scales(item_tasks, item_sources, executor)
+    jobs = [(item, item_tasks[item], item_sources[item], scales) for item in item_tasks]
+    results = dict(zip(item_tasks, spread(lambda job: run_item(*job), jobs, executor, progress), strict=True))
+    failures = list(_failures(results))
+    tables = plain(
+        [each for task in used_tasks for each in sections(task, results, list(identities), scales, baseline)]
+    )
+    if failures and not tables:
+        first = failures[0]
+        raise InputError(f"every item failed, the first being {first['name']} in {first['tasks'][0]}: {first['cause']}")
 
-    wanted = printable(list(charts(tables, list(identities))))
-    plots = {chart["title"]: cache.json(chart, partial(drawn_chart, chart)) for chart in wanted}
-    gallery = spread(lambda exhibit: exhibit.draw(cache), list(exhibits(tables, entrants)), executor)
-    timings = {
-        "seconds_an_image": _speeds(contenders, cases, profiles),
-        "work": sum(o.seconds for o in outcomes.values()),
-    }
-    warned = list(cautions(contenders, cases))
-    protocol = _protocol(tables, {"limit": limit, "void": void, "intensity_range": intensity_range})
-    parts = [plain(identities), tables, protocol, warned, failures, timings, plots, gallery]
-    report = Report(*printable(parts))
+    # Report it.
+    scored = [task for task in used_tasks if any(section["task"] == task.name for section in tables)]
+    timings = {"seconds_an_image": seconds, "work": sum(result.seconds for result in results.values())}
+    charts = _drawn(list(report_plots(scored, tables, timings)), list(identities), cache)
+    gallery = spread(Example.draw, list(_examples(scored, tables, item_sources)), executor)
+    used_sets = [dataset for dataset in all_sets if any(item.dataset == dataset.name for item in item_tasks)]
+    cautions = [
+        *training_cautions(sources, used_sets),
+        *(caution for task in scored for caution in task.cautions(used_sets)),
+        *_map_warnings(results),
+        *_left_out(used_tasks if tasks else [], scales, [] if tasks else all_sets, used_sets),
+        *(f"No pictures of {each['task']} on {each['item']}: {each['error']}" for each in gallery if "error" in each),
+    ]
+    gallery = [example for example in gallery if "error" not in example]
+    settings = {"limit": limit, "void": void, "intensity_range": intensity_range}
+    protocol = plain({**_RULES, **settings, "tasks": {task.name: describe_task(task) for task in scored}})
+    report = Report(*printable([plain(identities), tables, protocol, cautions, failures, timings, charts, gallery]))
     if output is not None:
         report.write(output)
     return report
 
 
-def _of_tasks(cases: Sequence[Case], tasks: Sequence[str] | None) -> list[Case]:
-    for task in tasks or ():
-        choose(TASKS, task, "task")
-        if not any(task in case.tasks for case in cases):
-            raise InputError(f"none of the data sets has truth for the task {task!r}")
-    chosen = (replace(case, tasks=tuple(task for task in case.tasks if task in (tasks or TASKS))) for case in cases)
-    return [case for case in chosen if case.tasks]
+def _as_list(value: Any, single: Any) -> list[Any]:
+    return [value] if isinstance(value, single) else list(value or ())
 
 
-def _profiles(
-    contenders: Sequence[Contender], entrants: LineUps, cache: Cache, executor: Executor | None
-) -> dict[tuple[str, str], Profile]:
-    """By kind of item and name. They are made one after another, so that the timings are quiet ones."""
-    samples: dict[tuple[str, str], list[tuple[Contender, Case]]] = {}
-    for name in (contender.name for contender in contenders):
-        for case, line_up in entrants.items():
-            for contender in (each for each in line_up if each.name == name):
-                samples.setdefault((case.kind, name), []).append((contender, case))
-    look = partial(profile, cache=cache)
-    return {key: spread(look, [sample[: 4 * SAMPLE]], executor)[0] for key, sample in samples.items()}
+def _folder_specs(folders: Mapping[str, Folders]) -> list[DatasetSpec]:
+    return [(name, Path(folder)) for name, given in folders.items() for folder in _as_list(given, str | os.PathLike)]
 
 
-def _scales(
-    case: Case, line_up: Sequence[Contender], profiles: Mapping[tuple[str, str], Profile]
-) -> dict[tuple[str, str], list[float | None]]:
-    """What to run on an item. Edges by category are for those who have them, and then for the controls too."""
-    own = {contender.name: profiles[case.kind, contender.name] for contender in line_up}
-    semantic = [name for name, each in own.items() if each.has_classes]
-    semantic += [contender.name for contender in line_up if semantic and contender.source is None]
-    return {(task, n): own[n].scales(task) for task in case.tasks for n in (semantic if task == "semantic" else own)}
+def _tasks_by_item(items: Sequence[Item], tasks: Sequence[Task], are_named: bool) -> dict[Item, list[Task]]:
+    """The items that some task applies to. A task that the user named must apply to one."""
+    for task in tasks if are_named else ():
+        if not any(map(task.applies_to, items)):
+            needs = f", which needs {' and '.join(task.needs)}" if task.needs else ""
+            raise InputError(f"none of the data sets has ground truth for the task {task.name!r}{needs}")
+    by_item = {item: [task for task in tasks if task.applies_to(item)] for item in items}
+    if not any(by_item.values()):
+        raise InputError(f"no built-in task uses the ground truth {list(items[0].ground_truth)}; pass one of your own")
+    return {item: own for item, own in by_item.items() if own}
 
 
-def _speeds(
-    contenders: Sequence[Contender], cases: Sequence[Case], profiles: Mapping[tuple[str, str], Profile]
-) -> dict[str, dict[str, float]]:
-    firsts = {kind: next(case.dataset for case in cases if case.kind == kind) for kind, _ in profiles}
-    names = [contender.name for contender in contenders if isinstance(contender.source, Detector)]
-    return {name: {dataset: profiles[kind, name].seconds for kind, dataset in firsts.items()} for name in names}
+def _require_used(options: Mapping[str, Any], tasks: Sequence[Task]) -> None:
+    for name in options:
+        if not any(hasattr(task, name) for task in tasks):
+            raise InputError(f"{name} is an option of none of the tasks: {', '.join(task.name for task in tasks)}")
 
 
-def _protocol(tables: Sequence[dict[str, Any]], options: dict[str, Any]) -> dict[str, Any]:
-    tasks = {
-        task: {"method": TASKS[task].method, "calibrated": bool(TASKS[task].factors), "pipeline": task_settings(task)}
-        for task in (section["task"] for section in tables)
-    }
-    return plain({"calibration": _CALIBRATION, "intervals": _INTERVALS, **options, "tasks": tasks})
+def _failures(results: Mapping[Item, ItemResult]) -> Iterator[dict[str, Any]]:
+    """One entry for each item and cause."""
+    for item, result in results.items():
+        for cause in dict.fromkeys(result.failures.values()):
+            tasks = [task for task, own in result.failures.items() if own == cause]
+            yield {"dataset": item.dataset, "name": item.name, "tasks": tasks, "cause": cause}
+
+
+def _map_warnings(results: Mapping[Item, ItemResult]) -> Iterator[str]:
+    """One sentence for each detector and fault, with the first item that shows it."""
+    for detector, message in sorted(set().union(*(result.warnings for result in results.values()))):
+        first, *others = (item for item, result in results.items() if (detector, message) in result.warnings)
+        more = f" and {len(others)} more" if others else ""
+        yield f"{detector}, on {first.name} of {first.dataset}{more}: {message}"
+
+
+def _left_out(
+    tasks: Sequence[Task], scales: Scales, datasets: Sequence[Dataset], used: Sequence[Dataset]
+) -> Iterator[str]:
+    """What the user asked for and would otherwise miss in silence."""
+    for task in tasks:
+        if not any(name == task.name for name, _ in scales):
+            yield f"The task {task.name} was left out, since no detector gives edges by category."
+    for name in sorted({dataset.name for dataset in datasets} - {dataset.name for dataset in used}):
+        yield f"The data set {name} was left out, since no task uses its ground truth."
+
+
+def _drawn(plots: Sequence[Plot], detectors: Sequence[str], cache: Cache) -> dict[str, str]:
+    names = printable(list(detectors))
+    drawable = [Plot(**printable(vars(plot))) for plot in plots]
+    return {plot.title: cache.json([plot, names], partial(draw_plot, plot, names)) for plot in drawable}
+
+
+def _examples(
+    tasks: Sequence[Task], tables: Sequence[Section], sources: Mapping[Item, Sequence[EdgeSource]]
+) -> Iterator[Example]:
+    for task in tasks:
+        yield from examples(task, next(section for section in tables if section["task"] == task.name), sources)

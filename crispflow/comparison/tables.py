@@ -1,22 +1,42 @@
 """A report's figures as CSV, Markdown and LaTeX. Users' names stay text in each."""
 
 import re
-from collections.abc import Iterator, Sequence
-from typing import Any
+import textwrap
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
-from crispflow.comparison.metrics import METRICS
+from crispflow.comparison.detectors import CONTROLS
+from crispflow.comparison.pooling import Section
 from crispflow.comparison.statistics import BETTER, WORSE
 from crispflow.io.tables import csv_text
 
-Section = dict[str, Any]
+if TYPE_CHECKING:
+    from crispflow.comparison.report import Report
 
-MARKS_NOTE = "(+) better and (-) worse than the baseline; no mark: not distinguishable on this data."
-_FIELDS = ("value", "uncalibrated", "difference", "low", "high", "wins", "losses", "verdict")
+MARKS_NOTE = (
+    "(+) better and (-) worse than the baseline, after Holm's correction; no mark: not distinguishable on this data."
+)
+TIME_TITLE = "ms an image"
+_FIELDS = ("value", "uncalibrated", "difference", "low", "high", "wins", "losses", "verdict", "p", "p_holm")
 _MARKS = {BETTER: " (+)", WORSE: " (-)"}
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}"}
-_LATEX |= {">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"} | {
-    sign: f"\\{sign}" for sign in "&%$#_{}"
+_LATEX_MARKS = {BETTER: r"\rlap{$^{+}$}", WORSE: r"\rlap{$^{-}$}"}
+_LATEX_NOTE = (
+    r"In brackets, the paired 95\,\% interval of the difference from the baseline. $^{+}$Better and $^{-}$worse than "
+    "it after Holm's correction. The best detector is in bold, and controls are in italics."
+)
+_LATEX_ESCAPES = {
+    **{sign: f"\\{sign}" for sign in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    # At the start of a row, these would be read as arguments of the line break before it.
+    "[": "{[}",
+    "*": "{*}",
 }
+_LATEX_HEADING_WIDTH = 16
 
 
 def number(value: float | None) -> str:
@@ -24,53 +44,123 @@ def number(value: float | None) -> str:
     return "-" if value is None else f"{value:.3f}"
 
 
-def titled_tables(sections: Sequence[Section]) -> Iterator[tuple[str, list[list[str]]]]:
+def milliseconds(timings: Mapping[str, Any], detector: str, section: Section) -> float | None:
+    """A detector's mean time an image over a section's items; None for a control or a folder of maps."""
+    by_dataset = timings["seconds_an_image"].get(detector, {})
+    seconds = [by_dataset.get(item["dataset"]) for item in section["items"]]
+    return None if None in seconds else 1000 * sum(seconds) / len(seconds)
+
+
+def time_text(value: float | None) -> str:
+    """Milliseconds, with a decimal below 10."""
+    return "-" if value is None else f"{value:.{int(value < 10)}f}"
+
+
+def titled_tables(report: "Report") -> Iterator[tuple[str, list[list[str]]]]:
     """Each section's title and cells, the header first."""
-    for section in sections:
-        metrics, count = METRICS[section["task"]], len(section["items"])
-        cells = [["detector", *(metric.title for metric in metrics.values())]]
+    for section in report.sections:
+        cells = [["detector", *(metric["title"] for metric in report.metrics(section).values()), TIME_TITLE]]
         for row in section["rows"]:
             figures = [number(each["value"]) + _MARKS.get(each.get("verdict"), "") for each in row["figures"].values()]
-            cells.append([row["detector"], *figures])
-        yield f"{section['task']} on {section['dataset']}, {count} items, against {section['baseline']}", cells
+            time = milliseconds(report.timings, row["detector"], section)
+            cells.append([row["detector"], *figures, time_text(time)])
+        yield _title(report, section), cells
 
 
-def as_csv(sections: Sequence[Section]) -> str:
+def _title(report: "Report", section: Section) -> str:
+    task = report.protocol["tasks"][section["task"]]["title"]
+    return f"{task} on {section['dataset']}, {len(section['items'])} items, against {section['baseline']}"
+
+
+def as_csv(report: "Report") -> str:
     """One row for each task, data set, detector and metric."""
-    rows = (
-        [section["task"], section["dataset"], row["detector"], key, section["baseline"], row["edge_scale"]]
-        + [figure.get(field) for field in _FIELDS]
-        for section in sections
-        for row in section["rows"]
-        for key, figure in row["figures"].items()
-    )
-    return csv_text(["task", "dataset", "detector", "metric", "baseline", "edge_scale", *_FIELDS], rows)
+    header = ["task", "dataset", "detector", "metric", "baseline", "edge_scale", *_FIELDS, "milliseconds"]
+    lines = []
+    for section in report.sections:
+        for row in section["rows"]:
+            time = milliseconds(report.timings, row["detector"], section)
+            for key, figure in row["figures"].items():
+                names = [section["task"], section["dataset"], row["detector"], key, section["baseline"]]
+                lines.append([*names, row["edge_scale"], *map(figure.get, _FIELDS), time])
+    return csv_text(header, lines)
 
 
-def as_markdown(sections: Sequence[Section]) -> str:
+def as_markdown(report: "Report") -> str:
     """A table a section."""
-
-    def text(cell: str) -> str:
-        plain = re.sub(r"([\\`*_\[\]|#!])", r"\\\1", " ".join(cell.splitlines()))
-        return re.sub(r"[&<>~$]", lambda sign: f"&#{ord(sign[0])};", plain)
-
     parts = [MARKS_NOTE]
-    for title, (header, *rows) in titled_tables(sections):
-        lines = [map(text, header), ["---"] + ["--:"] * (len(header) - 1), *(map(text, row) for row in rows)]
-        parts += [f"### {text(title)}", "\n".join(f"| {' | '.join(line)} |" for line in lines)]
+    for title, (header, *rows) in titled_tables(report):
+        alignment = ["---"] + ["--:"] * (len(header) - 1)
+        lines = [map(_markdown_text, header), alignment, *(map(_markdown_text, row) for row in rows)]
+        parts += [f"### {_markdown_text(title)}", "\n".join(f"| {' | '.join(line)} |" for line in lines)]
     return "\n\n".join(parts) + "\n"
 
 
-def as_latex(sections: Sequence[Section]) -> str:
-    """A ``table`` a section, which needs no package."""
+def _markdown_text(cell: str) -> str:
+    escaped = re.sub(r"([\\`*_\[\]|#!])", r"\\\1", " ".join(cell.splitlines()))
+    return re.sub(r"[&<>~$]", lambda sign: f"&#{ord(sign[0])};", escaped)
 
-    def text(cell: str) -> str:
-        return "".join(_LATEX.get(sign, sign) for sign in " ".join(cell.splitlines()))
 
-    lines = []
-    for title, cells in titled_tables(sections):
-        header, *rows = (" & ".join(map(text, row)) + r" \\" for row in cells)
-        lines += [r"\begin{table}\centering", rf"\caption{{{text(title)}. {MARKS_NOTE}}}"]
-        lines += [rf"\begin{{tabular}}{{l{'r' * (len(cells[0]) - 1)}}}\hline", header + r" \hline", *rows]
-        lines += [r"\hline\end{tabular}", r"\end{table}", ""]
-    return "\n".join(lines)
+def as_latex(report: "Report") -> str:
+    """A ``table`` a section, for the package booktabs."""
+    tables = [_latex_table(report, section) for section in report.sections]
+    return "\n\n".join([r"% Needs \usepackage{booktabs}.", *tables]) + "\n"
+
+
+def _latex_table(report: "Report", section: Section) -> str:
+    metrics = report.metrics(section)
+    detectors = [row for row in section["rows"] if row["detector"] not in CONTROLS]
+    controls = [row for row in section["rows"] if row["detector"] in CONTROLS]
+    best = {key: _best(detectors, key, metric["higher_is_better"]) for key, metric in metrics.items()}
+    headings = [
+        _latex_heading(metric["title"], r" $\uparrow$" if metric["higher_is_better"] else r" $\downarrow$")
+        for metric in metrics.values()
+    ]
+    title = _title(report, section)
+    lines = [
+        r"\begin{table}\centering\small",
+        rf"\caption{{{_latex_text(title[0].upper() + title[1:])}. {_LATEX_NOTE}}}",
+        rf"\begin{{tabular}}{{@{{}}l{'c' * len(metrics)}r@{{}}}}",
+        r"\toprule",
+        _latex_line(["Detector", *headings, "ms"]),
+    ]
+    for rows in filter(None, (detectors, controls)):
+        lines.append(r"\midrule")
+        for row in rows:
+            lines += _latex_row(
+                row, best if rows is detectors else {}, milliseconds(report.timings, row["detector"], section)
+            )
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{table}"])
+
+
+def _best(rows: list[dict[str, Any]], key: str, higher_is_better: bool) -> str | None:
+    """The best figure as it is printed, so that ties to three decimals are all bold. One detector has no best."""
+    values = [value for row in rows if (value := row["figures"][key]["value"]) is not None]
+    return number((max if higher_is_better else min)(values)) if len(values) > 1 else None
+
+
+def _latex_row(row: dict[str, Any], best: Mapping[str, str | None], time: float | None) -> list[str]:
+    """A line of figures, and under it one of intervals unless the row is the baseline."""
+    name = _latex_text(row["detector"])
+    values, intervals = [rf"\textit{{{name}}}" if row["detector"] in CONTROLS else name], [""]
+    for key, figure in row["figures"].items():
+        text = number(figure["value"])
+        values.append(
+            (rf"\textbf{{{text}}}" if text == best.get(key) else text) + _LATEX_MARKS.get(figure.get("verdict"), "")
+        )
+        has_interval = figure.get("low") is not None
+        intervals.append(rf"\scriptsize$[{figure['low']:+.3f}, {figure['high']:+.3f}]$" if has_interval else "")
+    lines = [_latex_line([*values, time_text(time)])]
+    return [*lines, _latex_line([*intervals, ""])] if any(intervals) else lines
+
+
+def _latex_heading(title: str, arrow: str) -> str:
+    lines = r"\\".join(map(_latex_text, textwrap.wrap(title, _LATEX_HEADING_WIDTH)))
+    return rf"\shortstack{{{lines}{arrow}}}"
+
+
+def _latex_line(cells: list[str]) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def _latex_text(cell: str) -> str:
+    return "".join(_LATEX_ESCAPES.get(sign, sign) for sign in " ".join(cell.splitlines()))

@@ -5,7 +5,20 @@ whose pixels are read on demand.
 """
 
 from crispflow.datasets.bsds500 import BsdsItem, bsds
-from crispflow.datasets.flow_pairs import FlowItem, kitti, middlebury, sintel
-from crispflow.datasets.objects import ObjectsItem, cityscapes, sbd, voc
+from crispflow.datasets.flow_pairs import FlowItem, kitti, middlebury, pairs, sintel
+from crispflow.datasets.objects import ObjectsItem, cityscapes, coco_mval, sbd, voc
 
-__all__ = ["BsdsItem", "FlowItem", "ObjectsItem", "bsds", "cityscapes", "kitti", "middlebury", "sbd", "sintel", "voc"]
+__all__ = [
+    "BsdsItem",
+    "FlowItem",
+    "ObjectsItem",
+    "bsds",
+    "cityscapes",
+    "coco_mval",
+    "kitti",
+    "middlebury",
+    "pairs",
+    "sbd",
+    "sintel",
+    "voc",
+]

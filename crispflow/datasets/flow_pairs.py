@@ -1,4 +1,4 @@
-"""Frame pairs with true flow: MPI Sintel, Middlebury, and KITTI 2012 and 2015."""
+"""Frame pairs with true flow: MPI Sintel, Middlebury, KITTI 2012 and 2015, and folders of single pairs."""
 
 import re
 from dataclasses import dataclass
@@ -22,10 +22,11 @@ class FlowItem:
     """Two frames and their true flow, read on demand.
 
     Attributes:
-        dataset: ``sintel-final``, ``sintel-clean``, ``middlebury``, ``kitti2012`` or ``kitti2015``.
-        occlusion_path: a picture, white where a pixel is hidden in the second frame (Sintel).
+        dataset: ``sintel-final``, ``sintel-clean``, ``middlebury``, ``kitti2012``, ``kitti2015`` or ``pairs``.
+        occlusion_path: a picture, white where a pixel is occluded in the second frame (Sintel).
         visible_path: the flow of the pixels that stay visible (KITTI).
         invalid_path: a picture, white where the truth is not to be trusted (Sintel).
+        visible_mask_path: a picture, white where a pixel stays visible (`pairs`).
     """
 
     name: str
@@ -36,6 +37,7 @@ class FlowItem:
     occlusion_path: Path | None = None
     visible_path: Path | None = None
     invalid_path: Path | None = None
+    visible_mask_path: Path | None = None
 
     def frames(self) -> tuple[np.ndarray, np.ndarray]:
         """Two ``(H, W, 3)`` uint8 RGB images."""
@@ -56,6 +58,8 @@ class FlowItem:
         """``(H, W)`` bool, or None if the data set does not say."""
         if self.visible_path:
             return np.isnan(read_flow(self.visible_path)[..., 0])
+        if self.visible_mask_path:
+            return ~_white(self.visible_mask_path)
         return _white(self.occlusion_path) if self.occlusion_path else None
 
 
@@ -103,6 +107,24 @@ def kitti(root: PathLike) -> list[FlowItem]:
         first, second = frames / truth.name, frames / truth.name.replace("_10.", "_11.")
         visible = _if_there(data / "flow_noc" / truth.name) if truth_folder.name == "flow_occ" else None
         items.append(FlowItem(truth.stem, dataset, first, second, truth, visible_path=visible))
+    return _some(items, root)
+
+
+def pairs(root: PathLike) -> list[FlowItem]:
+    """Every folder under ``root`` with ``first.png``, ``second.png``, and ``flow.flo`` or KITTI's ``flow.png``.
+
+    A ``visible.png`` beside them is white where a pixel is not occluded. An item is named by its folder's path.
+    """
+    if not Path(root).is_dir():
+        raise InputError(f"{root}: no such folder")
+    flows = [path for path in list_files(root, [".flo", ".png"], recursive=True) if path.stem == "flow"]
+    items = []
+    for folder in dict.fromkeys(path.parent for path in flows):
+        name = folder.resolve().name if folder == Path(root) else folder.relative_to(root).as_posix()
+        # Of two, the .flo comes first, and has the finer steps.
+        flow = next(path for path in flows if path.parent == folder)
+        frames, visible = (folder / "first.png", folder / "second.png"), _if_there(folder / "visible.png")
+        items.append(FlowItem(name, "pairs", *frames, flow, visible_mask_path=visible))
     return _some(items, root)
 
 

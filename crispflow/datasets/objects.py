@@ -1,4 +1,4 @@
-"""Photographs with class and instance masks: PASCAL VOC, SBD and Cityscapes."""
+"""Photographs with class and instance masks: PASCAL VOC, SBD, Cityscapes and COCO MVal."""
 
 import warnings
 from collections.abc import Sequence
@@ -10,9 +10,10 @@ import numpy as np
 from crispflow.datasets.layout import find_root, read_split
 from crispflow.io.arrays import load_mat
 from crispflow.io.files import PathLike, list_files, reading
-from crispflow.io.images import read_image
+from crispflow.io.images import IMAGE_SUFFIXES, read_image
 from crispflow.io.label_colours import find_colour_table
 from crispflow.io.labels import marks_void, read_class_values, read_classes, read_instance_values
+from crispflow.io.pairing import FileIndex
 from crispflow.types import Annotation, InputError, choose, naming
 from crispflow.types.label_coding import SOFT_TRUTH, LabelCoding, Void
 from crispflow.types.labels import CITYSCAPES_IDS, VOC_CLASSES, VOID
@@ -132,6 +133,15 @@ def cityscapes(root: PathLike, split: str | None = None) -> list[ObjectsItem]:
     if not items:
         raise InputError(f"{root}: no Cityscapes labels in the split {split!r}")
     return items
+
+
+def coco_mval(root: PathLike) -> list[ObjectsItem]:
+    """Single COCO objects (Lin et al. 2014) as the click benchmarks have them: ``img/NAME.jpg``, ``gt/NAME.png``."""
+    data, _ = find_root(root, "COCO MVal", ["gt/*.png"], ["img"])
+    images = FileIndex(data / "img", IMAGE_SUFFIXES)
+    return [
+        ObjectsItem(mask.stem, "", images.find(mask.stem), mask, mask) for mask in list_files(data / "gt", [".png"])
+    ]
 
 
 def _beside(folder: Path, name: str) -> Path | None:

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 
-from crispflow.comparison.metrics import METRICS, ods
 from crispflow.comparison.statistics import UNDECIDED, Sample, calibrate
+from crispflow.comparison.tasks import Flow
+from crispflow.comparison.tasks.boundaries import ods
 from crispflow.eval.curves import Curve
 
-AEE = METRICS["flow"]["aee"]
+AEE = Flow.metrics["aee"]
 
 
 def sums(values):
@@ -31,7 +32,7 @@ def test_pairing_finds_a_small_steady_gain_among_very_different_items(rng):
 
 
 def test_a_steady_ratio_is_found_however_the_items_differ(rng):
-    logs, geometric = rng.normal(0, 2, 10), METRICS["flow"]["aee_geometric"]
+    logs, geometric = rng.normal(0, 2, 10), Flow.metrics["aee_geometric"]
     base, better = (Sample(geometric, sums(each), range(10)) for each in (logs, logs + np.log(0.9)))
     found = better.against(base)
     assert found["verdict"] == "better" and [found["low"], found["high"]] == pytest.approx([-0.1 * base.value] * 2)

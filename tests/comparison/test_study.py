@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import crispflow as cf
-from crispflow.comparison.contenders import Contender
+from crispflow.comparison.detectors import EdgeSource
 from crispflow.edges.learned import LearnedDetector
 
 QUICK = {"tasks": ["boundaries"]}
@@ -44,9 +44,9 @@ def test_a_stopped_run_resumes_and_a_new_detector_costs_only_itself(tmp_path, ow
     with pytest.raises(KeyboardInterrupt):
         cf.compare(["sobel"], own=own, output=tmp_path / "out", progress=stop, **QUICK)
     assert cf.compare(["sobel"], own=own, output=tmp_path / "out", **QUICK).sections == whole.sections
-    asked, edges = set(), Contender.edges
-    monkeypatch.setattr(Contender, "edges", lambda self, case: asked.add(self.name) or edges(self, case))
-    monkeypatch.setattr("crispflow.comparison.study.exhibits", lambda *_: [])
+    asked, edges = set(), EdgeSource.edges
+    monkeypatch.setattr(EdgeSource, "edges", lambda self, *given: asked.add(self.name) or edges(self, *given))
+    monkeypatch.setattr("crispflow.comparison.study.examples", lambda *_: [])
     cf.compare(["sobel", "canny"], own=own, output=tmp_path / "out", **QUICK)
     assert asked == {"canny"}
 

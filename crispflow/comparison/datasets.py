@@ -1,0 +1,200 @@
+"""The built-in data sets, and how names, folders and users' own objects become the data sets of a comparison."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from crispflow import datasets
+from crispflow.comparison.items import Dataset, Item
+from crispflow.comparison.plugins import import_object
+from crispflow.datasets import BsdsItem, FlowItem, ObjectsItem
+from crispflow.datasets.objects import with_coding
+from crispflow.io.files import PathLike, list_files
+from crispflow.io.flow import FLOW_SUFFIXES
+from crispflow.io.images import IMAGE_SUFFIXES
+from crispflow.io.labels import LABEL_SUFFIXES, read_class_values
+from crispflow.io.pairing import FileIndex, item_name
+from crispflow.types import InputError, choose
+from crispflow.types.label_coding import Void
+
+DatasetSpec = str | tuple[str, PathLike] | Dataset
+
+# The name under which a task's data sets are pooled.
+ALL_SETS = "all sets"
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The arguments of `compare` that decide how a folder is read."""
+
+    split: str | None = None
+    void: Void = "auto"
+
+
+def _bsds(root: Path, options: ReadOptions) -> list[Dataset]:
+    records = datasets.bsds(root)
+    split = records[0].truth_paths[0].parent.name
+    items = [_image_item(each, boundaries=each.boundaries, regions=each.segmentations) for each in records]
+    return [Dataset(f"bsds-{split}", items, split)]
+
+
+def _flow_layout(read: Callable[[Path], list[FlowItem]]) -> Callable[[Path, ReadOptions], list[Dataset]]:
+    def load(root: Path, options: ReadOptions) -> list[Dataset]:
+        records = read(root)
+        return [Dataset(records[0].dataset, [_flow_item(each) for each in records])]
+
+    return load
+
+
+def _pairs(root: Path, options: ReadOptions) -> list[Dataset]:
+    # The subfolders are collections of unrelated scenes, not sequences, so each pair is a group of its own.
+    items = [replace(_flow_item(each), group="") for each in datasets.pairs(root)]
+    return [Dataset(root.resolve().name, items)]
+
+
+def _voc_layout(read: Callable[[Path, str | None], list[ObjectsItem]]) -> Callable[[Path, ReadOptions], list[Dataset]]:
+    def load(root: Path, options: ReadOptions) -> list[Dataset]:
+        records, split = read(root, options.split), options.split or "val"
+        return [Dataset(f"{records[0].dataset}-{split}", _mask_items(records, options.void), split)]
+
+    return load
+
+
+def _coco(root: Path, options: ReadOptions) -> list[Dataset]:
+    records = _with_label_coding(datasets.coco_mval(root), options.void)
+    return [Dataset("coco-mval", [_image_item(each, objects=each.annotation) for each in records])]
+
+
+def _own(root: Path, options: ReadOptions) -> list[Dataset]:
+    """``images``, beside any of ``boundaries``, ``regions``, ``objects`` and ``flow``. Each is a data set."""
+    images = FileIndex(root / "images", IMAGE_SUFFIXES)
+    kinds = [kind for kind in ("boundaries", "regions", "objects", "flow") if (root / kind).is_dir()]
+    if not kinds:
+        raise InputError(f"{root}: expected a folder boundaries, regions, objects or flow beside images")
+    found = []
+    for kind in kinds:
+        files = list_files(root / kind, FLOW_SUFFIXES if kind == "flow" else LABEL_SUFFIXES, recursive=True)
+        named = [(item_name(file, root / kind), file) for file in files]
+        if named:
+            found.append(Dataset(f"{root.resolve().name}-{kind}", _own_items(kind, named, images, options.void)))
+    return found
+
+
+def _own_items(kind: str, named: Sequence[tuple[str, Path]], images: FileIndex, void: Void) -> list[Item]:
+    if kind == "objects":
+        return _mask_items([ObjectsItem(name, "", images.find(name), file, file) for name, file in named], void)
+    if kind != "flow":
+        records = [BsdsItem(name, images.find(name), (file,)) for name, file in named]
+        return [_image_item(each, **{kind: each.truth_paths[0]}) for each in records]
+    following = {first: second for first, second in pairwise(images.files) if first.parent == second.parent}
+    items = []
+    for name, file in named:
+        first = images.find(name)
+        if first not in following:
+            raise InputError(f"{file}: no frame follows {first}")
+        items.append(_flow_item(FlowItem(name, "", first, following[first], file)))
+    return items
+
+
+def _image_item(record: BsdsItem | ObjectsItem, **ground_truth: Any) -> Item:
+    return Item(record.name, record.image_path, ground_truth, source=record)
+
+
+def _flow_item(record: FlowItem) -> Item:
+    sequence = record.name.rpartition("/")[0]
+    frames = [record.first_path, record.second_path]
+    return Item(record.name, frames, {"flow": record.flow}, group=sequence, source=record)
+
+
+def _mask_items(records: Sequence[ObjectsItem], void: Void) -> list[Item]:
+    items = []
+    for record in _with_label_coding(records, void):
+        kinds = ("classes",) if record.instance_path is None else ("classes", "objects")
+        items.append(_image_item(record, **dict.fromkeys(kinds, record.annotation)))
+    return items
+
+
+def _with_label_coding(records: Sequence[ObjectsItem], void: Void) -> list[ObjectsItem]:
+    """What the values of a folder's masks mean is decided once, whatever the limit."""
+    try:
+        return with_coding(records, void)
+    except InputError:
+        # A mask that cannot be read is reported when its turn comes.
+        readable = [record for record in records if _is_readable(record.class_path)]
+        coded = dict(zip(readable, with_coding(readable, void), strict=True)) if readable else {}
+        return [coded.get(record, record) for record in records]
+
+
+def _is_readable(mask: Path) -> bool:
+    try:
+        read_class_values(mask)
+    except InputError:
+        return False
+    return True
+
+
+# By name: what reads a folder in that layout, and the folder's usual name under $CRISPFLOW_DATA.
+DATASETS: dict[str, tuple[Callable[[Path, ReadOptions], list[Dataset]], str]] = {
+    "bsds": (_bsds, "BSDS500"),
+    "sintel": (_flow_layout(datasets.sintel), "sintel"),
+    "middlebury": (_flow_layout(datasets.middlebury), "middlebury"),
+    "kitti": (_flow_layout(datasets.kitti), "kitti2015"),
+    "pairs": (_pairs, "pairs"),
+    "voc": (_voc_layout(datasets.voc), "VOC2007"),
+    "sbd": (_voc_layout(datasets.sbd), "sbd"),
+    "coco": (_coco, "COCO_MVal"),
+    "own": (_own, "own"),
+}
+
+
+def open_datasets(specs: Sequence[DatasetSpec], options: ReadOptions, limit: int | None) -> list[Dataset]:
+    """The first ``limit`` items of each data set, which all get names of their own."""
+    if limit is not None and limit < 1:
+        raise InputError(f"expected a limit of 1 or more, got {limit}")
+    found: list[Dataset] = []
+    for spec in specs:
+        taken = {ALL_SETS, *(dataset.name for dataset in found)}
+        layout = _layout_and_folder(spec)
+        if layout is None:
+            found.append(_users_dataset(spec, taken))
+            continue
+        name, folder = layout
+        for dataset in DATASETS[name][0](folder, options):
+            found.append(replace(dataset, name=str(folder)) if dataset.name in taken else dataset)
+    if not found:
+        raise InputError(f"expected at least one data set: {', '.join(DATASETS)}")
+    return [replace(dataset, items=dataset.items[:limit]) for dataset in found]
+
+
+def _layout_and_folder(spec: Any) -> tuple[str, Path] | None:
+    """From ``(name, folder)``, ``name=folder`` or a name alone; None for anything else."""
+    if isinstance(spec, tuple) and len(spec) == 2:
+        name, folder = spec
+    elif isinstance(spec, str) and ("=" in spec or ":" not in spec):
+        name, _, folder = spec.partition("=")
+    else:
+        return None
+    _, usual_folder = choose(DATASETS, name, "data set")
+    if folder:
+        return name, Path(folder).expanduser()
+    if "CRISPFLOW_DATA" not in os.environ:
+        raise InputError(f"expected {name}=FOLDER, or CRISPFLOW_DATA set to the folder that holds {usual_folder}")
+    return name, Path(os.environ["CRISPFLOW_DATA"], usual_folder)
+
+
+def _users_dataset(spec: Any, taken: set[str]) -> Dataset:
+    dataset = import_object(spec, "data set") if isinstance(spec, str) else spec
+    if callable(dataset):
+        dataset = dataset()
+    if not isinstance(dataset, Dataset):
+        raise InputError(f"expected a data set's name, module:object or a crispflow.comparison.Dataset, got {spec!r}")
+    if dataset.name in taken:
+        raise InputError(f"two data sets are named {dataset.name!r}")
+    name, count = Counter(item.name for item in dataset.items).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"the data set {dataset.name!r} has {count} items named {name!r}")
+    return dataset

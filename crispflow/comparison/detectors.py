@@ -1,0 +1,132 @@
+"""Where each row of a comparison gets its edges: a detector, a folder of maps, or a control."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from crispflow.comparison.items import Item
+from crispflow.comparison.plugins import calling
+from crispflow.comparison.task import Task
+from crispflow.edges.detector import Detector
+from crispflow.edges.foreign import as_detector
+from crispflow.edges.sources import open_source
+from crispflow.io.cache import file_digest, is_cacheable
+from crispflow.io.edge_maps import EDGE_SUFFIXES, read_edges_or_ucm
+from crispflow.io.pairing import FileIndex
+from crispflow.ops.filters import blur
+from crispflow.types import EdgeMap, InputError, as_edges
+
+NO_EDGES, TRUE_EDGES = "no edges", "true boundaries"
+CONTROLS = (NO_EDGES, TRUE_EDGES)
+# Makes the true boundaries as soft as a crisp detector's.
+_TRUE_EDGES_BLUR = 0.6
+
+
+class ThinEdgeMap(EdgeMap):
+    """A map from a ``ucm2``, whose lines are one pixel wide already."""
+
+
+@dataclass(frozen=True)
+class EdgeSource:
+    """One row of a comparison.
+
+    Attributes:
+        name: as the report shows it.
+        detector: None for a folder of maps, and for a control.
+        folder: of maps.
+        files: the maps of one item's frames, which `sources_by_item` finds in that folder.
+    """
+
+    name: str
+    detector: Detector | None = None
+    folder: Path | None = None
+    files: tuple[Path, ...] = ()
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What the report says of it."""
+        if self.detector is not None:
+            return self.detector.identity
+        return {"control": self.name} if self.folder is None else {"maps": self.folder.name}
+
+    def cache_key(self, item: Item, task: Task) -> Any:
+        """All that decides its edges on an item, or None if a user's code does, which must be run to know."""
+        if self.name == TRUE_EDGES:
+            return [self.name, task.name, item.images_key, item.ground_truth_key] if is_cacheable(task) else None
+        if self.detector is not None and not is_cacheable(self.detector):
+            return None
+        maps = [(file_digest(file), file.suffix) for file in self.files]
+        return [self.detector or maps or self.name, item.images_key]
+
+    def edges(self, item: Item, task: Task, frame: int = 0) -> EdgeMap:
+        """Its map of one frame."""
+        image = item.frames[frame]
+        if self.detector is not None:
+            with calling(self.detector):
+                return self.detector(image)
+        if self.files:
+            edges, is_thin = read_edges_or_ucm(self.files[frame], image.shape)
+            return ThinEdgeMap(edges.strength) if is_thin else edges
+        if self.name == NO_EDGES:
+            return EdgeMap(np.zeros(image.shape[:2]))
+        with calling(task):
+            soft = blur(np.asarray(task.true_boundaries(item, frame), np.float32), _TRUE_EDGES_BLUR)
+        return as_edges(soft / max(soft.max(), np.float32(1e-6)), image.shape, warn=False)
+
+
+def open_detectors(detectors: Mapping[str, Any] | Sequence[str], **options: Any) -> list[EdgeSource]:
+    """The detectors, then the two controls. Text and paths mean what they do after ``--detector``."""
+    specs = [detectors] if isinstance(detectors, str) else detectors
+    named = list(specs.items()) if isinstance(specs, Mapping) else [_name_and_spec(spec) for spec in specs]
+    names = [str(name) for name, _ in named]
+    if not names or len({*names, *CONTROLS}) < len(names) + len(CONTROLS):
+        raise InputError(f"expected one or more detectors, with names of their own, got {names}")
+    sources = []
+    for name, (_, spec) in zip(names, named, strict=True):
+        opened = open_source(str(spec), **options) if isinstance(spec, str | Path) else as_detector(spec)
+        sources.append(EdgeSource(name, folder=opened) if isinstance(opened, Path) else EdgeSource(name, opened))
+    return [*sources, *map(EdgeSource, CONTROLS)]
+
+
+def _name_and_spec(spec: Any) -> tuple[Any, Any]:
+    """Split ``NAME=DETECTOR``, unless the equals sign is part of a path, as in ``runs/lr=0.1``."""
+    if not isinstance(spec, str) or any(map(os.path.exists, (spec, spec.rpartition(":")[0]))):
+        return spec, spec
+    name, _, detector = spec.partition("=")
+    return (name, detector) if name and detector else (spec, spec)
+
+
+def sources_by_item(
+    sources: Sequence[EdgeSource], tasks: Mapping[Item, Sequence[Task]]
+) -> dict[Item, list[EdgeSource]]:
+    """The sources that take part in each item. A folder of maps sits out the data sets of which it has no map."""
+    map_names = {
+        item: item.frame_names if any(task.every_frame for task in own) else [item.name] for item, own in tasks.items()
+    }
+    found: dict[Item, list[EdgeSource]] = {item: [] for item in tasks}
+    for source in sources:
+        files = dict.fromkeys(tasks, ()) if source.folder is None else _find_maps(source.folder, map_names)
+        for item, own in files.items():
+            found[item].append(replace(source, files=own))
+    return found
+
+
+def _find_maps(folder: Path, map_names: Mapping[Item, Sequence[str]]) -> dict[Item, tuple[Path, ...]]:
+    whole_folder, subfolders = FileIndex(folder, EDGE_SUFFIXES), {path.name for path in folder.glob("*/")}
+    files = {}
+    for dataset in dict.fromkeys(item.dataset for item in map_names):
+        # Data sets such as Sintel's two passes share names, so each may have a subfolder of its own.
+        index = FileIndex(folder / dataset, EDGE_SUFFIXES) if dataset in subfolders else whole_folder
+        items = [item for item in map_names if item.dataset == dataset]
+        present = index.present([name for item in items for name in map_names[item]])
+        found = {name: index.find(name) for name in present}
+        for item in items if found else ():
+            # A map that is missing from a data set is a failed item, not a smaller set.
+            files[item] = tuple(found.get(name, index.folder / f"{name}.png") for name in map_names[item])
+    if not files:
+        raise InputError(f"{folder}: no maps named after the items, such as {next(iter(map_names.values()))[0]}")
+    return files

@@ -1,0 +1,37 @@
+"""Loading and calling a user's own detectors, tasks and data sets."""
+
+import pkgutil
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+from crispflow.io.cache import is_cacheable
+from crispflow.types import InputError
+
+# Nothing says that a user's code may be called from two threads at once.
+_USERS_CODE = threading.RLock()
+
+
+def import_object(spec: str, role: str) -> Any:
+    """The user's ``module:object``. Errors call it by its ``role``."""
+    # A console script, unlike ``python -m``, does not look for modules in the working folder.
+    if "" not in sys.path:
+        sys.path.append("")
+    try:
+        return pkgutil.resolve_name(spec)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"cannot import the {role} {spec!r}: {error}") from error
+
+
+@contextmanager
+def calling(owner: object) -> Iterator[None]:
+    """Run a detector's or a task's code: a user's on one thread at a time. What it raises becomes an `InputError`."""
+    try:
+        with nullcontext() if is_cacheable(owner) else _USERS_CODE:
+            yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"{type(error).__name__}: {error}") from error
