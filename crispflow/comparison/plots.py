@@ -50,7 +50,7 @@ def draw_plot(plot: Plot, detectors: Sequence[str]) -> str:
         plots.draw_equal_f(axes)
     else:
         axes.grid(color="0.9")
-    handles = {}
+    handles: dict[str, Any] = {}
     for name, (x, y) in plot.lines.items():
         # Ten colours, and then the same ones with another marker.
         marker, colour = divmod(detectors.index(name) if name in detectors else len(handles), 10)

@@ -45,7 +45,7 @@ def _f(totals: np.ndarray) -> np.ndarray:
     return rates(totals)[2]
 
 
-def _rates_by_threshold(totals: np.ndarray) -> tuple[np.ndarray, ...]:
+def _rates_by_threshold(totals: np.ndarray) -> np.ndarray:
     return rates(totals.reshape(*totals.shape[:-1], -1, 4))
 
 
