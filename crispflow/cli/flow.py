@@ -42,9 +42,11 @@ def flow(
     max_size: MaxSize = None,
     detail: Detail = None,
     picture: Picture = None,
-    longest: Annotated[float | None, typer.Option(help="The motion in pixels that pictures saturate at.")] = None,
+    max_flow: Annotated[
+        float | None, typer.Option("--max-flow", "--longest", help="The motion in pixels at which pictures saturate.")
+    ] = None,
     backward: Annotated[Path | None, typer.Option(help="Also write the flow from the second frame back.")] = None,
-    occlusion: Annotated[Path | None, typer.Option(help="Also write a mask, white where a pixel gets hidden.")] = None,
+    occlusion: Annotated[Path | None, typer.Option(help="Also write a mask, white where a pixel is occluded.")] = None,
     confidence: Annotated[Path | None, typer.Option(help="Also write a confidence map, as .png or .npy.")] = None,
     intensity_range: Range = None,
     frame_slice: FrameSlice = None,
@@ -84,7 +86,7 @@ def flow(
         pipeline = pipeline.with_weights(weights)
     if matcher:
         pipeline = replace(pipeline, match=import_function(matcher, "matcher"))
-    outputs = flow_jobs.Outputs(output, picture, backward, occlusion, confidence, longest)
+    outputs = flow_jobs.Outputs(output, picture, backward, occlusion, confidence, max_flow)
     if frames is not None:
         seconds = flow_jobs.run_stream(pipeline, supply, frames, outputs)
         record = {}

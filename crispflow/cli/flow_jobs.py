@@ -42,11 +42,11 @@ class Outputs:
     backward: Path | None
     occlusion: Path | None
     confidence: Path | None
-    longest: float | None
+    max_flow: float | None
 
     def __post_init__(self) -> None:
-        if self.longest is not None and not self.longest > 0:
-            raise InputError(f"expected --longest above 0, got {self.longest}")
+        if self.max_flow is not None and not self.max_flow > 0:
+            raise InputError(f"expected --max-flow above 0, got {self.max_flow}")
 
     def files(self, stem: str, *, are_folders: bool) -> dict[str, Path]:
         """One pair's files by kind."""
@@ -62,7 +62,7 @@ class Outputs:
     def write(self, files: dict[str, Path], result: FlowResult) -> None:
         for kind, path in files.items():
             if kind == "picture":
-                write_image(path, flow_colours(result.flow, self.longest))
+                write_image(path, flow_colours(result.flow, self.max_flow))
             else:
                 (write_flow if kind in ("flow", "backward") else write_edges)(path, getattr(result, kind))
 
@@ -93,24 +93,24 @@ def pair_names(frames: Frames) -> list[str]:
 
 def run_stream(pipeline: FlowPipeline, supply: EdgeSupply, frames: Frames, outputs: Outputs) -> dict[str, float]:
     """Write each pair's results as they come, and return the stages' seconds. Those stay if a later frame is bad."""
-    film = next((p for p in (outputs.flow, outputs.picture) if p and p.suffix.lower() in VIDEO_SUFFIXES), None)
-    if film:
-        outputs = replace(outputs, flow=None) if film == outputs.flow else replace(outputs, picture=None)
+    video = next((p for p in (outputs.flow, outputs.picture) if p and p.suffix.lower() in VIDEO_SUFFIXES), None)
+    if video:
+        outputs = replace(outputs, flow=None) if video == outputs.flow else replace(outputs, picture=None)
     names = pair_names(frames)
     planned = [path for name in names for path in outputs.files(name, are_folders=True).values()]
-    protect_inputs([frames.path, *frames.files, *supply.files.values()], [film, *planned])
+    protect_inputs([frames.path, *frames.files, *supply.files.values()], [video, *planned])
 
     def write(named: tuple[str, FlowResult]) -> FlowResult:
         nonlocal outputs, append
         name, result = named
-        if outputs.longest is None:
+        if outputs.max_flow is None:
             # One scale for all frames, or the colours would flicker.
-            outputs = replace(outputs, longest=_usual_motion(result.flow))
-        if film and append is None:
-            append = files.enter_context(video_writer(film, result.flow.shape, frames.rate))
+            outputs = replace(outputs, max_flow=_usual_motion(result.flow))
+        if video and append is None:
+            append = files.enter_context(video_writer(video, result.flow.shape, frames.rate))
         outputs.write(outputs.files(name, are_folders=True), result)
         if append:
-            append(flow_colours(result.flow, outputs.longest))
+            append(flow_colours(result.flow, outputs.max_flow))
         return result
 
     append: Callable[[np.ndarray], None] | None = None
