@@ -97,6 +97,18 @@ def _derive(start: int, stop: int, planes: np.ndarray, out: np.ndarray) -> None:
             _derive_row(planes[c], y, out[0, c, y], out[1, c, y])
 
 
+@inline_kernel
+def _target(flow: np.ndarray, x: int, y: int, inside: np.ndarray) -> tuple[np.float32, np.float32]:
+    """Where a pixel's flow ends, clamped to the frame. ``inside`` gets whether it needed no clamping."""
+    height, width = inside.shape
+    free_x, free_y = np.float32(x) + flow[0, y, x], np.float32(y) + flow[1, y, x]
+    inside[y, x] = 0 <= free_x <= width - 1 and 0 <= free_y <= height - 1
+    # Written so that NaN, too, ends inside the frame.
+    at_x = min(free_x, np.float32(width - 1)) if free_x > 0 else np.float32(0)
+    at_y = min(free_y, np.float32(height - 1)) if free_y > 0 else np.float32(0)
+    return at_x, at_y
+
+
 @vector_kernel
 def _warp(
     start: int, stop: int, first: np.ndarray, second: np.ndarray, flow: np.ndarray, pair: np.ndarray, inside: np.ndarray
@@ -105,11 +117,7 @@ def _warp(
     height, width = inside.shape
     for y in range(start, stop):
         for x in range(width):
-            free_x, free_y = np.float32(x) + flow[0, y, x], np.float32(y) + flow[1, y, x]
-            inside[y, x] = 0 <= free_x <= width - 1 and 0 <= free_y <= height - 1
-            # Written so that NaN, too, ends inside the frame.
-            at_x = min(free_x, np.float32(width - 1)) if free_x > 0 else np.float32(0)
-            at_y = min(free_y, np.float32(height - 1)) if free_y > 0 else np.float32(0)
+            at_x, at_y = _target(flow, x, y, inside)
             left, top = np.uint32(at_x), np.uint32(at_y)
             right, bottom = np.uint32(min(left + 1, width - 1)), np.uint32(min(top + 1, height - 1))
             across, down = at_x - np.float32(left), at_y - np.float32(top)
@@ -137,10 +145,7 @@ def _warp_cubic(
     height, width = inside.shape
     for y in range(start, stop):
         for x in range(width):
-            free_x, free_y = np.float32(x) + flow[0, y, x], np.float32(y) + flow[1, y, x]
-            inside[y, x] = 0 <= free_x <= width - 1 and 0 <= free_y <= height - 1
-            at_x = min(free_x, np.float32(width - 1)) if free_x > 0 else np.float32(0)
-            at_y = min(free_y, np.float32(height - 1)) if free_y > 0 else np.float32(0)
+            at_x, at_y = _target(flow, x, y, inside)
             left, top = int(at_x), int(at_y)
             across, down = _catmull_rom(at_x - np.float32(left)), _catmull_rom(at_y - np.float32(top))
             x0, x1 = np.uint64(max(left - 1, 0)), np.uint64(left)
