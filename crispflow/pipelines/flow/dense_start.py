@@ -3,17 +3,18 @@
 import cv2
 import numpy as np
 
+from crispflow.pipelines.flow.flow_gradient import flow_range
 from crispflow.types import Matches
 
-_STEP = 4
-# A flow that ranges over this many pixels within 5x5 has half the score.
+_STEP, _WINDOW = 4, 5
+# A flow that ranges over this many pixels within the window has half the score.
 _BLURRED_JUMP = 2.0
 
 
 def sampled_matches(flow: np.ndarray) -> Matches:
     """Those of an ``(H, W, 2)`` float32 flow on a grid, scored low where it blends two motions."""
     grid = np.s_[min(_STEP // 2, len(flow) - 1) :: _STEP, min(_STEP // 2, flow.shape[1] - 1) :: _STEP]
-    ranges = cv2.morphologyEx(flow, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8))[grid].sum(axis=2).ravel()
+    ranges = flow_range(flow, _WINDOW)[grid].sum(axis=2).ravel()
     rows, columns = (np.arange(side)[span] for side, span in zip(flow.shape, grid, strict=False))
     source = np.dstack(np.meshgrid(columns, rows)).reshape(-1, 2)
     scores = 0.95 / (1 + np.minimum(ranges / _BLURRED_JUMP, 100) ** 4)
@@ -22,5 +23,5 @@ def sampled_matches(flow: np.ndarray) -> Matches:
 
 def near_jumps(flow: np.ndarray) -> np.ndarray:
     """``(H, W, 1)`` bool: within a few pixels of where an ``(H, W, 2)`` float32 flow blends two motions."""
-    ranges = cv2.morphologyEx(flow, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)).sum(axis=2)
+    ranges = flow_range(flow, _WINDOW).sum(axis=2)
     return cv2.dilate((ranges > _BLURRED_JUMP).view(np.uint8), np.ones((9, 9), np.uint8))[..., None] > 0

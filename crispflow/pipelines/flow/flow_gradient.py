@@ -1,10 +1,15 @@
-"""The slope of a flow's surfaces, apart from the jumps between them."""
+"""Local variation of a flow: its range, which shows motion boundaries, and its gradient within surfaces."""
 
 import cv2
 import numpy as np
 
 # A change of more than this many pixels a pixel is a jump.
 _JUMP = 0.4
+
+
+def flow_range(flow: np.ndarray, window: int) -> np.ndarray:
+    """``(H, W, 2)`` float32: each component's maximum less its minimum, in a square of ``window`` px."""
+    return cv2.morphologyEx(flow, cv2.MORPH_GRADIENT, np.ones((window, window), np.uint8))
 
 
 def flow_gradient(flow: np.ndarray, step: int, window: int) -> np.ndarray:

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from crispflow.pipelines.flow.cost import FLAT_COST
+from crispflow.pipelines.flow.flow_gradient import flow_range
 from crispflow.types.errors import require_positive
 
 
@@ -34,7 +34,7 @@ class MotionFocus:
 
     def __call__(self, cost: np.ndarray, flow: np.ndarray) -> np.ndarray:
         """The new ``(H, W)`` float32 cost of crossing each pixel, given the ``(H, W, 2)`` float32 flow."""
-        ranges = cv2.morphologyEx(flow, cv2.MORPH_GRADIENT, np.ones((self.window, self.window), np.uint8))
+        ranges = flow_range(flow, self.window)
         squares = ranges[..., 0] ** 2 + ranges[..., 1] ** 2
         factor = self.texture + (self.boundary - self.texture) * squares / (squares + self.jump**2)
         edges = np.maximum(cost - FLAT_COST, 0)

@@ -11,6 +11,7 @@ import numpy as np
 from crispflow.io.files import PathLike
 from crispflow.ops.kernels import kernel, parallel_map
 from crispflow.pipelines.flow.candidates import candidates
+from crispflow.pipelines.flow.flow_gradient import flow_range
 from crispflow.pipelines.flow.geodesics import as_cost
 from crispflow.pipelines.flow.outputs import as_dense_flow
 from crispflow.pipelines.flow.perceptron import Perceptron, read_model
@@ -95,7 +96,7 @@ def _pixels_to_decide(flow: np.ndarray, step: int) -> np.ndarray:
         return np.empty((0, 2), np.int64)
     is_open = np.ones(blocks.shape[:2], bool)
     if step <= 2:
-        ranges = cv2.morphologyEx(blocks, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+        ranges = flow_range(blocks, 3)
         is_jump = ranges[..., 0] + ranges[..., 1] > 0.6 + 0.4 * step
         is_open = cv2.dilate(is_jump.view(np.uint8), np.ones((2 * step - 1,) * 2, np.uint8)) > 0
     return np.ascontiguousarray(np.argwhere(is_open) * step + step // 2)
