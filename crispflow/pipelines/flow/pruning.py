@@ -65,4 +65,5 @@ def saliency(image: np.ndarray) -> np.ndarray:
         for entry, (left, right) in zip(tensor, ((dx, dx), (dx, dy), (dy, dy)), strict=True):
             cv2.accumulateProduct(left, right, entry)
     xx, xy, yy = (blur(entry, 1.0) for entry in tensor)
-    return np.sqrt(np.maximum((xx + yy) / 2 - cv2.magnitude((xx - yy) / 2, xy), 0))
+    smaller_eigenvalue = (xx + yy) / 2 - np.sqrt(((xx - yy) / 2) ** 2 + xy**2)
+    return np.sqrt(np.maximum(smaller_eigenvalue, 0))
