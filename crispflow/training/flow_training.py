@@ -82,22 +82,20 @@ def train_flow(recipe: FlowRecipe, folder: Path, world: World, report: Report) -
     tensors = fit_perceptron("confidence", examples, _CONFIDENCE_WIDTHS, recipe.steps, recipe.seed)
     confidence = Perceptron.of(tensors, "confidence")
 
-    def fit_selection(chosen: Sequence[_Pair], steps: tuple[int, ...], player: Perceptron | None) -> Perceptron:
-        def play(pair: _Pair) -> list[np.ndarray]:
+    def fit_selection(chosen: Sequence[_Pair], steps: tuple[int, ...], selector: Perceptron | None) -> Perceptron:
+        def examples_of(pair: _Pair) -> list[np.ndarray]:
             scores = expit(confidence(pair.found.features.astype(np.float32)))
             matches = Matches(pair.found.matches.source, pair.found.matches.target, scores)
             matches = matches[scores >= min(LEAST_SCORE, scores.max())]
-            pipeline = pair.pipeline
-            kept = pipeline.prune(matches, pair.first, pair.cost)
-            flow = pipeline.interpolate(kept, pair.cost)
-            if pipeline.focus:
-                flow = pipeline.interpolate(kept, pipeline.focus(pair.cost, flow))
+            run, pipeline = StageRunner(), pair.pipeline
+            kept = pipeline._pruned(run, matches, pair.first, pair.cost)
+            flow, _ = pipeline._interpolated(run, (pair.first, pair.second), kept, pair.cost)
             appearance = Appearance.of(pair.first, pair.second, pair.cost, matches)
             own_rng = np.random.default_rng([recipe.seed, pair.number, len(steps)])
-            return candidate_examples(appearance, flow, pair.truth, steps, player, own_rng)
+            return candidate_examples(appearance, flow, pair.truth, steps, selector, own_rng)
 
-        rows = [part for parts in each_reported(play, chosen, report, "candidates") for part in parts]
-        length = recipe.steps if player else max(1, recipe.steps // 4)
+        rows = [part for parts in each_reported(examples_of, chosen, report, "candidates") for part in parts]
+        length = recipe.steps if selector else max(1, recipe.steps // 4)
         tensors.update(fit_perceptron("selection", np.vstack(rows), _SELECTION_WIDTHS, length, recipe.seed))
         return Perceptron.of(tensors, "selection")
 

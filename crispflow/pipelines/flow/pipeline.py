@@ -256,6 +256,26 @@ class FlowPipeline:
                 check_grid(found[-1], shape)
         return found
 
+    def _pruned(self, run: StageRunner, matches: Matches, first: np.ndarray, cost: np.ndarray) -> Matches:
+        if len(matches) == 0:
+            return matches
+        to_matches = partial(as_found_matches, shape=first.shape)
+        return run.checked("prune", self.prune, matches, first, cost, convert=to_matches)
+
+    def _interpolated(
+        self, run: StageRunner, frames: tuple[np.ndarray, np.ndarray], kept: Matches, cost: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The dense flow of the matches that pruning has kept, and the cost as ``focus`` leaves it."""
+        shape = frames[0].shape
+        to_flow, to_cost = partial(as_dense_flow, shape=shape), partial(as_frame_cost, shape=shape)
+        flow = run.checked("interpolate", self.interpolate, kept, cost, convert=to_flow)
+        if not self.focus:
+            return flow, cost
+        if self.draft:
+            flow = run.checked("draft", self.draft, *frames, flow, cost, convert=to_flow)
+        focused = run.checked("focus", self.focus, cost, flow, convert=to_cost)
+        return run.checked("interpolate", self.interpolate, kept, focused, convert=to_flow), focused
+
     def _from_matches(
         self,
         run: StageRunner,
@@ -266,24 +286,18 @@ class FlowPipeline:
     ) -> FlowResult:
         first, scale = frames[0], automatic_edge_scale(edges) if self.edge_scale is None else self.edge_scale
         cost = focused = edge_cost(edges, scale)
-        to_matches = partial(as_found_matches, shape=first.shape)
-        to_flow, to_cost = partial(as_dense_flow, shape=first.shape), partial(as_frame_cost, shape=first.shape)
+        to_flow = partial(as_dense_flow, shape=first.shape)
 
         def select(flow: np.ndarray, matches: Matches) -> np.ndarray:
+            if not self.select:
+                return flow
             # The focused edges would only confirm the boundaries that the flow already has.
-            return (
-                run.checked("select", self.select, *frames, flow, cost, matches, convert=to_flow)
-                if self.select
-                else flow
-            )
+            return run.checked("select", self.select, *frames, flow, cost, matches, convert=to_flow)
 
         def refine(flow: np.ndarray) -> np.ndarray:
             return run.checked("refine", self.refine, *frames, flow, focused, convert=to_flow)
 
-        kept = [
-            run.checked("prune", self.prune, part, first, cost, convert=to_matches) if len(part) else part
-            for part in found
-        ]
+        kept = [self._pruned(run, matches, first, cost) for matches in found]
         if start is not None:
             dense = select(start, found[0])
             # Elsewhere, refinement is as likely to spoil another method's flow as to mend it.
@@ -294,11 +308,7 @@ class FlowPipeline:
         for matches, survivors in zip(found, kept, strict=True):
             if len(survivors) == 0:
                 continue
-            dense = run.checked("interpolate", self.interpolate, survivors, cost, convert=to_flow)
-            if self.focus:
-                draft = run.checked("draft", self.draft, *frames, dense, cost, convert=to_flow) if self.draft else dense
-                focused = run.checked("focus", self.focus, cost, draft, convert=to_cost)
-                dense = run.checked("interpolate", self.interpolate, survivors, focused, convert=to_flow)
+            dense, focused = self._interpolated(run, frames, survivors, cost)
             flows.append(select(dense, matches))
         matches = joined(found)
         if not flows:
