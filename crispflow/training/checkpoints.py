@@ -49,7 +49,9 @@ class Checkpoint:
         with reading(self.path, "a checkpoint"):
             require_same_settings(state["settings"], self.settings)
             for name, part in self.parts.items():
-                part.load_state_dict(state["parts"][name])
+                # Only a run in fp16 has a gradient scale, and earlier releases stored none.
+                if name != "scaler" or state["parts"].get(name):
+                    part.load_state_dict(state["parts"][name])
             return list(state["losses"])
 
 

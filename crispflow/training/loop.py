@@ -22,6 +22,8 @@ from crispflow.viz.plots import plot_training, save_plot
 
 # Fewer than the benchmarks have, and enough to rank checkpoints.
 VALIDATION_THRESHOLDS = 19
+# Splitting the batch unasked would change the statistics of batch norm, and so the result.
+_MEMORY_REMEDY = "raise optimiser.accumulate, or lower optimiser.batch or augmentation.crop"
 Network = TypeVar("Network", bound=nn.Module)
 
 
@@ -69,16 +71,16 @@ def fit(
     """
     if plan.batch % (world.size * plan.accumulate):
         raise InputError(f"a batch of {plan.batch} cannot be split into {world.size * plan.accumulate} equal parts")
-    network, device = task.network, world.placement.device
+    network, placement, device = task.network, world.placement, world.placement.device
     network.to(device, memory_format=torch.channels_last)
     frozen = _batch_norms(network.backbone) if plan.freeze_norms else []
     for norm in frozen:
         norm.requires_grad_(False)
     optimiser, validations = plan.build(network), Validations()
-    scaler = torch.GradScaler(device.type, enabled=world.placement.precision == "fp16")
+    scaler = torch.GradScaler(device.type, enabled=placement.precision == "fp16")
     average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(plan.average), use_buffers=True)
     parts = {"network": network, "optimiser": optimiser, "validations": validations, "average": average}
-    checkpoint = Checkpoint(folder / CHECKPOINT_NAME, recipe.settings, parts)
+    checkpoint = Checkpoint(folder / CHECKPOINT_NAME, recipe.settings, parts | {"scaler": scaler})
     result = average.module if plan.average else network
     losses = checkpoint.restore()
     if not losses:
@@ -90,7 +92,8 @@ def fit(
             norm.eval()
         # Dropout then depends on the step alone, so a resumed run draws the same.
         torch.manual_seed(hash((recipe.seed, step, world.rank)) % 2**63)
-        losses.append(_step(task, plan, step, optimiser, scaler, world))
+        with placement.memory_checked(_MEMORY_REMEDY), placement.exact_fp32():
+            losses.append(_step(task, plan, step, optimiser, scaler, world))
         if plan.average:
             average.update_parameters(network)
         if world.rank != 0:
@@ -98,7 +101,8 @@ def fit(
         done = step + 1
         is_last = done == plan.steps
         if task.validate and (is_last or done % recipe.validate_every == 0):
-            with torch.no_grad(), world.placement.autocast():
+            # Not `Placement.inference`, whose lock would shut out the threads that scoring starts.
+            with placement.memory_checked("validate on smaller images"), torch.no_grad(), placement.autocast():
                 validations.add(done, task.validate(result.eval()), result)
         if is_last or done % recipe.checkpoint_every == 0:
             checkpoint.save(losses)

@@ -3,13 +3,14 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import timedelta
 
 import torch
 from torch import distributed
 
-from crispflow.backbones.devices import Placement
+from crispflow.backbones.devices import Placement, place
+from crispflow.types import InputError
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,19 @@ class World:
 @contextmanager
 def join(placement: Placement) -> Iterator[World]:
     """Initialise the process group, if there is more than one rank. Each rank takes a GPU of its own."""
-    if int(os.environ.get("WORLD_SIZE", "1")) == 1:
+    size = _number("WORLD_SIZE", 1)
+    if size <= 1:
         yield World(placement)
         return
+    if missing := [name for name in ("RANK", "MASTER_ADDR", "MASTER_PORT") if not os.environ.get(name)]:
+        raise InputError(
+            f"WORLD_SIZE is {size}, but {missing[0]} is not set; start the run with torchrun, or unset WORLD_SIZE"
+        )
+    if placement.device.type == "mps":
+        raise InputError(f"WORLD_SIZE is {size}, but torch cannot train on mps in several processes")
     on_gpus = placement.device.type == "cuda"
     if on_gpus:
-        placement = replace(placement, target=torch.device("cuda", int(os.environ["LOCAL_RANK"])))
+        placement = place(f"cuda:{_local_rank()}", placement.precision)
         torch.cuda.set_device(placement.device)
     # The other ranks wait while rank 0 validates.
     distributed.init_process_group("nccl" if on_gpus else "gloo", timeout=timedelta(hours=2))
@@ -48,3 +56,16 @@ def join(placement: Placement) -> Iterator[World]:
         yield World(placement, distributed.get_rank(), distributed.get_world_size())
     finally:
         distributed.destroy_process_group()
+
+
+def _local_rank() -> int:
+    """Launchers other than ``torchrun`` may not set it. They number the ranks machine by machine."""
+    return _number("LOCAL_RANK", _number("RANK", 0) % torch.cuda.device_count())
+
+
+def _number(variable: str, default: int) -> int:
+    text = os.environ.get(variable) or default
+    try:
+        return int(text)
+    except ValueError:
+        raise InputError(f"expected the environment variable {variable} to be a whole number, got {text!r}") from None

@@ -54,7 +54,7 @@ def train_semantic_edges(recipe: SemanticRecipe, folder: Path, world: World, rep
         def class_maps(image: np.ndarray) -> np.ndarray:
             guide = channels_first([tokens(image)], device) if stride else None
             # Scoring calls this from its own threads, which have their own autograd state.
-            with torch.no_grad(), world.placement.autocast():
+            with world.placement.inference():
                 return trained(channels_first([image], device) / 255, guide)[0, 1 : 1 + count].cpu().numpy()
 
         maps, truths = Lazy(lambda i: class_maps(i.image()), held_out), Lazy(lambda i: i.annotation(), held_out)

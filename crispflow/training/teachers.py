@@ -50,7 +50,7 @@ class Teacher:
             if stride := detector.layers.backbone.token_stride:
                 tokens = torch.tensor(stored_tokens(cache, image, stride, placement), device=placement.device)
                 tokens = tokens.float().permute(2, 0, 1)[None]
-            with torch.no_grad(), placement.autocast():
+            with placement.inference():
                 confidence, logits = averaged(detector.layers, detector.pixels(image), tokens, self.scales, self.mirror)
             return torch.stack([logits[0, 1].sigmoid(), confidence[0, 0]]).half().cpu().numpy()
 

@@ -2,16 +2,22 @@ import math
 import os
 import subprocess
 import sys
+from contextlib import suppress
 
 import numpy as np
 import pytest
 import torch
 
 import crispflow as cf
+from crispflow.backbones.devices import place
 from crispflow.io.weights import read_weights
 from crispflow.ops.outlines import label_boundaries
 from crispflow.training.augmentation import Augmentation
+from crispflow.training.loop import TrainingTask, fit
 from crispflow.training.losses import IGNORED, EdgeLoss, balanced_cross_entropy
+from crispflow.training.optimisation import Optimiser
+from crispflow.training.processes import World
+from crispflow.training.recipes import NetworkRecipe
 from crispflow.training.run import train
 
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
@@ -106,6 +112,36 @@ def test_two_processes_train_as_one_does(tmp_path, recipe):
     one, two = (torch.load(tmp_path / name / "checkpoint.pt", weights_only=True) for name in ("one", "two"))
     np.testing.assert_allclose(two["losses"], one["losses"], rtol=1e-4)
     torch.testing.assert_close(two["parts"]["network"], one["parts"]["network"], atol=1e-6, rtol=1e-4)
+
+
+def test_the_gradient_scale_of_fp16_survives_a_resume(tmp_path):
+    def run(folder, stop=None, precision="fp16"):
+        def report(done, *_):
+            if done == stop:
+                raise KeyboardInterrupt
+
+        layer, scales = torch.nn.Conv2d(1, 1, 1), []
+
+        def loss(_):
+            output = layer(torch.ones(1, 1, 1, 1)).float().sum()
+            output.register_hook(lambda gradient: scales.append(float(gradient)))
+            return 8 * output
+
+        task, world = TrainingTask(layer, lambda: None, loss, None), World(place("cpu", precision))
+        with suppress(KeyboardInterrupt):
+            fit(task, Optimiser(steps=6, batch=1), NetworkRecipe(checkpoint_every=3), tmp_path / folder, world, report)
+        return [scale / 8 for scale in scales]
+
+    # The scale halves until 8 times it fits in fp16.
+    assert run("killed", stop=3) + run("killed") == [65536, 32768, 16384, 8192, 4096, 4096]
+    assert run("mixed", stop=3, precision="fp32") + run("mixed") == [1, 1, 1, 65536, 32768, 16384]
+
+
+@pytest.mark.parametrize(("size", "message"), [("2", "WORLD_SIZE is 2, but RANK is not set"), ("two", "got 'two'")])
+def test_a_stray_world_size_is_named(tmp_path, recipe, refused, monkeypatch, size, message):
+    monkeypatch.setenv("WORLD_SIZE", size)
+    monkeypatch.delenv("RANK", raising=False)
+    assert message in refused("train", recipe, "-o", tmp_path / "run")
 
 
 def test_a_loss_that_turns_nan_keeps_the_last_checkpoint(tmp_path, recipe, monkeypatch):
