@@ -2,7 +2,8 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -120,6 +121,20 @@ def _batch_norms(module: nn.Module) -> list[nn.BatchNorm2d]:
     return [layer for layer in module.modules() if isinstance(layer, nn.BatchNorm2d)]
 
 
+@contextmanager
+def _batch_norm_checked() -> Iterator[None]:
+    """Whether a crop shrinks to a single value depends on the network's strides, so torch is left to find out."""
+    try:
+        yield
+    except ValueError as error:
+        if "more than 1 value per channel" not in str(error):
+            raise
+        raise InputError(
+            "batch norm needs more than one value, and a single crop this small shrinks to one; "
+            "raise augmentation.crop, or optimiser.batch for each process and part"
+        ) from error
+
+
 def _step(
     task: TrainingTask,
     plan: Optimiser,
@@ -133,7 +148,7 @@ def _step(
     shard = positions[world.rank :: world.size]
     total = torch.zeros((), device=world.placement.device)
     for part in range(plan.accumulate):
-        with world.placement.autocast():
+        with world.placement.autocast(), _batch_norm_checked():
             loss = task.loss(shard[part :: plan.accumulate]) / plan.accumulate
         scaler.scale(loss).backward()
         total += loss.detach()

@@ -96,6 +96,11 @@ def test_bad_recipes_name_the_key(tmp_path, recipe, refused, old, new, message):
     assert message in refused("train", recipe, "-o", tmp_path / "run")
 
 
+def test_one_tiny_crop_is_too_little_for_batch_norm(tmp_path, recipe, refused):
+    recipe.write_text(RECIPE.replace("crop = 40", "crop = 8").replace("batch = 2", "batch = 1"))
+    assert "raise augmentation.crop" in refused("train", recipe, "-o", tmp_path / "run")
+
+
 def test_two_processes_train_as_one_does(tmp_path, recipe):
     # With batch norm each process would see other statistics, so the norms are frozen.
     text = RECIPE.replace("widths = [8, 8, 8, 8, 8, 8]", 'kind = "hed", backbone = "tiny"')
