@@ -62,7 +62,7 @@ def train_detail(recipe: DetailRecipe, folder: Path, world: World, report: Repor
     network = build_network(**architecture) if is_crisp else None
     if not isinstance(network, CED) or network.backbone.token_stride:
         raise InputError(f"{recipe.detector}: the detail dial needs a crisp CED that is not on DINOv2")
-    examples = [_sparsest_first(example) for example in recipe.data.examples()]
+    examples = [_sparsest_first(example) for example in recipe.data.examples(recipe.image)]
     branch, augmentation = network.detail_branch, recipe.augmentation
     assert branch is not None
     network.detail = USUAL_DETAIL

@@ -1,8 +1,10 @@
 """The photographs that an edge detector learns from, and their truth."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from operator import methodcaller
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -53,18 +55,18 @@ class Data:
         if (self.edges and self.labels) or ((self.edges or self.labels) and not self.images):
             raise InputError("expected the key images with either edges or labels")
 
-    def examples(self) -> Iterator[Example]:
-        """Read everything, and check each truth's size."""
+    def examples(self, image: Callable[[Any], np.ndarray] = methodcaller("image")) -> Iterator[Example]:
+        """Load everything, each item's photograph by ``image``, and check each truth's size."""
         for item in [item for split in self.splits for item in bsds(self.bsds, split)] if self.bsds else []:
-            yield _example(item.image(), item.segmentations(), item.truth_paths[0])
+            yield _example(image(item), item.segmentations(), item.truth_paths[0])
         for objects in voc(self.voc, "train") if self.voc else []:
             annotation = objects.annotation()
             regions = annotation.classes if annotation.instances is None else annotation.instances
-            yield _example(objects.image(), [regions[nearest_known(regions == VOID)]], objects.class_path, False)
+            yield _example(image(objects), [regions[nearest_known(regions == VOID)]], objects.class_path, False)
         for item in paired_files(self.images, self.edges or self.labels) if self.images else []:
-            read = read_boundaries if self.edges else read_segmentations
-            truths = [truth for path in item.truth_paths for truth in read(path)]
-            yield _example(item.image(), truths, (*item.truth_paths, item.name)[0], bool(truths))
+            read_truth = read_boundaries if self.edges else read_segmentations
+            truths = [truth for path in item.truth_paths for truth in read_truth(path)]
+            yield _example(image(item), truths, (*item.truth_paths, item.name)[0], bool(truths))
 
 
 def paired_files(images: Path, truths: Path | None) -> list[BsdsItem]:

@@ -30,8 +30,8 @@ def train_edges(recipe: EdgeRecipe, folder: Path, world: World, report: Report) 
     """Train, going on from ``folder/checkpoint.pt`` if it is there."""
     torch.manual_seed(recipe.seed)
     network = build_network(**recipe.network.architecture)
-    examples = list(recipe.data.examples())
-    held_out = list(recipe.validation.examples()) if recipe.validation else []
+    examples = list(recipe.data.examples(recipe.image))
+    held_out = list(recipe.validation.examples(recipe.image)) if recipe.validation else []
     has_teacher = recipe.teacher.weights != "none"
     if has_teacher and network.outputs != CRISP_OUTPUTS:
         raise InputError("a teacher needs a network with location and confidence outputs: kind 'ced', crisp")

@@ -26,8 +26,9 @@ from crispflow.training.recipes import Recipe, Source
 from crispflow.training.rendered_pairs import render_pair
 from crispflow.training.reporting import Report, each_reported
 from crispflow.training.surface_textures import Photograph
-from crispflow.types import InputError, Matches
+from crispflow.types import InputError, IntensityRange, Matches
 from crispflow.types.errors import require_positive
+from crispflow.types.intensities import as_intensity_range
 from crispflow.types.labels import VOID
 
 # Pairs take these in turn, so that one set of weights serves both.
@@ -105,7 +106,7 @@ def train_flow(recipe: FlowRecipe, folder: Path, world: World, report: Report) -
 
 
 def _rendered_pairs(recipe: FlowRecipe, run: StageRunner, world: World, report: Report) -> list[_Pair]:
-    textures = photographs(recipe.bsds, recipe.voc, recipe.images)
+    textures = photographs(recipe.bsds, recipe.voc, recipe.images, as_intensity_range(recipe.intensity_range))
     detectors = [open_source(source, device=str(world.placement.device)) for source in recipe.detectors]
 
     def render(number: int) -> _Pair | None:
@@ -122,13 +123,20 @@ def _rendered_pairs(recipe: FlowRecipe, run: StageRunner, world: World, report: 
     return [pair for pair in each_reported(render, range(recipe.pairs), report, "pairs") if pair is not None]
 
 
-def photographs(bsds_folder: Path | None, voc_folder: Path | None, images: Path | None = None) -> list[Photograph]:
+def photographs(
+    bsds_folder: Path | None,
+    voc_folder: Path | None,
+    images: Path | None = None,
+    intensity_range: IntensityRange = None,
+) -> list[Photograph]:
     """The training photographs of those that are given; VOC's with their largest object."""
     found = [Photograph(item.image()) for item in bsds(bsds_folder, "train")] if bsds_folder else []
     for item in voc(voc_folder, "train") if voc_folder else ():
         found.append(Photograph(item.image(), _largest_object(item.annotation().instances)))
     files = list_images(images, recursive=True) if images else ()
-    return found + [Photograph(shrink(read_image(file), _TEXTURE_SIDE)) for file in files]
+    return found + [
+        Photograph(shrink(read_image(file, intensity_range=intensity_range), _TEXTURE_SIDE)) for file in files
+    ]
 
 
 def _largest_object(instances: np.ndarray | None) -> np.ndarray | None:

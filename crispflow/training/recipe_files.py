@@ -51,7 +51,7 @@ def from_table(kind: type[R], table: dict[str, Any], folder: Path, prefix: str =
 
 def _convert(kind: Any, value: Any, folder: Path, key: str) -> Any:
     if isinstance(kind, UnionType):
-        kind = get_args(kind)[0]
+        kind = str if isinstance(value, str) and str in get_args(kind) else get_args(kind)[0]
     if kind is Source:
         name = _convert(str, value, folder, key)
         # A variable may hold the whole path, with its suffix.

@@ -4,9 +4,13 @@ from dataclasses import MISSING, dataclass, field, fields, is_dataclass
 from pathlib import Path
 from typing import Any, NewType
 
+import numpy as np
+
 from crispflow.backbones.pretrained import WEIGHTS_SUFFIXES
+from crispflow.io.images import read_image
 from crispflow.types import InputError
 from crispflow.types.errors import require_positive
+from crispflow.types.intensities import as_intensity_range
 
 # A model's name, or the path of its file.
 Source = NewType("Source", str)
@@ -30,16 +34,25 @@ class Recipe:
     Attributes:
         task: what is trained: ``edges``, ``detail``, ``semantic-edges``, ``flow`` or ``ranker``.
         cache: a folder for features and a teacher's maps, which runs may share; by default inside the run's.
+        intensity_range: the image values that become black and white, or ``"auto"`` for each image's own.
     """
 
     task: str = "edges"
     card: Card = Card()
     seed: int = 0
     cache: Path | None = None
+    intensity_range: tuple[float, ...] | str | None = None
 
     def __post_init__(self) -> None:
         if not 0 <= self.seed < 2**64:
             raise InputError(f"seed must not be negative, and must fit in 64 bits, got {self.seed}")
+        as_intensity_range(self.intensity_range)
+
+    def image(self, item: Any) -> np.ndarray:
+        """The photograph of a data set's item as ``(H, W, 3)`` uint8, in the recipe's ``intensity_range``."""
+        if self.intensity_range is None or item.image_path is None:
+            return item.image()
+        return read_image(item.image_path, intensity_range=as_intensity_range(self.intensity_range))
 
     @property
     def settings(self) -> dict[str, Any]:

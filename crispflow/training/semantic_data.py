@@ -76,9 +76,9 @@ class SemanticData:
         ]
 
 
-def check_item(item: ObjectsItem, count: int) -> list[int]:
+def check_item(item: ObjectsItem, image: np.ndarray, count: int) -> list[int]:
     """The classes that an item holds. A wrong size or label is an error that names the file."""
-    image, annotation = item.image(), item.annotation()
+    annotation = item.annotation()
     with naming(item.class_path):
         require_same_size("the mask", annotation.classes.shape, "its image", image.shape)
         return require_classes(annotation.classes, count)

@@ -31,16 +31,19 @@ def train_semantic_edges(recipe: SemanticRecipe, folder: Path, world: World, rep
     network, count = build_network(**recipe.architecture), len(recipe.class_names)
     assert isinstance(network, SemanticNetwork)
     items, held_out = recipe.data.items(), recipe.validation.items() if recipe.validation else []
-    present = each_reported(partial(check_item, count=count), items + held_out, report, "checking labels")
+    image_of = recipe.image
+    present = each_reported(
+        lambda item: check_item(item, image_of(item), count), items + held_out, report, "checking labels"
+    )
     _require_examples(recipe.class_names, {label for labels in present[: len(items)] for label in labels})
 
     device, stride = world.placement.device, network.backbone.token_stride
     tokens = partial(stored_tokens, recipe.cache or folder / "cache", stride=stride or 0, placement=world.placement)
     if stride:
-        filled(lambda item: tokens(item.image()), items + held_out, report, "backbone features")
+        filled(lambda item: tokens(image_of(item)), items + held_out, report, "backbone features")
 
     def crop(index: int, rng: np.random.Generator) -> Crop:
-        image = items[index].image()
+        image = image_of(items[index])
         view = recipe.augmentation.view(image.shape, rng)
         targets = recipe.labels.targets(items[index].annotation(), view, count)
         guide = view.tokens(tokens(image), stride) if stride else None
@@ -57,7 +60,8 @@ def train_semantic_edges(recipe: SemanticRecipe, folder: Path, world: World, rep
             with world.placement.inference():
                 return trained(channels_first([image], device) / 255, guide)[0, 1 : 1 + count].cpu().numpy()
 
-        maps, truths = Lazy(lambda i: class_maps(i.image()), held_out), Lazy(lambda i: i.annotation(), held_out)
+        maps = Lazy(lambda item: class_maps(image_of(item)), held_out)
+        truths = Lazy(lambda item: item.annotation(), held_out)
         return semantic(maps, truths, preset="voc", thresholds=VALIDATION_THRESHOLDS).mf
 
     def start() -> None:

@@ -9,7 +9,7 @@ from crispflow.types.errors import InputError
 Bounds = tuple[float, float]
 IntensityRange = Bounds | Literal["auto"] | None
 
-RANGE_OPTION = "--range or intensity_range= (two values, or auto)"
+RANGE_OPTION = "intensity_range in Python or a recipe, else --range (two values, or auto)"
 _OUTLIER_SHARE = 0.001
 _MOST_MEASURED = 250_000
 

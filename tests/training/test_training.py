@@ -2,11 +2,13 @@ import math
 import os
 import subprocess
 import sys
+import warnings
 from contextlib import suppress
 
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 import crispflow as cf
 from crispflow.backbones.devices import place
@@ -18,7 +20,7 @@ from crispflow.training.losses import IGNORED, EdgeLoss, balanced_cross_entropy
 from crispflow.training.optimisation import Optimiser
 from crispflow.training.processes import World
 from crispflow.training.recipes import NetworkRecipe
-from crispflow.training.run import train
+from crispflow.training.run import read_recipe, train
 
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
 RECIPE = """
@@ -99,6 +101,24 @@ def test_bad_recipes_name_the_key(tmp_path, recipe, refused, old, new, message):
 def test_one_tiny_crop_is_too_little_for_batch_norm(tmp_path, recipe, refused):
     recipe.write_text(RECIPE.replace("crop = 40", "crop = 8").replace("batch = 2", "batch = 1"))
     assert "raise augmentation.crop" in refused("train", recipe, "-o", tmp_path / "run")
+
+
+@pytest.mark.parametrize("key", ["[0, 4080]", '"auto"'])
+def test_a_recipe_takes_the_range_that_its_warning_names(tmp_path, key):
+    grey = np.uint8([[0, 100, 255]] * 3)
+    cf.write_edges(tmp_path / "edges/a.png", grey == 100)
+    (tmp_path / "images").mkdir()
+    Image.fromarray(grey.astype(np.uint16) * 16).save(tmp_path / "images/a.png")
+    text = 'data = { images = "images", edges = "edges" }\nnetwork.start = "ced-tiny"\naugmentation.crop = 32\n'
+    (path := tmp_path / "deep.toml").write_text(text + "optimiser = { steps = 1, batch = 2 }\n")
+    with pytest.warns(UserWarning, match="intensity_range in Python or a recipe"):
+        train(path, tmp_path / "faint")
+    path.write_text(f"{path.read_text()}intensity_range = {key}")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*faint")
+        train(path, tmp_path / "stretched")
+    recipe = read_recipe(path)
+    np.testing.assert_array_equal(next(recipe.data.examples(recipe.image)).image[..., 0], grey)
 
 
 def test_two_processes_train_as_one_does(tmp_path, recipe):
