@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from crispflow.cli.annotating import FORMATS_HELP, FillHoles, Tolerance, collecting, plan_output, written_files
 from crispflow.cli.options import (
     Detail,
     Detector,
@@ -27,10 +28,17 @@ def propose(
     output: Output,
     detector: Detector = "ced",
     preset: Annotated[str, typer.Option(help="mcg, scg (one scale), or accurate (needs the hub extra).")] = "mcg",
-    count: Annotated[int, typer.Option("--count", "-n", help="The most proposals an image.")] = 3000,
+    count: Annotated[
+        int | None,
+        typer.Option("--count", "-n", help="The most proposals an image. Default: 3000, or 100 in a data set."),
+    ] = None,
     file_format: Annotated[
-        str, typer.Option("--format", help="In an output folder: npz, json (COCO), mat (MCG) or csv (boxes).")
+        str,
+        typer.Option("--format", help=f"A file an image: npz, json (COCO), mat (MCG) or csv (boxes). {FORMATS_HELP}"),
     ] = "npz",
+    tolerance: Tolerance = None,
+    fill_holes: FillHoles = False,
+    class_name: Annotated[str | None, typer.Option("--class", help="The class of all annotations.")] = None,
     boxes: Annotated[
         bool, typer.Option("--boxes", help="Choose proposals whose boxes differ, not their masks.")
     ] = False,
@@ -50,7 +58,7 @@ def propose(
 
     from crispflow.cli.batches import run_jobs
     from crispflow.cli.inputs import EdgeSupply, protect_inputs
-    from crispflow.cli.jobs import Job, beside, plan_jobs
+    from crispflow.cli.jobs import Job, beside
     from crispflow.io.files import require_suffix
     from crispflow.io.images import WRITABLE_IMAGE_SUFFIXES, write_image
     from crispflow.io.proposals import WRITABLE_PROPOSAL_SUFFIXES, write_proposals
@@ -64,12 +72,17 @@ def propose(
         TupleGrouper,
     )
     from crispflow.pipelines.working_size import MaxSize
+    from crispflow.types.instances import Instances, as_names
     from crispflow.viz.region_pictures import contact_sheet
 
     bounds = parse_range(intensity_range)
     size: MaxSize = "auto" if max_size is None else require_max_size(max_size)
-    jobs = plan_jobs(images, output, f".{file_format}")
-    require_suffix(jobs[0].output, WRITABLE_PROPOSAL_SUFFIXES, "a proposals file")
+    class_name = None if class_name is None else as_names(class_name)[0]
+    jobs, writer = plan_output(images, output, file_format, tolerance, fill_holes, class_name is not None)
+    if writer is None:
+        require_suffix(jobs[0].output, WRITABLE_PROPOSAL_SUFFIXES, "a proposals file")
+    if count is None:
+        count = 100 if writer else 3000
     pictures = beside(jobs, picture, WRITABLE_IMAGE_SUFFIXES, ".png")
     diversify = BoxDiversifier(count) if boxes else Diversifier(count)
     pipeline = ProposalPipeline.from_preset(preset, None, edge_scale=edge_scale, max_size=size, diversify=diversify)
@@ -82,17 +95,21 @@ def propose(
     record = {"detector": supply.identity, "preset": preset, "ranker": rank.identity, "edge_scale": edge_scale}
     record["max_size"] = pipeline.max_size
     protect_inputs(
-        [*(job.image for job in jobs), *supply.files.values()], [*(job.output for job in jobs), *pictures.values()]
+        [*(job.image for job in jobs), *supply.files.values()], [*written_files(jobs, writer), *pictures.values()]
     )
 
     def work(job: Job, image: Any) -> Callable[[], None]:
         found = pipeline(image, edges=supply.stored(job.name, image)).proposals
 
         def write() -> None:
-            write_proposals(job.output, found, image_id=job.image.stem, record=record)
+            if writer:
+                annotate(job, Instances(found, class_name))
+            else:
+                write_proposals(job.output, found, image_id=job.image.stem, record=record)
             if pictures:
                 write_image(pictures[job.name], contact_sheet(image, found))
 
         return write
 
-    run_jobs("proposals", jobs, work, scheduler, bounds)
+    with collecting(writer, jobs, images, record) as annotate:
+        run_jobs("proposals", jobs, work, scheduler, bounds)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from crispflow.cli.annotating import FORMATS_HELP, FillHoles, Tolerance, collecting, plan_output, written_files
 from crispflow.cli.options import (
     Detail,
     Detector,
@@ -26,6 +27,9 @@ from crispflow.cli.options import (
 if TYPE_CHECKING:
     import numpy as np
 
+    from crispflow.pipelines.segmentation.pipeline import SegmentationResult
+    from crispflow.types.instances import Instances
+
 
 def segment(
     images: Images,
@@ -45,8 +49,17 @@ def segment(
         str, typer.Option(help="default, fast (one scale) or propagation (refine by a filter).")
     ] = "default",
     file_format: Annotated[
-        str, typer.Option("--format", help="In an output folder: png or npy; the whole hierarchy as mat (ucm2) or npz.")
+        str,
+        typer.Option(
+            "--format", help=f"A file an image: png or npy; the hierarchy as mat (ucm2) or npz. {FORMATS_HELP}"
+        ),
     ] = "png",
+    tolerance: Tolerance = None,
+    fill_holes: FillHoles = False,
+    class_names: Annotated[
+        list[str] | None,
+        typer.Option("--class", help="The annotations' class. Repeat it for each box, or for the labels from 1."),
+    ] = None,
     picture: Picture = None,
     edges: Edges = None,
     edge_scale: EdgeScale = None,
@@ -60,7 +73,7 @@ def segment(
     """Cut images into regions, refine a coarse segmentation, or cut out an object; with casenet, label classes."""
     from crispflow.cli.batches import run_jobs
     from crispflow.cli.inputs import EdgeSupply, partners, protect_inputs
-    from crispflow.cli.jobs import Job, beside, plan_jobs
+    from crispflow.cli.jobs import Job, beside
     from crispflow.io.files import require_suffix
     from crispflow.io.hierarchies import WRITABLE_HIERARCHY_SUFFIXES, write_hierarchy
     from crispflow.io.images import WRITABLE_IMAGE_SUFFIXES, write_image
@@ -69,14 +82,16 @@ def segment(
     from crispflow.pipelines.segmentation import SegmentationPipeline
     from crispflow.pipelines.working_size import MaxSize
     from crispflow.types import InputError
+    from crispflow.types.instances import as_names
     from crispflow.viz.region_pictures import label_picture
 
     bounds = parse_range(intensity_range)
     size: MaxSize = "auto" if max_size is None else require_max_size(max_size)
-    jobs = plan_jobs(images, output, f".{file_format}")
+    classes = as_names(class_names or ())
+    jobs, writer = plan_output(images, output, file_format, tolerance, fill_holes, bool(classes))
     names, is_hinted = [job.name for job in jobs], any((coarse, click, scribbles, box))
     suffixes = WRITABLE_LABEL_SUFFIXES + (() if is_hinted or superpixels is not None else WRITABLE_HIERARCHY_SUFFIXES)
-    suffix = require_suffix(jobs[0].output, suffixes, "a segmentation")
+    suffix = None if writer else require_suffix(jobs[0].output, suffixes, "a segmentation")
     pictures = beside(jobs, picture, WRITABLE_IMAGE_SUFFIXES, ".png")
     clicks, corners = [numbers(each, "--click") for each in click] if click else None, box and numbers(box, "--box")
     coarse_files, scribble_files = (partners(path, names, mask_suffixes(path)) for path in (coarse, scribbles))
@@ -85,7 +100,7 @@ def segment(
     record = {"detector": supply.identity, "preset": preset, "edge_scale": edge_scale}
     record["max_size"] = pipeline.max_size
     read = [path for files in (supply.files, coarse_files, scribble_files) for path in files.values()]
-    protect_inputs([*(job.image for job in jobs), *read], [*(job.output for job in jobs), *pictures.values()])
+    protect_inputs([*(job.image for job in jobs), *read], [*written_files(jobs, writer), *pictures.values()])
 
     def work(job: Job, image: Any) -> Callable[[], None]:
         rough, palette = _read_coarse(coarse_files[job.name]) if coarse else (None, VOC_PALETTE)
@@ -96,7 +111,10 @@ def segment(
         has_objects = result.hierarchy is None and superpixels is None
 
         def write() -> None:
-            if suffix in WRITABLE_HIERARCHY_SUFFIXES:
+            if writer:
+                is_pointed = any((click, scribbles, box))
+                annotate(job, _instances(result, classes, has_objects, is_pointed, coarse is not None))
+            elif suffix in WRITABLE_HIERARCHY_SUFFIXES:
                 if result.hierarchy is None:
                     raise InputError(f"{job.output}: classes are no hierarchy; write .png, or pass --regions")
                 write_hierarchy(job.output, result.hierarchy, record=record)
@@ -107,7 +125,29 @@ def segment(
 
         return write
 
-    run_jobs("segments", jobs, work, scheduler, bounds)
+    with collecting(writer, jobs, images, record) as annotate:
+        run_jobs("segments", jobs, work, scheduler, bounds)
+
+
+def _instances(
+    result: "SegmentationResult", names: tuple[str, ...], has_objects: bool, is_pointed: bool, is_refined: bool
+) -> "Instances":
+    """Every region, each object that was pointed at, or each class but the background, under the ``--class`` names."""
+    from crispflow.types import InputError
+    from crispflow.types.instances import Instances
+
+    if not has_objects:
+        if len(names) > 1:
+            raise InputError(f"regions take one --class, got {len(names)}")
+        return Instances(result.labels + 1, names[0] if names else "region")
+    if is_pointed:
+        # The masks of several boxes may overlap, which their labels cannot show.
+        masks = getattr(result, "masks", None)
+        return Instances(result.labels if masks is None else masks, names[0] if len(names) == 1 else names or None)
+    if names or not is_refined:
+        return Instances(result.labels, class_names=names or result.edges.class_names)
+    labels = Instances(result.labels).masks
+    return Instances(labels, class_names=[str(label) for label in range(1, int(labels.max()) + 1)])
 
 
 def _read_coarse(path: Path) -> "tuple[np.ndarray, np.ndarray | None]":

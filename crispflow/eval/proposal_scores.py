@@ -1,9 +1,9 @@
 """Object proposals: best overlaps against the number of proposals (Pont-Tuset et al., TPAMI 2017)."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,12 +11,21 @@ import numpy as np
 
 from crispflow.eval.items import Progress, as_columns, coding_of, score_columns
 from crispflow.eval.scores import Row, Score, mean, ratio, table
-from crispflow.types import Annotation, InputError, Proposals, as_array, as_labels, require_same_size
+from crispflow.io.coco import CocoObjects
+from crispflow.types import Annotation, InputError, Proposals, as_array, as_labels, choose, naming, require_same_size
+from crispflow.types.instances import Cutout, cutouts
 from crispflow.types.label_coding import SOFT_TRUTH, LabelCoding, Void
 from crispflow.types.labels import VOID, number_labels
-from crispflow.types.proposals import as_proposals_or_boxes, label_boxes
+from crispflow.types.proposals import as_proposals_or_boxes
 
 COUNTS = (1, *range(10, 101, 5), *range(125, 1001, 25), *range(1500, 6001, 500))
+# Which objects count, by their areas and their image's. All but the first are COCO's.
+SIZES: dict[str, Callable[[np.ndarray, int], np.ndarray]] = {
+    "under 2 %": lambda areas, pixels: areas < 0.02 * pixels,
+    "small": lambda areas, _: areas < 32**2,
+    "medium": lambda areas, _: (areas >= 32**2) & (areas < 96**2),
+    "large": lambda areas, _: areas >= 96**2,
+}
 _RULES = {
     "void": "void pixels are removed from masks; a true box is tight round its object",
     "ji": "the mean over objects of the best IoU among the first proposals",
@@ -24,6 +33,7 @@ _RULES = {
     "jc_instances": "for each class, the mean best IoU of its objects; then the mean",
     "recall": "the share of objects whose best IoU is above 0.5, 0.7 and 0.85",
     "average_recall": "the mean share at or above 0.50, 0.55, ..., 0.95",
+    "sizes": "by the true mask's area: under 2 % of the image; small under 32 x 32 pixels, and large from 96 x 96",
 }
 
 
@@ -33,6 +43,7 @@ class ProposalRecord:
 
     ``ranks`` are the proposals that improve on all earlier ones for some object. ``shared`` and ``union``
     are the areas of each object's best up to each of them; the first column stands for no proposal at all.
+    ``areas`` are the pixels of each object's mask, and ``pixels`` the image's.
     """
 
     count: int
@@ -40,6 +51,8 @@ class ProposalRecord:
     ranks: np.ndarray
     shared: np.ndarray
     union: np.ndarray
+    areas: np.ndarray = field(default_factory=lambda: np.empty(0))
+    pixels: int = 0
 
     def best(self, count: int | None) -> np.ndarray:
         """``(2, O)``: the shared and the union area of each object's best among the first ``count``."""
@@ -55,10 +68,14 @@ class ProposalScore(Score):
 
     records: list[ProposalRecord]
 
-    def at(self, count: int | None = None) -> Row:
-        """The figures for the first ``count`` proposals of each image, or for all."""
-        shared, union = np.hstack([record.best(count) for record in self.records])
-        classes = np.concatenate([record.classes for record in self.records])
+    def at(self, count: int | None = None, size: str | None = None) -> Row:
+        """The figures for the first ``count`` proposals of each image, or for all.
+
+        ``size`` counts only the objects that are ``under 2 %`` of their image, or ``small``, ``medium`` or ``large``.
+        """
+        counted = slice(None) if size is None else self._of_size(size)
+        shared, union = np.hstack([record.best(count) for record in self.records])[:, counted]
+        classes = np.concatenate([record.classes for record in self.records])[counted]
         iou, by_class = shared / union, [classes == label for label in np.unique(classes)]
         return {
             "proposals": "all" if count is None else count,
@@ -77,6 +94,21 @@ class ProposalScore(Score):
         """`at` each of the benchmark's counts that some image exceeds, then for all."""
         most = max(record.count for record in self.records)
         return [*(self.at(count) for count in COUNTS if count < most), self.at()]
+
+    @cached_property
+    def by_size(self) -> list[Row]:
+        """For each size of object: how many there are, and Ji and average recall at 100, 1,000 and all proposals."""
+        rows = []
+        for size in SIZES:
+            figures = {ending: self.at(count, size) for ending, count in (("_100", 100), ("_1000", 1000), ("", None))}
+            rows.append({"size": size, "objects": int(self._of_size(size).sum())})
+            for key in ("ji", "average_recall"):
+                rows[-1] |= {key + ending: found[key] for ending, found in figures.items()}
+        return rows
+
+    def _of_size(self, size: str) -> np.ndarray:
+        has_size = choose(SIZES, size, "object size")
+        return np.concatenate([has_size(record.areas, record.pixels) for record in self.records])
 
     @property
     def ji(self) -> float:
@@ -99,10 +131,10 @@ class ProposalScore(Score):
 
     @property
     def tables(self) -> dict[str, list[Row]]:
-        return {"per_count": self.curve, "per_image": self.per_image}
+        return {"per_count": self.curve, "per_size": self.by_size, "per_image": self.per_image}
 
     def __repr__(self) -> str:
-        return table([self.at(count) for count in (10, 100, 1000, None)])
+        return f"{table([self.at(count) for count in (10, 100, 1000, None)])}\n\n{table(self.by_size)}"
 
 
 def proposals(
@@ -121,30 +153,22 @@ def proposals(
         candidates: for each image, best first: `Proposals`, ``(N, H, W)`` masks, or ``(N, 4)`` boxes of
             ``x0, y0, x1, y1`` with exclusive ends.
         truths: for each image an `Annotation`, or ``(H, W)`` instance labels (0 for none, 255 for void),
-            which are then all of one class.
+            which are then all of one class; or a COCO item's ``objects``, which may overlap and whose crowds are void.
         boxes: compare bounding boxes; by default only if boxes are what is given.
         void: the label that is ignored in truths that are arrays. By default it is 255, unless all of them are
             black and white or soft masks of one object, or the objects are numbered up to it.
     """
-    items, columns = as_columns(candidates, truths, item_ndim=3, names=names)
-    coding = coding_of(items, columns[1], void)
-    if coding.kind == "soft":
-        warnings.warn(SOFT_TRUTH, stacklevel=2)
+    items, columns, as_truth = proposal_columns(candidates, truths, void, names)
 
     def record(given: Any, truth: Any) -> tuple[ProposalRecord, bool]:
-        if not isinstance(truth, Annotation):
-            is_counted_past = void == "auto" and coding.kind == "classes" and VOID - 1 in as_labels(truth)
-            truth = (LabelCoding(None) if is_counted_past else coding).with_usual_void(truth)
-        objects, classes = true_objects(truth)
-        found = given if isinstance(given, Proposals) else as_proposals_or_boxes(as_array(given, "proposals"))
-        if isinstance(found, Proposals):
-            require_same_size("the proposals' image", found.superpixels.shape, "its truth", objects.shape)
-            if not boxes:
-                return _record(*mask_overlaps(found, objects, len(classes)), classes), False
-            found = found.boxes
-        elif boxes is False:
-            raise InputError("expected masks, got boxes")
-        return _record(*_box_overlaps(found, label_boxes(objects, len(classes))), classes), True
+        objects, classes, is_void = _true_cutouts(as_truth(truth))
+        found, areas = as_candidates(given, is_void.shape, boxes), np.array([each.mask.sum() for each in objects])
+        if isinstance(found, Proposals) and not boxes:
+            overlaps, by_box = (*_cutout_overlaps(found, objects, is_void), areas), False
+        else:
+            corners = as_boxes(found.boxes if isinstance(found, Proposals) else found)
+            overlaps, by_box = _box_overlaps(corners, np.reshape([each.box for each in objects], (-1, 4))), True
+        return replace(_record(*overlaps, classes), areas=areas, pixels=is_void.size), by_box
 
     results = score_columns(record, items, columns, progress, executor)
     kinds = [by_box for _, by_box in results]
@@ -153,6 +177,38 @@ def proposals(
     if not any(len(each.classes) for each, _ in results):
         warnings.warn("the truth holds no objects, only 0 (background) and void", stacklevel=2)
     return ProposalScore({"overlap": "boxes" if kinds[0] else "masks", **_RULES}, items, [each for each, _ in results])
+
+
+def proposal_columns(
+    candidates: Any, truths: Any, void: Void, names: Sequence[str] | None
+) -> tuple[tuple[str, ...], list[Sequence[Any]], Callable[[Any], Any]]:
+    """The items' names, the two columns, and what gives a truth the usual meaning of 0 and 255."""
+    if isinstance(truths, CocoObjects):
+        candidates, truths = [candidates], [truths]
+    items, columns = as_columns(candidates, truths, item_ndim=3, names=names)
+    with naming(items[0]):
+        is_coco = isinstance(columns[1][0], CocoObjects)
+    coding = LabelCoding() if is_coco else coding_of(items, columns[1], void)
+    if coding.kind == "soft":
+        warnings.warn(SOFT_TRUTH, stacklevel=3)
+
+    def as_truth(truth: Any) -> Any:
+        if isinstance(truth, Annotation | CocoObjects):
+            return truth
+        is_counted_past = void == "auto" and coding.kind == "classes" and VOID - 1 in as_labels(truth)
+        return (LabelCoding(None) if is_counted_past else coding).with_usual_void(truth)
+
+    return items, columns, as_truth
+
+
+def as_candidates(given: Any, shape: tuple[int, ...], boxes: bool | None) -> Proposals | np.ndarray:
+    """One image's `Proposals` of this ``(H, W)``, or its rows of boxes unless ``boxes`` is False."""
+    found = given if isinstance(given, Proposals) else as_proposals_or_boxes(as_array(given, "proposals"))
+    if isinstance(found, Proposals):
+        require_same_size("the proposals' image", found.superpixels.shape, "its truth", shape)
+    elif boxes is False:
+        raise InputError("expected masks, got boxes")
+    return found
 
 
 def true_objects(truth: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -178,7 +234,8 @@ def mask_overlaps(found: Proposals, objects: np.ndarray, count: int) -> tuple[np
     return inside[:, 1:].T, inside.sum(axis=1), pixels[:, 2:].sum(axis=0)
 
 
-def _box_overlaps(given: np.ndarray, true: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def as_boxes(given: np.ndarray) -> np.ndarray:
+    """``(N, 4)`` float64 ``x0, y0, x1, y1`` in pixels, from rows that begin so."""
     if given.size and (given.ndim != 2 or given.shape[1] < 4):
         raise InputError(f"expected masks of shape (N, H, W) or boxes of shape (N, 4), got {given.shape}")
     found = given[:, :4].astype(np.float64) if given.size else np.empty((0, 4))
@@ -191,8 +248,30 @@ def _box_overlaps(given: np.ndarray, true: np.ndarray) -> tuple[np.ndarray, np.n
         raise InputError(
             f"expected boxes as x0, y0, x1, y1, got {found[~valid][0].tolist()}; is that a width and height?"
         )
-    shared = np.minimum(true[:, None, 2:], found[:, 2:]) - np.maximum(true[:, None, :2], found[:, :2])
-    return shared.clip(0).prod(axis=2), sides.prod(axis=1), (true[:, 2:] - true[:, :2]).prod(axis=1)
+    return found
+
+
+def _true_cutouts(truth: Any) -> tuple[list[Cutout], np.ndarray, np.ndarray]:
+    """The objects, their classes, and ``(H, W)`` bool for void."""
+    if isinstance(truth, CocoObjects):
+        return truth.decoded()
+    objects, classes = true_objects(truth)
+    return [cutout for _, cutout in cutouts(objects + 1)], classes, objects == -2
+
+
+def _cutout_overlaps(found: Proposals, objects: list[Cutout], is_void: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """``(O, N)`` shared areas and the ``(N,)`` proposals' own without void, for objects that may overlap."""
+    parts = [found.superpixels[~is_void], *(found.superpixels[each.window][each.mask] for each in objects)]
+    count = found.superpixels.max() + 1
+    inside = found.sums(np.column_stack([np.bincount(part, minlength=count) for part in parts]))
+    return inside[:, 1:].T, inside[:, 0]
+
+
+def _box_overlaps(found: np.ndarray, true: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """As `mask_overlaps`, for boxes as corners, and true ones as a corner and a size."""
+    starts, sides = true[:, None, :2], true[:, None, 2:]
+    shared = np.minimum(starts + sides, found[:, 2:]) - np.maximum(starts, found[:, :2])
+    return shared.clip(0).prod(axis=2), (found[:, 2:] - found[:, :2]).prod(axis=1), true[:, 2:].prod(axis=1)
 
 
 def _record(shared: np.ndarray, areas: np.ndarray, true_areas: np.ndarray, classes: np.ndarray) -> ProposalRecord:

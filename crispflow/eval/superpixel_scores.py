@@ -10,7 +10,7 @@ import numpy as np
 from crispflow.eval.items import Progress, annotators, score_items
 from crispflow.eval.scores import Row, Score, mean
 from crispflow.ops.outlines import distance_to, label_boundaries
-from crispflow.types import InputError, as_labels, require_same_size
+from crispflow.types import Hierarchy, InputError, as_labels, require_same_size
 from crispflow.types.label_coding import as_true_regions
 from crispflow.types.labels import number_labels
 
@@ -71,6 +71,8 @@ def superpixels(
         raise InputError(f"expected a tolerance of 0 px or more, got {tolerance}")
 
     def record(segmentation: Any, truth: Any) -> Row:
+        if isinstance(segmentation, Hierarchy):
+            raise InputError("expected superpixels as a label image, got a hierarchy; cut it first")
         labels = number_labels(as_labels(segmentation, "superpixels"))[1]
         planes = [number_labels(as_true_regions(plane))[1] for plane in annotators(truth)]
         require_same_size("the superpixels", labels.shape, "their truth", planes[0].shape)

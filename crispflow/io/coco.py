@@ -1,15 +1,19 @@
-"""Proposals in COCO's results format: a JSON list of masks (run-length or polygons), boxes and scores."""
+"""COCO's JSON: masks as run lengths or polygons, lists of results, and one image's annotations."""
 
 import json
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from crispflow.types import InputError, Proposals
+from crispflow.io.files import reading
+from crispflow.io.polygons import fill_polygon
+from crispflow.types import InputError, Proposals, require_same_size
+from crispflow.types.instances import Cutout
 from crispflow.types.limits import PICTURE_PIXELS, require_pixels
 
 _GROUPS = np.arange(7)
@@ -41,33 +45,100 @@ def coco_text(proposals: Proposals, image_id: int | str) -> str:
     return json.dumps(entries)
 
 
+def load_json(path: Path) -> Any:
+    """The content of a JSON file, which may begin with a byte order mark."""
+    return json.loads(path.read_bytes())
+
+
+def by_image(entries: Any) -> dict[Any, list[dict[str, Any]]]:
+    """Annotations or results by their ``image_id``."""
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise InputError("expected COCO's list of results, or its annotation file")
+    groups: dict[Any, list[dict[str, Any]]] = {}
+    for entry in entries:
+        groups.setdefault(entry.get("image_id"), []).append(entry)
+    return groups
+
+
 def load_coco(path: Path, shape: tuple[int, ...] | None = None) -> Proposals | np.ndarray:
     """One image's masks by falling score; or, if it has only boxes, those as ``(N, 4)`` corners.
 
     The file is a list of results, or an annotation file. Polygons are drawn at the size that the file gives,
     or else at ``shape``.
     """
-    content = json.loads(path.read_text(encoding="utf-8-sig"))
-    entries = content.get("annotations") if isinstance(content, dict) else content
-    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
-        raise InputError("expected COCO's list of results, or its annotation file")
-    if len({entry.get("image_id") for entry in entries}) > 1:
+    content = load_json(path)
+    groups = by_image(content.get("annotations") if isinstance(content, dict) else content)
+    if len(groups) > 1:
         raise InputError("expected the proposals of one image, got several image_id values")
+    images = content.get("images", []) if isinstance(content, dict) else []
+    sizes = [(image["height"], image["width"]) for image in images if image["id"] in groups]
+    return ranked(next(iter(groups.values()), []), sizes[0] if sizes else shape, path)
+
+
+def ranked(entries: list[dict[str, Any]], shape: tuple[int, ...] | None, source: object) -> Proposals | np.ndarray:
+    """`load_coco` for one image's entries. A warning names their ``source``."""
     entries = sorted(entries, key=lambda entry: -float(entry.get("score", 0)))
     masks = [entry["segmentation"] for entry in entries if entry.get("segmentation")]
     if not masks or len(masks) < len(entries):
         if masks:
             message = f"only {len(masks)} of the {len(entries)} entries have a mask, so all are read as boxes"
-            warnings.warn(f"{path}: {message}", stacklevel=2)
+            warnings.warn(f"{source}: {message}", stacklevel=2)
         return _corners(entries)
-    images = content.get("images", []) if isinstance(content, dict) else []
-    sizes = [mask["size"] for mask in masks if isinstance(mask, dict)]
-    sizes += [(image["height"], image["width"]) for image in images if image["id"] == entries[0].get("image_id")]
-    size = sizes[0] if sizes else shape
+    size = next((mask["size"] for mask in masks if isinstance(mask, dict)), shape)
     if size is None:
         raise InputError("polygons hold no image size, so shape=(H, W) must be given")
     require_pixels(size, PICTURE_PIXELS, "a mask")
     return Proposals.from_masks(_Masks(masks, size[:2]), [float(entry.get("score", 0)) for entry in entries])
+
+
+@dataclass(frozen=True, eq=False)
+class CocoObjects:
+    """One image's ground truth: its ``(H, W)``, its annotations as the file has them, and their classes from 1."""
+
+    shape: tuple[int, int]
+    entries: list[dict[str, Any]]
+    classes: list[int]
+
+    def cutouts(self) -> Iterator[Cutout | None]:
+        """Each annotation's mask, or None if that is empty."""
+        for index, entry in enumerate(self.entries):
+            with reading(f"annotation {entry.get('id', index)}", "a mask"):
+                mask = _decode(segmentation_of(entry), self.shape, index)
+                require_same_size("the mask", mask.shape, "its image", self.shape)
+            cutout = Cutout.of(mask)
+            yield cutout and cutout._replace(mask=cutout.mask.copy())
+
+    def decoded(self) -> tuple[list[Cutout], np.ndarray, np.ndarray]:
+        """The single objects that are not empty, their classes, and ``(H, W)`` bool where only crowds are."""
+        objects, classes, crowds = [], [], np.zeros(self.shape, bool)
+        for entry, number, cutout in zip(self.entries, self.classes, self.cutouts(), strict=True):
+            if cutout and entry.get("iscrowd"):
+                crowds[cutout.window] |= cutout.mask
+            elif cutout:
+                objects.append(cutout)
+                classes.append(number)
+        for cutout in objects:
+            crowds[cutout.window] &= ~cutout.mask
+        return objects, np.array(classes, np.int64), crowds
+
+
+def segmentation_of(entry: dict[str, Any]) -> Any:
+    """An annotation's runs, or its list of polygons of three or more points; with neither, its box as a polygon."""
+    if not entry.get("segmentation"):
+        x0, y0, x1, y1 = _corners([entry])[0].tolist()
+        return [[x0, y0, x1, y0, x1, y1, x0, y1]]
+    encoded = entry["segmentation"]
+    return encoded if isinstance(encoded, dict) else [points.ravel().tolist() for points in _polygons(encoded)]
+
+
+def encode_runs(cutout: Cutout, shape: tuple[int, ...]) -> dict[str, Any]:
+    """A mask in an image of ``(H, W)`` as COCO's compressed run lengths, which go down each column in turn."""
+    height, width = shape
+    rows, columns = np.nonzero(np.diff(cutout.mask, axis=0, prepend=False, append=False))
+    flips, times = np.unique((columns + cutout.x) * height + rows + cutout.y, return_counts=True)
+    # A run that ends at the foot of one column and starts again at the head of the next is one run.
+    flips = flips[(times == 1) & (flips < height * width)]
+    return {"size": [height, width], "counts": _compress(np.diff(flips, prepend=0, append=height * width))}
 
 
 def _corners(entries: list[dict[str, Any]]) -> np.ndarray:
@@ -87,31 +158,34 @@ class _Masks(Sequence[Any]):
         return len(self.encoded)
 
     def __getitem__(self, index: Any) -> Any:
-        if isinstance(self.encoded[index], list):
-            return _rasterise(self.encoded[index], self.shape)
-        (height, width), runs = self.encoded[index]["size"], self.encoded[index]["counts"]
-        counts = _expand(runs) if isinstance(runs, str) else np.array(runs, np.int64)
-        if counts.min() < 0 or counts.sum() != height * width or height * width > PICTURE_PIXELS:
-            raise InputError(f"mask {index}: its runs do not fill {width}x{height}, or that is too large")
-        return np.repeat(np.arange(len(counts)) % 2 == 1, counts).reshape(width, height).T
+        return _decode(self.encoded[index], self.shape, index)
 
 
-def _rasterise(polygons: list[Any], shape: tuple[int, ...]) -> np.ndarray:
-    """``(H, W)`` bool: the pixels whose centres lie in any of the polygons, each a list of x, y, x, y, ..."""
-    from skimage.draw import polygon
+def _decode(encoded: Any, shape: tuple[int, ...], index: int) -> np.ndarray:
+    """``(H, W)`` bool from runs, or from polygons, which hold the pixels whose centres lie in any of them."""
+    if isinstance(encoded, list):
+        mask = np.zeros(shape, bool)
+        for points in _polygons(encoded):
+            # COCO has pixel centres at halves. The nudge settles centres on an outline as pycocotools does.
+            fill_polygon(mask, points - 0.5 - (1e-6, 1e-4))
+        return mask
+    (height, width), runs = encoded["size"], encoded["counts"]
+    counts = _expand(runs) if isinstance(runs, str) else np.array(runs, np.int64)
+    if counts.min() < 0 or counts.sum() != height * width or height * width > PICTURE_PIXELS:
+        raise InputError(f"mask {index}: its runs do not fill {width}x{height}, or that is too large")
+    return np.repeat(np.arange(len(counts)) % 2 == 1, counts).reshape(width, height).T
 
-    mask = np.zeros(shape, bool)
+
+def _polygons(outlines: list[Any]) -> Iterator[np.ndarray]:
+    """``(N, 2)`` points for each list of x, y, x, y, ... that has an inside."""
     # Some tools leave out the outer list when there is one polygon.
-    is_single = not isinstance(polygons[0], list) or len(polygons[0]) == 2
-    for outline in [polygons] if is_single else polygons:
+    is_single = outlines and (not isinstance(outlines[0], list) or len(outlines[0]) == 2)
+    for outline in [outlines] if is_single else outlines:
         points = np.array(outline, float)
         if points.size % 2 or not (np.abs(points) < 2**24).all():
             raise InputError(f"expected a polygon as pairs of x and y in pixels, got {str(outline)[:60]}")
         if points.size >= 6:
-            # COCO has pixel centres at halves. The nudge settles centres on an outline as pycocotools does.
-            x, y = (points.reshape(-1, 2) - 0.5 - (1e-6, 1e-4)).T
-            mask[polygon(y, x, shape)] = True
-    return mask
+            yield points.reshape(-1, 2)
 
 
 def _compress(counts: np.ndarray) -> str:

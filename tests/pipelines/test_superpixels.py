@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from skimage.measure import label
@@ -55,6 +57,11 @@ def test_the_command_writes_more_than_256(tmp_path, toy, run, refused):
     command = ("segment", tmp_path / "a.png", "-d", "sobel", "--superpixels", 300)
     assert run(*command, "-o", tmp_path / "labels.png", "--picture", tmp_path / "picture.png").code == 0
     assert len(np.unique(cf.read_labels(tmp_path / "labels.png"))) == 300
+    cf.write_labels(tmp_path / "truth.png", toy[1])
+    found = json.loads(
+        run("eval", "regions", tmp_path / "labels.png", tmp_path / "truth.png", "--superpixels", "--json").out
+    )
+    assert found["count"] == 300 and found["boundary_recall"] == 1
     assert "ending in" in refused(*command, "-o", tmp_path / "tree.mat")
 
 

@@ -1,6 +1,9 @@
 """``crispflow eval regions``."""
 
 from functools import partial
+from typing import Annotated, Any
+
+import typer
 
 from crispflow.cli.evaluate.options import Json, PerImage, Predictions, Split, Subset, Thresholds, Truth
 from crispflow.cli.options import Scheduler
@@ -10,6 +13,9 @@ def regions(
     predictions: Predictions,
     truth: Truth,
     thresholds: Thresholds = 99,
+    superpixels: Annotated[
+        bool, typer.Option("--superpixels", help="Score label images by boundary recall and undersegmentation error.")
+    ] = False,
     split: Split = None,
     subset: Subset = False,
     per_image: PerImage = False,
@@ -20,15 +26,16 @@ def regions(
     from crispflow import eval as scores
     from crispflow.cli.evaluate.scoring import pair, score_pairs, show
     from crispflow.datasets.truths import annotator_truths
+    from crispflow.eval import superpixel_scores
     from crispflow.io.hierarchies import REGION_SUFFIXES, read_regions
 
     pairs = pair(predictions, REGION_SUFFIXES, partial(annotator_truths, truth, split), subset)
+    metric: Any = superpixel_scores.superpixels if superpixels else partial(scores.regions, thresholds=thresholds)
     score = score_pairs(
-        scores.regions,
+        metric,
         pairs,
         lambda file, item: read_regions(file, item.segmentations()[0].shape),
         lambda _, item: item.segmentations(),
-        thresholds=thresholds,
         scheduler=scheduler,
     )
     show(score, as_json, per_image)

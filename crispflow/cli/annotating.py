@@ -1,0 +1,87 @@
+"""What ``propose`` and ``segment`` share to write their masks as one annotated data set."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from crispflow.cli.jobs import Job
+    from crispflow.io.annotations import AnnotationWriter
+
+FORMATS_HELP = "All images as one data set: coco, coco-polygons, labelme or yolo."
+Tolerance = Annotated[
+    float | None, typer.Option(help="Pixels by which a polygon may stray. Default: 1, or less on small masks.")
+]
+FillHoles = Annotated[bool, typer.Option("--fill-holes", help="In annotations, add to each mask what it encloses.")]
+
+
+def plan_output(
+    images: Sequence[Path], output: Path, file_format: str, tolerance: float | None, fill_holes: bool, is_named: bool
+) -> "tuple[list[Job], AnnotationWriter | None]":
+    """The jobs, and for an annotation format its writer. ``is_named`` says whether ``--class`` was given."""
+    from crispflow.cli.jobs import plan_jobs, require_folder
+    from crispflow.io.annotations import FORMATS, AnnotationWriter
+    from crispflow.types import InputError
+
+    if file_format not in FORMATS:
+        if tolerance is not None or fill_holes or is_named:
+            raise InputError(f"--tolerance, --fill-holes and --class need a --format of {', '.join(FORMATS)}")
+        return plan_jobs(images, output, f".{file_format}"), None
+    writer = AnnotationWriter(output, file_format, (), tolerance, fill_holes)
+    is_one_file = writer.index_file == output
+    if not is_one_file:
+        require_folder(output)
+    # Only the jobs' names and images count, and they are planned as for a folder.
+    jobs = plan_jobs(images, output / "all" if is_one_file else output, "")
+    writer.names([job.image for job in jobs], _root(images))
+    return [replace(job, output=output) for job in jobs], writer
+
+
+def written_files(jobs: "Sequence[Job]", writer: "AnnotationWriter | None") -> list[Path | None]:
+    """The outputs that must not be inputs."""
+    return [writer.index_file] if writer else [job.output for job in jobs]
+
+
+@contextmanager
+def collecting(
+    writer: "AnnotationWriter | None", jobs: "Sequence[Job]", images: Sequence[Path], record: Mapping[str, Any]
+) -> "Iterator[Callable[[Job, Any], None]]":
+    """Yield what takes a job's masks. Those that came are written at the end, even if other images failed.
+
+    They wait in hidden files beside the output, which a cluster's workers can reach too.
+    """
+    from crispflow.io.files import write_text
+
+    if writer is None:
+        yield lambda job, masks: None
+        return
+    folder = writer.path.parent if writer.index_file == writer.path else writer.path
+    folder.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".partial-", dir=folder) as waiting:
+        by_name = {job.name: Path(waiting, f"{number}.json").absolute() for number, job in enumerate(jobs)}
+
+        def finish() -> None:
+            entries = [json.loads(part.read_bytes()) for part in by_name.values() if part.exists()]
+            if entries:
+                writer.write(entries, _root(images), record)
+
+        try:
+            yield lambda job, masks: write_text(by_name[job.name], json.dumps(writer.encode(job.image, masks)))
+        except BaseException as error:
+            # A run that was cut short does not replace a whole one.
+            if isinstance(error, typer.Exit) or not (writer.index_file and writer.index_file.exists()):
+                finish()
+            raise
+        finish()
+
+
+def _root(images: Sequence[Path]) -> Path:
+    from crispflow.io.annotations import common_folder
+
+    return common_folder([path if path.is_dir() else path.parent for path in images])
