@@ -17,6 +17,10 @@ from crispflow.eval.proposal_scores import true_objects
 from crispflow.io.annotations import FORMATS, write_annotations
 
 DATA = data_folder()
+READERS = [
+    ("coco-polygons", "pycocotools"),
+    *((format, "supervision") for format in ("coco-polygons", "labelme", "yolo")),
+]
 
 
 def coco_objects():
@@ -29,9 +33,9 @@ def voc_objects():
     return {path: each == np.arange(each.max() + 1)[:, None, None] for path, each in labels.items()}
 
 
-def read_back(format, folder, images):
-    """Each image's masks by its path. COCO is read by pycocotools, and the others by supervision."""
-    if format == "coco-polygons":
+def read_back(format, reader, folder, images):
+    """Each image's masks by its path."""
+    if reader == "pycocotools":
         with redirect_stdout(io.StringIO()):
             data = COCO(folder / "annotations.json")
         return {
@@ -40,22 +44,24 @@ def read_back(format, folder, images):
         }
     if format == "yolo":
         data = DetectionDataset.from_yolo(*(str(folder / part) for part in ("images", "labels", "data.yaml")))
-    else:
+    elif format == "labelme":
         data = DetectionDataset.from_labelme(str(images), str(folder))
+    else:
+        data = DetectionDataset.from_coco(str(images), str(folder / "annotations.json"), force_masks=True)
     return {images / Path(path).name: found.mask for path, found in data.annotations.items()}
 
 
 def round_trips():
     """The Jaccard index of true masks with what is read back, at the default tolerance"""
     for name, masks in (("COCO", coco_objects()), ("VOC2007 val", voc_objects())):
-        for format in ("coco-polygons", "labelme", "yolo"):
+        for format, reader in READERS:
             with TemporaryDirectory() as folder:
                 write_annotations(folder, masks, format)
-                found = read_back(format, Path(folder), next(iter(masks)).parent)
+                found = read_back(format, reader, Path(folder), next(iter(masks)).parent)
             pairs = [pair for path in masks for pair in zip(masks[path], found[path], strict=True)]
             overlaps = np.array([(true & read).sum() / (true | read).sum() for true, read in pairs])
             figures = {"mean": overlaps.mean(), "least": overlaps.min(), "share from .97": (overlaps >= 0.97).mean()}
-            yield {"objects": f"{len(pairs)} of {name}", "format": format, **figures}
+            yield {"objects": f"{len(pairs)} of {name}", "format": format, "reader": reader, **figures}
 
 
 def speed():

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from difflib import get_close_matches
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any
@@ -30,6 +31,8 @@ def plan_output(
     from crispflow.types import InputError
 
     if file_format not in FORMATS:
+        if meant := get_close_matches(file_format.lower(), FORMATS, n=1):
+            raise InputError(f"unknown format {file_format!r}; did you mean {meant[0]!r}?")
         if tolerance is not None or fill_holes or is_named:
             raise InputError(f"--tolerance, --fill-holes and --class need a --format of {', '.join(FORMATS)}")
         return plan_jobs(images, output, f".{file_format}"), None

@@ -124,8 +124,8 @@ def _found_entries(found: Proposals | np.ndarray, by_box: bool) -> list[Row]:
 
 def _matches(found: list[Row], objects: list[Row], shape: tuple[int, ...], by_box: bool) -> np.ndarray:
     """One image's record. Recall is a ratio of sums over images, so these pool to COCOeval's figure for the set."""
-    from pycocotools.coco import COCO
-    from pycocotools.cocoeval import COCOeval
+    from pycocotools.coco import COCO  # type: ignore[import-untyped]
+    from pycocotools.cocoeval import COCOeval  # type: ignore[import-untyped]
 
     def indexed(entries: list[Row]) -> Any:
         data = COCO()

@@ -281,5 +281,5 @@ def _record(shared: np.ndarray, areas: np.ndarray, true_areas: np.ndarray, class
     improves[:, 0] = True
     columns = np.union1d(0, np.flatnonzero(improves.any(axis=0)))
     chosen = np.maximum.accumulate(improves * np.arange(len(areas) + 1), axis=1)[:, columns]
-    best = (np.take_along_axis(values, chosen, axis=1) for values in (shared, union))
-    return ProposalRecord(len(areas), classes, columns[1:] - 1, *best)
+    shared, union = (np.take_along_axis(values, chosen, axis=1) for values in (shared, union))
+    return ProposalRecord(len(areas), classes, columns[1:] - 1, shared, union)

@@ -211,7 +211,7 @@ def _write_labelme(folder: Path, data: _DataSet) -> None:
                 shapes.append({**shape, "description": "", "flags": {}, **_score(each)})
         height, width = entry["shape"]
         image = {"imagePath": _way_to(data.folder / name, path), "imageData": None}
-        content = {"version": _LABELME_VERSION, "flags": {}, "shapes": shapes, **image}
+        content: dict[str, Any] = {"version": _LABELME_VERSION, "flags": {}, "shapes": shapes, **image}
         write_text(path, json.dumps({**content, "imageHeight": height, "imageWidth": width, "crispflow": data.about}))
 
 

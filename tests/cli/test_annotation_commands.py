@@ -53,6 +53,7 @@ def test_refined_classes_keep_their_numbers_in_yolo(tmp_path, toy, run, refused)
     ("options", "message"),
     [
         (("-o", "out", "--tolerance", 1), "need a --format"),
+        (("-o", "out", "--format", "LabelMe"), "did you mean 'labelme'"),
         (("-o", "out.png", "--format", "coco"), "name a folder"),
         (("-o", "out.json", "--format", "labelme"), "expected a folder"),
         (("-o", "photos", "--format", "yolo"), "name another folder"),

@@ -87,7 +87,7 @@ def _pair_in_one_file(path: Path, find_truths: FindTruths, subset: bool) -> list
         if not is_data_set or len(stems) == 1 or path.stem in stems:
             return []
     has_masks = any(entry.get("segmentation") for entries in groups.values() for entry in entries)
-    shapes = {}
+    shapes: dict[Any, tuple[int, int]] = {}
     if is_data_set:
         listed = {each.name: each.objects for each in coco(path)}
         groups = {name: objects.entries for name, objects in listed.items()}

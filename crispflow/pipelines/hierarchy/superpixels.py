@@ -105,7 +105,7 @@ def _merge(graph: RegionGraph, features: np.ndarray, edges: np.ndarray, count: i
 
         regions, totals = merged[regions], np.bincount(merged, areas)
         means = np.column_stack([np.bincount(merged, areas * column) / totals for column in means.T])
-        areas, first, second = totals, merged[first], merged[second]
+        areas, first, second = totals.astype(np.float64), merged[first], merged[second]
         remains = first != second
         keys = (np.minimum(first, second) * len(areas) + np.maximum(first, second))[remains]
         keys, arcs = np.unique(keys, return_inverse=True)
