@@ -18,6 +18,8 @@ from crispflow.types.transparency import composite, contrasting_background, is_m
 
 # A clip that fades in is bright within so many frames.
 _FADE_FRAMES = 100
+# An 8-bit image is faint if it stays below this.
+_FAINT_LEVELS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,6 +193,9 @@ class ImageConverter:
             yield from self._clip()
 
     def _warn_if_faint(self, raw: RawImage, white: int) -> None:
+        if white == 255 and _is_plainly_bright(raw.visible()):
+            self._checked.add("faint")
+            return
         low, high = used_range(raw.visible()) or (0, 0)
         if low == high:
             return
@@ -210,10 +215,16 @@ def _fits(bounds: Bounds, white: int) -> bool:
     return bounds[0] >= -1e-3 and bounds[1] <= white + 1e-3
 
 
+def _is_plainly_bright(values: np.ndarray) -> bool:
+    """A quick look at some rows of 8-bit data. The quantiles of `used_range` cost more than decoding a JPEG."""
+    rows = values[::7]
+    return np.count_nonzero(rows >= _FAINT_LEVELS) > rows.size / 10 and rows.min() < rows.max()
+
+
 def _is_faint(bounds: Bounds, white: int) -> bool:
     """Deep data is faint if it keeps under 64 of the 256 levels, as 14 bits in 16 do; floats under 16."""
     low, high = bounds
-    return high < 16 if white == 255 else high - low < white / (4 if white > 255 else 16)
+    return high < _FAINT_LEVELS if white == 255 else high - low < white / (4 if white > 255 else 16)
 
 
 def _require_usual_range(values: np.ndarray) -> None:
