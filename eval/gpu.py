@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from functools import partial
 from pathlib import Path
 
@@ -69,7 +69,8 @@ def command(*arguments):
     """The seconds of a `crispflow` command in this process, so without the imports."""
     start = time.perf_counter()
     try:
-        cli.main([*map(str, arguments), "--device", options.device])
+        with redirect_stdout(None):
+            cli.main([*map(str, arguments), "--device", options.device])
     except SystemExit as stop:
         if stop.code:
             raise
