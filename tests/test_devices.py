@@ -125,7 +125,7 @@ def test_a_training_step_on_another_device(request, tmp_path, tiny_bsds, tiny_vo
     assert set(NETWORKS) <= set(RECIPES)
     if name == "guided-casenet":
         request.getfixturevalue("dinov2")
-        monkeypatch.setattr(dinov2, "_checksum", lambda model: "of no values")
+        monkeypatch.setattr(dinov2.Dinov2Tokens, "checksum", "of no values")
     request.getfixturevalue("meta")
     monkeypatch.setattr("crispflow.training.loop.save_plot", lambda *_: None)
     (tmp_path / "r.toml").write_text(
@@ -240,6 +240,14 @@ def test_a_lack_of_memory_halves_the_tile_and_at_last_gives_one_line(photo):
         with_memory_for(0, error)[0](image)
     with pytest.raises(RuntimeError, match="another fault"):
         with_memory_for(0, RuntimeError("another fault"))[0](image)
+
+
+def test_attention_in_bf16_on_the_cpu_survives_keys_with_a_common_offset():
+    generator = torch.Generator().manual_seed(0)
+    query, key, value = torch.randn(3, 1, 2, 30, 64, generator=generator).bfloat16()
+    expected = torch.nn.functional.scaled_dot_product_attention(query.float(), (key + 30).float(), value.float())
+    attended, _ = dinov2._attend(None, query, key + 30, value)
+    assert (attended.transpose(1, 2) - expected).abs().max() < 0.02
 
 
 def test_the_cpu_running_out_of_memory_gives_one_line():

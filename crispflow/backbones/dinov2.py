@@ -70,7 +70,9 @@ def _attend(_: nn.Module, query: torch.Tensor, key: torch.Tensor, value: torch.T
         return functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).contiguous(), None
     # On a CPU the fused kernel gains nothing from bf16. Plain products, in blocks that fit the cache, take half.
     scaled = query * query.shape[3] ** -0.5
-    by_head = (part.flatten(0, 1).contiguous() for part in (scaled, key, value))
+    # The products are rounded to bf16 before the softmax. Centring the keys makes them small, and leaves it as it is.
+    centred = key - key.mean(dim=2, keepdim=True)
+    by_head = (part.flatten(0, 1).contiguous() for part in (scaled, centred, value))
     heads = []
     for queries, keys, values in zip(*by_head, strict=True):
         blocks = [(block @ keys.T).softmax(dim=1) @ values for block in queries.split(_ATTENTION_BLOCK)]
