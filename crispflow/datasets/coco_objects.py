@@ -82,6 +82,9 @@ def coco(root: PathLike, split: str | None = None, *, images: PathLike | None = 
         content = load_json(path)
         if not (isinstance(content, dict) and content.get("images") and "annotations" in content):
             raise InputError("expected a COCO data set, with images and annotations")
+        for part, keys in (("images", ("id", "width", "height")), ("categories", ("id", "name"))):
+            if any(entry.get(key) is None for entry in content.get(part, []) for key in keys):
+                raise InputError(f"expected each of the {part} to have {', '.join(keys)}")
         listed = {image["id"]: image for image in content["images"]}
         if len(listed) < len(content["images"]):
             raise InputError("two images have the same id")

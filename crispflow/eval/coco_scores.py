@@ -14,7 +14,7 @@ import numpy as np
 from crispflow.eval.items import Progress, score_columns
 from crispflow.eval.proposal_scores import as_boxes, as_candidates, proposal_columns, true_objects
 from crispflow.eval.scores import Row, Score, ratio, table
-from crispflow.io.coco import CocoObjects, encode_runs, segmentation_of
+from crispflow.io.coco import CocoObjects, encode_runs, is_crowd, segmentation_of
 from crispflow.types import InputError, Proposals
 from crispflow.types.instances import cutouts
 from crispflow.types.label_coding import Void
@@ -104,8 +104,8 @@ def _true_entries(truth: Any) -> tuple[tuple[int, ...], list[Row]]:
     # Decoding also checks the masks, which pycocotools does not.
     for entry, cutout in zip(truth.entries, truth.cutouts(), strict=True):
         if cutout is not None:
-            measured = {"bbox": cutout.box, "area": cutout.mask.sum(), "iscrowd": 0}
-            stated = {key: entry[key] for key in measured if entry.get(key)}
+            measured = {"bbox": cutout.box, "area": cutout.mask.sum(), "iscrowd": int(is_crowd(entry))}
+            stated = {key: np.array(entry[key], float).tolist() for key in ("bbox", "area") if entry.get(key)}
             entries.append({"segmentation": segmentation_of(entry), **measured, **stated})
     return truth.shape, entries
 

@@ -112,7 +112,7 @@ class CocoObjects:
         """The single objects that are not empty, their classes, and ``(H, W)`` bool where only crowds are."""
         objects, classes, crowds = [], [], np.zeros(self.shape, bool)
         for entry, number, cutout in zip(self.entries, self.classes, self.cutouts(), strict=True):
-            if cutout and entry.get("iscrowd"):
+            if cutout and is_crowd(entry):
                 crowds[cutout.window] |= cutout.mask
             elif cutout:
                 objects.append(cutout)
@@ -120,6 +120,11 @@ class CocoObjects:
         for cutout in objects:
             crowds[cutout.window] &= ~cutout.mask
         return objects, np.array(classes, np.int64), crowds
+
+
+def is_crowd(entry: dict[str, Any]) -> bool:
+    """An annotation's ``iscrowd``, which some tools write as text."""
+    return str(entry.get("iscrowd")).lower() in ("1", "1.0", "true")
 
 
 def segmentation_of(entry: dict[str, Any]) -> Any:

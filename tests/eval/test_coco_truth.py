@@ -82,6 +82,7 @@ def test_our_own_files_come_back_with_more_than_255_objects(tmp_path):
     ("spoil", "message"),
     [
         (lambda content: content.pop("images"), "with images and annotations"),
+        (lambda content: content["images"][0].pop("width"), "to have id, width, height"),
         (lambda content: content["images"][1].update(id=5), "same id"),
         (lambda content: content["images"][0].update(width=10**9), "too large"),
         (lambda content: content["annotations"][0].update(image_id=9), "image_id 9"),
@@ -94,6 +95,13 @@ def test_damaged_data_sets_are_refused(truth, content, spoil, message):
     truth.write_text(json.dumps(content))
     with pytest.raises(cf.InputError, match=message):
         coco(truth)[0].annotation()
+
+
+def test_a_crowd_flag_may_be_text(truth, content):
+    for entry in content["annotations"]:
+        entry["iscrowd"] = str(entry["iscrowd"])
+    truth.write_text(json.dumps(content))
+    assert [len(item.masks()) for item in coco(truth)] == [2, 1, 0]
 
 
 def test_scores_by_size_use_whole_masks_that_overlap(truth, found):
