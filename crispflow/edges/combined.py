@@ -1,4 +1,4 @@
-"""Several detectors as one."""
+"""The mean of several detectors."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

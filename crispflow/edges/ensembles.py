@@ -1,4 +1,4 @@
-"""One network's answers at several scales and mirrored, averaged."""
+"""Test-time augmentation: a network averaged over scales and the mirrored image."""
 
 from collections.abc import Sequence
 

@@ -156,11 +156,12 @@ class LearnedDetector(Detector):
         with self.placement.inference():
             padded = self.layers.padded(pixels, self.tokens(pixels) if self.tokens else None)
             fused, own, shared, _ = self.layers.activations(*padded)
-        own, shared, (fused,) = (
-            [self.layers.without_margin(side, pixels.shape[2:]) for side in group] for group in (own, shared, [fused])
-        )
-        # A shared side has no scale of its own, since the fusion weighs it.
-        maps = {f"shared side {n}": (s - s.min()) / (s.max() - s.min() + 1e-9) for n, s in enumerate(shared, 1)}
+        crop = partial(self.layers.without_margin, size=pixels.shape[2:])
+        own, shared, fused = list(map(crop, own)), list(map(crop, shared)), crop(fused)
+        maps = {}
+        for number, side in enumerate(shared, 1):
+            # A shared side has no scale of its own, since the fusion weighs it.
+            maps[f"shared side {number}"] = (side - side.min()) / (side.max() - side.min() + 1e-9)
         maps |= {f"class side {n}": side.amax(dim=1, keepdim=True).sigmoid() for n, side in enumerate(own, 1)}
         maps["fused"] = self.layers.class_edges(fused).amax(dim=1, keepdim=True)
         return {name: side[0, 0].cpu().numpy() for name, side in maps.items()}

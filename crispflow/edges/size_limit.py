@@ -1,4 +1,4 @@
-"""Any detector on large photographs."""
+"""Running any detector at a bounded size, with its edges enlarged to the full image."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Boundary and region truth by one annotator or several: BSDS ``.mat``, ``.npy`` stacks and pictures."""
+"""Ground-truth boundaries and regions by one or more annotators: BSDS ``.mat``, ``.npy`` stacks and pictures."""
 
 from pathlib import Path
 

@@ -11,7 +11,7 @@ def label_boundaries(labels: np.ndarray, void: np.ndarray | None = None) -> np.n
     """Thin boundaries of an ``(H, W)`` label image by the BSDS rule; returns ``(H, W)`` bool.
 
     A pixel is marked where its right, lower or lower-right neighbour has another label, so a mark at
-    ``(x, y)`` speaks of the corner at ``(x + 0.5, y + 0.5)``. Pairs that touch ``void`` give no mark.
+    ``(x, y)`` belongs to the corner at ``(x + 0.5, y + 0.5)``. Pairs that touch ``void`` give no mark.
     """
     marked = np.zeros(labels.shape, bool)
     for here, there in ((np.s_[:, :-1], np.s_[:, 1:]), (np.s_[:-1, :], np.s_[1:, :]), (np.s_[:-1, :-1], np.s_[1:, 1:])):

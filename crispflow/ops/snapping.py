@@ -1,4 +1,4 @@
-"""Moving contours onto the steps of an image."""
+"""Snapping contours to the maxima of an image's gradient."""
 
 import math
 

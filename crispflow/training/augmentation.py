@@ -1,4 +1,4 @@
-"""How training crops vary in geometry and in looks."""
+"""Geometric and photometric augmentation of training crops."""
 
 from dataclasses import dataclass
 

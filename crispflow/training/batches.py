@@ -1,4 +1,4 @@
-"""Which example, and which random numbers, belong to each position of a run."""
+"""Deterministic sampling and batching of training crops."""
 
 from collections.abc import Callable, Sequence
 

@@ -1,4 +1,4 @@
-"""What lies between a rendered scene and real frames: air, light, a lens, a sensor and a codec."""
+"""Camera simulation for rendered frames: haze, lighting, lens, sensor and compression."""
 
 import cv2
 import numpy as np

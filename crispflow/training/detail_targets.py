@@ -1,4 +1,4 @@
-"""What the two ends of the detail dial learn, from photographs and from rendered scenes."""
+"""Training targets for the two ends of ``detail``, from photographs and rendered scenes."""
 
 import cv2
 import numpy as np

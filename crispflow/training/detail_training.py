@@ -33,9 +33,9 @@ class DetailRecipe(NetworkRecipe):
 
     Attributes:
         detector: a detector's name or a weights file: a crisp CED that is not on DINOv2.
-        data: photographs with complete ground truth. The annotator who drew least teaches the dial's coarse end.
+        data: photographs with complete ground truth. The annotator who drew least sets the dial's coarse end.
         widths: channels of the new branch at the strides 8, 4, 2 and 1.
-        rendered: the share of crops that are rendered scenes, which teach the fine end.
+        rendered: the share of crops that are rendered scenes, the targets of the fine end.
         positive: how much more a fine edge's pixel weighs in the loss than one with no edge.
     """
 

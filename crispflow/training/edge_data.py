@@ -1,4 +1,4 @@
-"""The photographs that an edge detector learns from, and their truth."""
+"""An edge detector's training images and their ground truth."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""What the flow pipeline's two networks learn from: its own matches and candidates on pairs with known flow."""
+"""Training examples for the flow pipeline's networks: matches and candidate motions on pairs with ground truth."""
 
 from dataclasses import dataclass
 
@@ -56,22 +56,25 @@ def candidate_examples(
     network: Perceptron | None,
     rng: np.random.Generator,
 ) -> list[np.ndarray]:
-    """Rows for `fit_perceptron` from each round that ``network`` plays; with none, the flow stays as it is.
+    """Rows for `fit_perceptron` from each round of selection by ``network``; with none, the flow stays as it is.
 
-    A row weighs what is at stake, over the pair's own error: the goal is a geometric mean over pairs.
+    A row's weight is the change in end-point error over the pair's mean error: the goal is a geometric mean over pairs.
     """
     usual_error, examples = np.hypot(*(flow - truth).T).mean() + 0.3, []
     for step in steps:
         blocks: dict[tuple[int, ...], np.ndarray] = {}
 
-        def judge(places: np.ndarray, own: np.ndarray, other: np.ndarray, features: np.ndarray) -> np.ndarray:
-            gain = np.subtract(*(np.hypot(*(each - truth[tuple(places.T)]).T) for each in (own, other)))
-            stake = np.minimum(np.abs(gain) / usual_error, 40) ** 0.8
+        def record_and_score(
+            places: np.ndarray, own: np.ndarray, other: np.ndarray, features: np.ndarray
+        ) -> np.ndarray:
+            true = truth[tuple(places.T)]
+            gain = np.hypot(*(own - true).T) - np.hypot(*(other - true).T)
+            weight = np.minimum(np.abs(gain) / usual_error, 40) ** 0.8
             # Blocks finish in any order, and are sorted by their first pixel.
-            blocks[tuple(places[:1].ravel())] = np.column_stack([features, gain > 0, stake]).astype(np.float16)  # noqa: B023
+            blocks[tuple(places[:1].ravel())] = np.column_stack([features, gain > 0, weight]).astype(np.float16)  # noqa: B023
             return np.zeros(len(features), np.float32) if network is None else network(features)
 
-        flow = MotionSelector(steps=(step,)).select(appearance, flow, judge)
+        flow = MotionSelector(steps=(step,)).select(appearance, flow, record_and_score)
         if blocks:
             rows = np.vstack([blocks[key] for key in sorted(blocks)])
             examples.append(rows[rng.random(len(rows)) * len(rows) < _CANDIDATES_A_ROUND])

@@ -20,7 +20,7 @@ def balanced_cross_entropy(logits: torch.Tensor, labels: torch.Tensor) -> torch.
     """HED's class-balanced loss (Xie and Tu 2015), as a mean over the pixels that are not `IGNORED`.
 
     Positives weigh the share of negatives, and negatives the share of positives. The shares are the
-    batch's, not each image's as in the paper, so that a crop with no edge still teaches.
+    batch's, not each image's as in the paper, so that a crop with no edge still gives a gradient.
     """
     positive, negative = labels == 1, labels == 0
     counted = (positive.sum() + negative.sum()).clamp_min(1)

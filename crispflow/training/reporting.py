@@ -1,4 +1,4 @@
-"""How a run tells its progress."""
+"""Progress reporting."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar

@@ -1,4 +1,4 @@
-"""The photographs and masks that a detector of edges by category learns from."""
+"""Training images and masks for semantic edge detection."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -104,7 +104,7 @@ class Labelling:
 
     def targets(self, annotation: Annotation, view: View, count: int) -> np.ndarray:
         """``(count + 1, S, S)`` uint8: each class's edges, and then the classes themselves."""
-        # Edge maps speak of pixel corners, half a pixel beyond the centres that masks speak of.
+        # An edge map's values lie on pixel corners, half a pixel beyond a mask's.
         corners = replace(view, to_source=view.to_source @ [[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
         classes = corners.labels(annotation.classes.astype(np.uint8))
         objects = annotation.classes if annotation.instances is None else annotation.instances

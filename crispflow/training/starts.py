@@ -1,4 +1,4 @@
-"""The weights that a run starts from."""
+"""Weight initialisation from pretrained files and other detectors."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import fields, replace

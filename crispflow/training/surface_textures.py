@@ -1,4 +1,4 @@
-"""What rendered surfaces look like: photographs, blank walls, repeated patterns, and cut-out objects."""
+"""Textures of rendered surfaces: photographs, blank walls, repeated patterns and cut-out objects."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

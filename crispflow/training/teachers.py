@@ -1,4 +1,4 @@
-"""Distillation: a stronger detector's answers as targets."""
+"""Distillation: a stronger detector's outputs as soft targets."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -45,7 +45,7 @@ class Teacher:
         if detector.layers.outputs != CRISP_OUTPUTS:
             raise InputError(f"the teacher {self.weights} has no location and confidence outputs")
 
-        def teach(image: np.ndarray) -> np.ndarray:
+        def predict(image: np.ndarray) -> np.ndarray:
             tokens = None
             if stride := detector.layers.backbone.token_stride:
                 tokens = torch.tensor(stored_tokens(cache, image, stride, placement), device=placement.device)
@@ -54,4 +54,4 @@ class Teacher:
                 confidence, logits = averaged(detector.layers, detector.pixels(image), tokens, self.scales, self.mirror)
             return torch.stack([logits[0, 1].sigmoid(), confidence[0, 0]]).half().cpu().numpy()
 
-        return lambda image: stored(cache, detector.identity, image, teach)
+        return lambda image: stored(cache, detector.identity, image, predict)

@@ -1,4 +1,4 @@
-"""One random crop of a photograph, applied alike to everything that is known about it."""
+"""One random affine crop, applied alike to an image, its ground truth and its features."""
 
 from dataclasses import dataclass
 

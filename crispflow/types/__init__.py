@@ -1,4 +1,4 @@
-"""The arrays and small records that stages hand to each other, and the checks at the door."""
+"""The arrays and small records that stages exchange, and the validation of input."""
 
 from crispflow.types.arrays import as_array, as_flow, require_same_size, size_text
 from crispflow.types.contours import Contours

@@ -77,13 +77,13 @@ _CHECKED: WeakSet[EdgeMap] = WeakSet()
 def as_edges(edges: Any, image_shape: tuple[int, ...] | None = None, *, warn: bool = True) -> EdgeMap:
     """An `EdgeMap` from one or from an ``(H, W)`` array, checked against its image's shape if given.
 
-    It warns of `edge_suspicions`, unless ``warn`` is False: for maps that the library derived, or reports on itself.
+    It warns of `edge_warnings`, unless ``warn`` is False: for maps that the library derived, or reports on itself.
     """
     edge_map = edges if isinstance(edges, EdgeMap) else EdgeMap(edges)
     if image_shape is not None:
         require_same_size("the edge map", edge_map.shape, "the image", image_shape)
     if warn and edge_map not in _CHECKED:
-        for message in edge_suspicions(edge_map.strength):
+        for message in edge_warnings(edge_map.strength):
             # A detector's own result is faint wherever there is nothing to find.
             if message != _FAINT or edge_map is not edges:
                 warnings.warn(message, stacklevel=3)
@@ -91,8 +91,8 @@ def as_edges(edges: Any, image_shape: tuple[int, ...] | None = None, *, warn: bo
 
 
 def warn_of_file(edges: EdgeMap, path: object) -> None:
-    """Warn of `edge_suspicions` under the name of the map's file; `as_edges` then does not repeat them."""
-    for message in edge_suspicions(edges.strength):
+    """Warn of `edge_warnings` under the name of the map's file; `as_edges` then does not repeat them."""
+    for message in edge_warnings(edges.strength):
         warnings.warn(f"{path}: {message}", stacklevel=3)
     _CHECKED.add(edges)
 
@@ -104,11 +104,14 @@ def checked_already(edges: EdgesLike) -> EdgeMap:
     return edges
 
 
-def edge_suspicions(strength: np.ndarray) -> list[str]:
+def edge_warnings(strength: np.ndarray) -> list[str]:
     """What looks wrong with a valid ``(H, W)`` map in [0, 1]."""
     if np.count_nonzero(strength > 0.5) > strength.size / 2:
         return [_INVERTED]
     return [_FAINT] if 0 < strength.max() < 0.01 else []
+
+
+edge_suspicions = edge_warnings
 
 
 def _unit_array(values: Any, what: str, layout: str) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Which values of a deep image become black and white."""
+"""The intensity range of 16-bit and float images: the values that become black and white."""
 
 from typing import Any, Literal
 

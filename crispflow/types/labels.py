@@ -1,4 +1,4 @@
-"""Label images, and the truth about the objects in a photograph."""
+"""Label images, and the ground truth of the objects in a photograph."""
 
 from dataclasses import dataclass
 from typing import Any

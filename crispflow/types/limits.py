@@ -1,4 +1,4 @@
-"""The largest input that each job takes. They lie above what people bring, and below what exhausts a machine."""
+"""The largest input that each job takes, so that no input exhausts memory."""
 
 from crispflow.types.arrays import size_text
 from crispflow.types.errors import InputError

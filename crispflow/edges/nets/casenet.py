@@ -110,9 +110,8 @@ class CASENet(SemanticNetwork):
         self.fuse = GroupedFusion(count, start) if len(start) > 1 else None
 
     def activations(self, images: torch.Tensor, tokens: torch.Tensor | None = None) -> Activations:
-        stages = list(zip(self.backbone(images, tokens), self.backbone.strides, strict=True))
-        own, shared = (
-            [enlarge(layer(stage), stride, images.shape[2:]) for layer, (stage, stride) in zip(*pair, strict=False)]
-            for pair in ((self.classifiers, stages[-len(self.classifiers) :]), (self.sides, stages))
-        )
+        stages, strides, size = self.backbone(images, tokens), self.backbone.strides, images.shape[2:]
+        top = len(stages) - len(self.classifiers)
+        own = [enlarge(layer(stages[index]), strides[index], size) for index, layer in enumerate(self.classifiers, top)]
+        shared = [enlarge(layer(stages[index]), strides[index], size) for index, layer in enumerate(self.sides)]
         return Activations(own[0]) if self.fuse is None else Activations(self.fuse(own, shared), own, shared)

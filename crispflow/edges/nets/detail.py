@@ -1,4 +1,4 @@
-"""The branch of a CED that draws fewer edges than its annotators did, or more."""
+"""The branch of a CED behind ``detail``, which gives sparser or denser edges."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""CASENet's fusion on frozen DINOv2 tokens, with a frozen CED's crisp lines among its sides."""
+"""CASENet's fusion on frozen DINOv2 tokens, with a frozen CED among its side outputs."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -26,7 +26,7 @@ _TEMPERATURES = (0.05, 0.12)
 class RegionHead(nn.Module):
     """Tokens to ``(N, 1 + K, h, w)`` logits. It is linear, since a few examples a class support no more.
 
-    Each token also sees means of the tokens that resemble it, so that a leg is judged with the rest of its animal.
+    Each token is joined by attention-weighted means of similar tokens, which give it the context of its object.
     """
 
     def __init__(self, classes: int) -> None:
@@ -60,7 +60,7 @@ class ClassOutlines(nn.Module):
         own = self.from_area(4 * areas.flatten(0, 1)[:, None])
         joined = (own + self.from_features(features).repeat_interleave(areas.shape[1], dim=0)).relu()
         logits = self.head(joined + self.mix(joined).relu())
-        # Where a class is all but ruled out, so is its edge, and by how much ranks the doubtful ones.
+        # The log of the class's probability nearby is a prior, which suppresses edges where the class is unlikely.
         near = functional.max_pool2d(areas, 3, 1, 1).clamp_min(1e-4).log()
         return logits[:, 0].unflatten(0, areas.shape[:2]) + functional.interpolate(near, scale_factor=2) + RARE / 2
 

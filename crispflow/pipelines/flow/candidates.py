@@ -1,4 +1,4 @@
-"""The motions that a pixel could take from its neighbours, and the features of each against its own."""
+"""Candidate motions from a pixel's neighbours, and the features that compare each with its current motion."""
 
 import math
 
@@ -27,7 +27,7 @@ _PATCH = np.array(
 _F = np.float32
 _MOST_GROUPS, _MOST_CANDIDATES = 8, 3
 # What a group of neighbours with one motion adds up. The votes of the rings come first.
-_NEAR, _FAR, _ALIKE, _SIMILAR, _SUPPORT, _RESIDUAL, _COUNT, _SIDE_X, _SIDE_Y, _CROSSED, _UNLIKE, _WEIGHT, _U, _V = (
+_NEAR, _FAR, _ALIKE, _SIMILAR, _SUPPORT, _RESIDUAL, _COUNT, _SIDE_X, _SIDE_Y, _CROSSED, _COLOUR_GAP, _WEIGHT, _U, _V = (
     range(5, 19)
 )
 _OWN_FEATURES, _SHARED_FEATURES = 26, 10
@@ -76,14 +76,15 @@ def _group_neighbours(
             edges = abs(
                 crossed[way & 3, np.uint64(there_y), np.uint64(there_x)] - crossed[way & 3, np.uint64(y), np.uint64(x)]
             )
-            unlike = abs(nodes[row, column, COLOUR] - red) + abs(nodes[row, column, COLOUR + 1] - green)
-            unlike += abs(nodes[row, column, COLOUR + 2] - blue)
+            colour_gap = abs(nodes[row, column, COLOUR] - red) + abs(nodes[row, column, COLOUR + 1] - green)
+            colour_gap += abs(nodes[row, column, COLOUR + 2] - blue)
             support = nodes[row, column, SUPPORT]
-            trust = np.float32(0.1) + support
-            walls, colours = edges * edges, unlike * unlike
-            near, far = trust / ((_F(1) + walls) * (_F(1) + walls)), trust / (_F(4) + walls)
-            alike = trust * _F(144**2) / ((_F(144) + colours) * (_F(144) + colours))
-            similar = trust * _F(1600) / (_F(1600) + colours)
+            reliability = np.float32(0.1) + support
+            edges_squared, colours_squared = edges * edges, colour_gap * colour_gap
+            near = reliability / ((_F(1) + edges_squared) * (_F(1) + edges_squared))
+            far = reliability / (_F(4) + edges_squared)
+            alike = reliability * _F(144**2) / ((_F(144) + colours_squared) * (_F(144) + colours_squared))
+            similar = reliability * _F(1600) / (_F(1600) + colours_squared)
             groups[group, ring] += _F(1)
             groups[group, _NEAR] += near
             groups[group, _FAR] += far
@@ -95,7 +96,7 @@ def _group_neighbours(
             groups[group, _SIDE_X] += _F(_DX[way])
             groups[group, _SIDE_Y] += _F(_DY[way])
             groups[group, _CROSSED] = min(groups[group, _CROSSED], edges + (_F(1) - support))
-            groups[group, _UNLIKE] = min(groups[group, _UNLIKE], unlike + _F(10) * (_F(1) - support))
+            groups[group, _COLOUR_GAP] = min(groups[group, _COLOUR_GAP], colour_gap + _F(10) * (_F(1) - support))
             weight = (far + _F(0.125) * similar) * nearness
             if group and weight > groups[group, _WEIGHT]:
                 groups[group, _WEIGHT], groups[group, _U], groups[group, _V] = weight, u, v
@@ -106,7 +107,7 @@ def _group_neighbours(
 def _clear(groups: np.ndarray, group: int, u: float, v: float) -> None:
     for index in range(_U):
         groups[group, index] = 0
-    groups[group, _CROSSED], groups[group, _UNLIKE], groups[group, _U], groups[group, _V] = 50, 500, u, v
+    groups[group, _CROSSED], groups[group, _COLOUR_GAP], groups[group, _U], groups[group, _V] = 50, 500, u, v
 
 
 @vector_kernel
@@ -167,7 +168,7 @@ def _describe(
     out[row, start + 20], out[row, start + 21] = groups[group, _SUPPORT] / members, groups[group, _RESIDUAL] / members
     out[row, start + 22], out[row, start + 23] = (
         _squashed(groups[group, _CROSSED], 3),
-        _squashed(groups[group, _UNLIKE], 25),
+        _squashed(groups[group, _COLOUR_GAP], 25),
     )
     out[row, start + 24] = _squashed(groups[group, _NEAR], 1)
     out[row, start + 25] = math.sqrt(groups[group, _SIDE_X] ** 2 + groups[group, _SIDE_Y] ** 2) / members
@@ -236,10 +237,10 @@ def candidates(
                 total = 0.0
                 for entry in range(len(_PATCH)):
                     row, column = y + PATCH_RADIUS, x + PATCH_RADIUS
-                    unlike = colour_distance(
+                    colour_gap = colour_distance(
                         first, row, column, first, row + _PATCH[entry, 1], column + _PATCH[entry, 0]
                     )
-                    likeness[entry] = 1 / (1 + (unlike / 25) ** 2)
+                    likeness[entry] = 1 / (1 + (colour_gap / 25) ** 2)
                     total += likeness[entry]
                 for entry in range(len(_PATCH)):
                     likeness[entry] /= total

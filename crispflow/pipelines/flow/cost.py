@@ -9,7 +9,7 @@ from crispflow.types import EdgeMap, InputError
 
 FLAT_COST = 0.002
 _MEAN_COST = 0.12
-# A nearly empty map is noise, and must not be stretched into walls.
+# A nearly empty map is noise, and must not be stretched into strong edges.
 _FAINTEST_MEAN = 1e-4
 
 

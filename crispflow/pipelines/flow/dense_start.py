@@ -1,4 +1,4 @@
-"""Taking another method's dense flow as the start."""
+"""Initialisation from another method's dense flow."""
 
 import cv2
 import numpy as np

@@ -1,4 +1,4 @@
-"""Several matchers that fail in different places."""
+"""An ensemble of matchers."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Telling motion boundaries from texture, once there is a first estimate of the flow."""
+"""Reweighting edges by a first flow estimate, to separate motion boundaries from texture."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""The small networks that make the flow pipeline's decisions, and their weights file."""
+"""The flow pipeline's two multilayer perceptrons, and their weights file."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Fewer, surer matches from many."""
+"""Pooling dense matches into fewer, more reliable ones."""
 
 import numpy as np
 

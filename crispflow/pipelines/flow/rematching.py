@@ -1,4 +1,4 @@
-"""A second round of matching, after the first has undone most of the motion."""
+"""A second round of matching, on the frame warped by the first estimate."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -1,4 +1,4 @@
-"""Letting each pixel choose among the motions of the surfaces round it."""
+"""Per-pixel selection among the motions of neighbouring surfaces."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from crispflow.pipelines.flow.surroundings import Appearance
 from crispflow.types import InputError, Matches, as_image, require_same_size
 
 # Gives the logit that a candidate is better, from its pixel's row and column, that pixel's flow, its own, and features.
-Judge = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+Scorer = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 _PIXELS_A_TASK = 2048
 
 
@@ -62,13 +62,13 @@ class MotionSelector:
         appearance, network = Appearance.of(first, second, cost, matches), self.network
         return self.select(appearance, as_dense_flow(flow, first.shape), lambda *found: network(found[-1]))
 
-    def select(self, appearance: Appearance, flow: np.ndarray, judge: Judge) -> np.ndarray:
-        """The rounds, under any judge."""
+    def select(self, appearance: Appearance, flow: np.ndarray, judge: Scorer) -> np.ndarray:
+        """Run all rounds, with ``judge`` scoring the candidates in place of the network."""
         for step in self.steps:
             flow = self._round(appearance, np.require(flow, np.float32, ["C", "W"]), step, judge)
         return flow
 
-    def _round(self, appearance: Appearance, flow: np.ndarray, step: int, judge: Judge) -> np.ndarray:
+    def _round(self, appearance: Appearance, flow: np.ndarray, step: int, judge: Scorer) -> np.ndarray:
         context = appearance.first, appearance.second, appearance.crossed, *appearance.nodes(flow)
         pixels, chosen = _pixels_to_decide(flow, step), flow.copy()
 

@@ -1,4 +1,4 @@
-"""What a pixel can see of the frames, the edges and the flow round it when it chooses a motion."""
+"""The image, edge and flow features that motion selection samples round a pixel."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -23,7 +23,7 @@ _USUAL_SCORE = 0.8
 
 @dataclass(frozen=True, eq=False)
 class Appearance:
-    """All that stays the same while the flow changes.
+    """The inputs of motion selection that do not depend on the flow.
 
     Attributes:
         first: ``(H + 8, W + 8, 4)`` uint8: RGB, and the lightness over its local contrast, which light does not change.
@@ -107,7 +107,7 @@ def _running_sums(cost: np.ndarray) -> np.ndarray:
     sums = np.empty((4, height, width), np.float32)
     for y in range(height):
         for x in range(width):
-            # A wall must not use up the sums' precision.
+            # A very high cost must not use up the sums' precision.
             own = min(cost[y, x], np.float32(20))
             sums[0, y, x] = own + (sums[0, y, x - 1] if x else 0)
             sums[1, y, x] = own + (sums[1, y - 1, x - 1] if y and x else 0)
@@ -150,7 +150,7 @@ def _claims(nodes: np.ndarray) -> np.ndarray:
     for row in range(rows):
         for column in range(columns):
             x, y = column + nodes[row, column, FLOW] / 2 + 0.5, row + nodes[row, column, FLOW + 1] / 2 + 0.5
-            doubt = nodes[row, column, RESIDUAL] - nodes[row, column, SUPPORT]
-            if 0 <= x < columns and 0 <= y < rows and doubt < least[int(y), int(x)]:
-                owners[int(y), int(x)], least[int(y), int(x)] = row * columns + column, doubt
+            mismatch = nodes[row, column, RESIDUAL] - nodes[row, column, SUPPORT]
+            if 0 <= x < columns and 0 <= y < rows and mismatch < least[int(y), int(x)]:
+                owners[int(y), int(x)], least[int(y), int(x)] = row * columns + column, mismatch
     return owners
