@@ -99,6 +99,7 @@ def run_stream(pipeline: FlowPipeline, supply: EdgeSupply, frames: Frames, outpu
     names = pair_names(frames)
     planned = [path for name in names for path in outputs.files(name, are_folders=True).values()]
     protect_inputs([frames.path, *frames.files, *supply.files.values()], [video, *planned])
+    append: Callable[[np.ndarray], None] | None = None
 
     def write(named: tuple[str, FlowResult]) -> FlowResult:
         nonlocal outputs, append
@@ -113,7 +114,6 @@ def run_stream(pipeline: FlowPipeline, supply: EdgeSupply, frames: Frames, outpu
             append(flow_colours(result.flow, outputs.max_flow))
         return result
 
-    append: Callable[[np.ndarray], None] | None = None
     seconds, done, fault = Counter[str](), 0, None
     with progress("flow") as report, ExitStack() as files:
         try:

@@ -218,7 +218,7 @@ def _fits(bounds: Bounds, white: int) -> bool:
 def _is_plainly_bright(values: np.ndarray) -> bool:
     """A quick look at some rows of 8-bit data. The quantiles of `used_range` cost more than decoding a JPEG."""
     rows = values[::7]
-    return np.count_nonzero(rows >= _FAINT_LEVELS) > rows.size / 10 and rows.min() < rows.max()
+    return bool(np.count_nonzero(rows >= _FAINT_LEVELS) > rows.size / 10 and rows.min() < rows.max())
 
 
 def _is_faint(bounds: Bounds, white: int) -> bool:

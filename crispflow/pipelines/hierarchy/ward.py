@@ -60,8 +60,9 @@ def _ward(ends: np.ndarray, centroids: np.ndarray, masses: np.ndarray) -> tuple[
         # A merge queues each arc at most once. If they might not fit, the heap is rebuilt from the live arcs.
         if size + arcs > len(keys):
             size = 0
-            for arc in np.flatnonzero(arc_costs >= 0):
-                size = heap_push(keys, queued, size, arc_costs[arc], arc)
+            for arc in range(arcs):
+                if arc_costs[arc] >= 0:
+                    size = heap_push(keys, queued, size, arc_costs[arc], arc)
         for child in (a, b):
             waiting = head[child]
             while waiting >= 0:
