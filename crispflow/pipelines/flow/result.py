@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from crispflow.ops.motion import forward_backward_occlusion
 from crispflow.pipelines.flow import reliability
 from crispflow.types import EdgeMap, Matches
 
@@ -39,12 +40,22 @@ class FlowResult:
     def occlusion(self) -> np.ndarray:
         """``(H, W)`` bool: the pixels that are hidden in the second frame, or outside it. `backward` sharpens it."""
         if self.backward is None:
-            return reliability.hidden_by_collision(self.flow, self._residual)
-        return reliability.hidden_by_return(self.flow, self.backward)
+            return reliability.collision_occlusion(self.flow, self._residual)
+        return forward_backward_occlusion(self.flow, self.backward)
+
+    @cached_property
+    def backward_occlusion(self) -> np.ndarray:
+        """``(H, W)`` bool: the pixels of the second frame that were hidden in the first, or outside it.
+
+        With `backward` these fail the forward-backward check. Without it, they are the holes that splatting leaves.
+        """
+        if self.backward is None:
+            return reliability.uncovered(self.flow)
+        return forward_backward_occlusion(self.backward, self.flow)
 
     @cached_property
     def confidence(self) -> np.ndarray:
-        """``(H, W)`` float32 in [0, 1]: high if a visible pixel is near sure matches, and looks like its end."""
+        """``(H, W)`` float32 in [0, 1]: high for a visible pixel near good matches, with low photometric error."""
         return reliability.confidence(self.flow, self._residual, self.kept, self.occlusion)
 
     @cached_property
