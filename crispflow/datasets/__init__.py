@@ -5,16 +5,19 @@ whose pixels are read on demand.
 """
 
 from crispflow.datasets.bsds500 import BsdsItem, bsds
+from crispflow.datasets.davis_clips import ClipItem, davis
 from crispflow.datasets.flow_pairs import FlowItem, kitti, middlebury, pairs, sintel
 from crispflow.datasets.objects import ObjectsItem, cityscapes, coco_mval, sbd, voc
 
 __all__ = [
     "BsdsItem",
+    "ClipItem",
     "FlowItem",
     "ObjectsItem",
     "bsds",
     "cityscapes",
     "coco_mval",
+    "davis",
     "kitti",
     "middlebury",
     "pairs",

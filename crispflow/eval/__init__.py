@@ -10,6 +10,7 @@ from crispflow.eval.mask_scores import MaskScore, masks
 from crispflow.eval.proposal_scores import ProposalScore, proposals
 from crispflow.eval.region_scores import RegionScore, regions
 from crispflow.eval.semantic_scores import SemanticScore, semantic
+from crispflow.eval.tracking_scores import TrackingScore, tracking
 
 __all__ = [
     "BoundaryScore",
@@ -21,6 +22,7 @@ __all__ = [
     "ProposalScore",
     "RegionScore",
     "SemanticScore",
+    "TrackingScore",
     "boundaries",
     "boundary_verdicts",
     "crispness",
@@ -30,4 +32,5 @@ __all__ = [
     "proposals",
     "regions",
     "semantic",
+    "tracking",
 ]
