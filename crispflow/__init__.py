@@ -1,4 +1,4 @@
-"""Learned edges put to work: optical flow, object proposals, segmentation and their benchmarks.
+"""Learned edges put to work: optical flow, object proposals, segmentation, tracking and their benchmarks.
 
 Names load on first use, so that ``import crispflow`` needs neither torch, numba nor matplotlib.
 """
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from crispflow.io.proposals import read_proposals, write_proposals
     from crispflow.ops.class_edges import class_edges
     from crispflow.ops.contours import contours
+    from crispflow.ops.motion import compose_flows, forward_backward_occlusion, interpolate_frame, splat
     from crispflow.ops.points import edge_points
     from crispflow.ops.suppression import nms
     from crispflow.ops.warping import warp
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from crispflow.pipelines.hierarchy.builder import build_hierarchy
     from crispflow.pipelines.proposals.pipeline import ProposalPipeline
     from crispflow.pipelines.segmentation.pipeline import SegmentationPipeline
+    from crispflow.pipelines.tracking.pipeline import TrackingPipeline
     from crispflow.types import (
         Annotation,
         Contours,
@@ -57,15 +59,19 @@ _HOMES = {
     "ProposalPipeline": "pipelines.proposals.pipeline",
     "Proposals": "types",
     "SegmentationPipeline": "pipelines.segmentation.pipeline",
+    "TrackingPipeline": "pipelines.tracking.pipeline",
     "as_detector": "edges.adapters",
     "as_image": "types",
     "as_images": "types",
     "build_hierarchy": "pipelines.hierarchy.builder",
     "class_edges": "ops.class_edges",
     "compare": "comparison.study",
+    "compose_flows": "ops.motion",
     "contours": "ops.contours",
     "edge_points": "ops.points",
+    "forward_backward_occlusion": "ops.motion",
     "interpolate": "pipelines.flow.interpolation",
+    "interpolate_frame": "ops.motion",
     "load_detector": "edges.registry",
     "nms": "ops.suppression",
     "read_edge_labels": "io.class_edges",
@@ -77,6 +83,7 @@ _HOMES = {
     "read_labels": "io.labels",
     "read_matches": "io.matches",
     "read_proposals": "io.proposals",
+    "splat": "ops.motion",
     "warp": "ops.warping",
     "write_class_maps": "io.class_edges",
     "write_contours": "io.contours",
@@ -101,6 +108,7 @@ __all__ = [
     "ProposalPipeline",
     "Proposals",
     "SegmentationPipeline",
+    "TrackingPipeline",
     "__version__",
     "as_detector",
     "as_image",
@@ -108,11 +116,14 @@ __all__ = [
     "build_hierarchy",
     "class_edges",
     "compare",
+    "compose_flows",
     "contours",
     "datasets",
     "edge_points",
     "eval",
+    "forward_backward_occlusion",
     "interpolate",
+    "interpolate_frame",
     "load_detector",
     "nms",
     "read_edge_labels",
@@ -124,6 +135,7 @@ __all__ = [
     "read_labels",
     "read_matches",
     "read_proposals",
+    "splat",
     "viz",
     "warp",
     "write_class_maps",

@@ -9,12 +9,25 @@ import warnings
 
 import typer
 
-from crispflow.cli import compare, demo, edges, epicflow, evaluate, export, flow, listing, propose, segment, train
+from crispflow.cli import (
+    compare,
+    demo,
+    edges,
+    epicflow,
+    evaluate,
+    export,
+    flow,
+    listing,
+    propose,
+    segment,
+    track,
+    train,
+)
 from crispflow.cli.messages import say
 from crispflow.cli.options import join_range
 
 app = typer.Typer(
-    help="Learned edges put to work: optical flow, object proposals, segmentation and their benchmarks.",
+    help="Learned edges put to work: optical flow, object proposals, segmentation, tracking and their benchmarks.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -26,6 +39,7 @@ app.command()(flow.flow)
 app.command(context_settings=epicflow.CONTEXT)(epicflow.epicflow)
 app.command()(propose.propose)
 app.command()(segment.segment)
+app.command()(track.track)
 app.command()(compare.compare)
 app.command()(train.train)
 app.command()(export.export)

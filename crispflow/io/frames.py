@@ -94,6 +94,11 @@ class Frames:
         """Frames a second, which a slice's step divides."""
         return (self._source.rate or _USUAL_RATE) / self._indices.step
 
+    @property
+    def indices(self) -> range:
+        """Each frame's place in the whole clip, from 0. It may run on beyond the last frame."""
+        return self._indices
+
     def names(self) -> Iterator[str]:
         """A folder's own names; or else, without end, ``frame_000001`` and so on by place in the whole clip."""
         if not isinstance(self._source, _Folder):
