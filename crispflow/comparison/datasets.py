@@ -69,6 +69,12 @@ def _coco(root: Path, options: ReadOptions) -> list[Dataset]:
     return [Dataset("coco-mval", [_image_item(each, objects=each.annotation) for each in records])]
 
 
+def _davis(root: Path, options: ReadOptions) -> list[Dataset]:
+    clips = datasets.davis(root, options.split)
+    items = [Item(clip.name, clip.frame_paths, {"tracks": clip.labels}, source=clip) for clip in clips]
+    return [Dataset("davis", items)]
+
+
 def _own(root: Path, options: ReadOptions) -> list[Dataset]:
     """``images``, beside any of ``boundaries``, ``regions``, ``objects`` and ``flow``. Each is a data set."""
     images = FileIndex(root / "images", IMAGE_SUFFIXES)
@@ -147,6 +153,7 @@ DATASETS: dict[str, tuple[Callable[[Path, ReadOptions], list[Dataset]], str]] = 
     "voc": (_voc_layout(datasets.voc), "VOC2007"),
     "sbd": (_voc_layout(datasets.sbd), "sbd"),
     "coco": (_coco, "COCO_MVal"),
+    "davis": (_davis, "DAVIS"),
     "own": (_own, "own"),
 }
 

@@ -13,6 +13,7 @@ from crispflow.comparison.tasks.proposals import Proposals
 from crispflow.comparison.tasks.refinement import Refinement
 from crispflow.comparison.tasks.regions import Regions
 from crispflow.comparison.tasks.semantic import Semantic
+from crispflow.comparison.tasks.tracking import Tracking
 from crispflow.types import InputError, choose
 
 # In the order of the report. Each is a frozen dataclass whose fields all have defaults.
@@ -24,6 +25,7 @@ TASKS: dict[str, Any] = {
     "proposals": Proposals,
     "refinement": Refinement,
     "semantic": Semantic,
+    "tracking": Tracking,
 }
 
 TaskSpec = str | Task | type[Task]

@@ -1,0 +1,53 @@
+"""Following objects through video, with the edges steering both the flow and the outlines."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from crispflow import eval as scores
+from crispflow.comparison.items import Item
+from crispflow.comparison.task import Metric, PipelineTask
+from crispflow.ops.outlines import label_boundaries
+from crispflow.pipelines.tracking import TrackingPipeline
+from crispflow.types import EdgeMap, InputError, as_labels
+from crispflow.types.labels import VOID
+from crispflow.viz.track_pictures import objects_picture
+
+
+@dataclass(frozen=True)
+class Tracking(PipelineTask):
+    """DAVIS's J and F, as means over all objects. The ground truth ``tracks`` is a label image for each frame."""
+
+    pipeline: TrackingPipeline = TrackingPipeline(None)
+
+    name = "tracking"
+    needs = ("tracks",)
+    method = "the default tracking preset, given the first frame's ground truth"
+    every_frame = True
+    # A clip costs as much as dozens of images, so only the automatic scale is run. It suits any detector.
+    scale_factors = ()
+    metrics: ClassVar = {"j_and_f": Metric("J&F"), "j": Metric("J"), "f": Metric("F")}
+
+    def run(self, item: Item, edges: list[EdgeMap]) -> dict[str, Any]:
+        rows = scores.tracking(self._masks(item, edges), _ground_truth(item), names=[item.name]).per_image
+        return {key: [sum(row[key] for row in rows), len(rows)] for key in self.metrics}
+
+    def true_boundaries(self, item: Item, frame: int) -> np.ndarray:
+        return label_boundaries(_ground_truth(item)[frame])
+
+    def pictures(self, item: Item, edges: list[EdgeMap]) -> dict[str, np.ndarray]:
+        *_, last = self._masks(item, edges)
+        return {"last frame": objects_picture(item.frames[-1], last)}
+
+    def _masks(self, item: Item, edges: list[EdgeMap]) -> Any:
+        first = _ground_truth(item)[0]
+        has_void = np.isin(first, (0, VOID), invert=True).any()
+        return self.pipeline.masks(item.frames, first * (first != VOID) if has_void else first, edges=edges)
+
+
+def _ground_truth(item: Item) -> list[np.ndarray]:
+    labels = item.once("labels of each frame", lambda: [as_labels(each) for each in item["tracks"]])
+    if len(labels) != len(item.images):
+        raise InputError(f"expected ground truth for each of the {len(item.images)} frames, got {len(labels)}")
+    return labels
