@@ -25,7 +25,7 @@ class FlowItem:
         dataset: ``sintel-final``, ``sintel-clean``, ``middlebury``, ``kitti2012``, ``kitti2015`` or ``pairs``.
         occlusion_path: a picture, white where a pixel is occluded in the second frame (Sintel).
         visible_path: the flow of the pixels that stay visible (KITTI).
-        invalid_path: a picture, white where the truth is not to be trusted (Sintel).
+        invalid_path: a picture, white where the ground truth is not to be trusted (Sintel).
         visible_mask_path: a picture, white where a pixel stays visible (`pairs`).
     """
 
@@ -77,7 +77,7 @@ def sintel(root: PathLike, render: str | None = None) -> list[FlowItem]:
         name = item_name(truth, data / "flow")
         following = re.sub(r"\d+$", lambda number: f"{int(number[0]) + 1:04d}", name)
         first, second = data / render / f"{name}.png", data / render / f"{following}.png"
-        # A subset may hold a scene in one pass only. With no pass at all, the truth alone is of use.
+        # A subset may hold a scene in one pass only. With no pass at all, the ground truth alone is of use.
         if first.is_file() or not present:
             occlusion, invalid = (_if_there(data / kind / f"{name}.png") for kind in ("occlusions", "invalid"))
             items.append(FlowItem(name, f"sintel-{render}", first, second, truth, occlusion, None, invalid))
@@ -85,7 +85,7 @@ def sintel(root: PathLike, render: str | None = None) -> list[FlowItem]:
 
 
 def middlebury(root: PathLike) -> list[FlowItem]:
-    """The pairs with public truth (Baker et al. 2011)."""
+    """The pairs with public ground truth (Baker et al. 2011)."""
     frame_folders = ("other-data", "other-data-gray")
     data, inside = find_root(root, "Middlebury flow", ["other-gt-flow/*/flow10.flo"], frame_folders)
     frames = _first_there(data, frame_folders, inside)
@@ -97,7 +97,7 @@ def middlebury(root: PathLike) -> list[FlowItem]:
 
 
 def kitti(root: PathLike) -> list[FlowItem]:
-    """The training pairs of KITTI 2012 or 2015, with the truth ``flow_occ`` unless ``root`` is ``flow_noc``."""
+    """The training pairs of KITTI 2012 or 2015, with the ground truth ``flow_occ`` unless ``root`` is ``flow_noc``."""
     truths = ("flow_occ", "flow_noc")
     data, inside = find_root(root, "KITTI flow", [f"{name}/*_10.png" for name in truths], _KITTI_FRAMES)
     frames, truth_folder = _first_there(data, _KITTI_FRAMES, inside), _first_there(data, truths, inside)

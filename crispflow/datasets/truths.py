@@ -1,4 +1,4 @@
-"""The truth that a path stands for: one file, a data set in its official layout, or a plain folder."""
+"""The ground truth that a path stands for: one file, a data set in its official layout, or a plain folder."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence

@@ -1,10 +1,10 @@
 """Exact one-to-one matching of predicted to true boundary pixels, repaired from threshold to threshold.
 
 The benchmark wants as many pairs as possible, then the least total distance. That is a matching of maximum
-weight when a pair is worth ``_REWARD`` less its cost. Each pixel carries a price of 0 or more, and a matching
+weight when a pair is worth ``_REWARD`` less its cost. Each pixel has a price (dual variable) of 0 or more. A matching
 is optimal if the prices of any two pixels in range add up to at least their pair's worth, to exactly that if
 they are matched, and if unmatched pixels have the price 0. A pixel that appears, or loses its partner, breaks
-only the last rule, and one shortest-path search from it mends that (the Hungarian method).
+only the last rule, and one shortest-path search from it restores that (the Hungarian method).
 """
 
 from dataclasses import dataclass
@@ -55,14 +55,14 @@ def match_sequence(masks: MaskSequence, truths: list[np.ndarray], radius: float)
     ever_matched = np.zeros((steps, count // 8 + 1), np.uint8)
     pairs = []
     for truth in truths:
-        graph = _link(numbers.ravel(), count, np.flatnonzero(np.pad(truth, padding)), offsets, costs)
-        mates = _follow(*graph, count, masks.changes, masks.starts, ever_matched, recalled, correct)[count:]
+        graph = _candidate_pairs(numbers.ravel(), count, np.flatnonzero(np.pad(truth, padding)), offsets, costs)
+        mates = _match_all_steps(*graph, count, masks.changes, masks.starts, ever_matched, recalled, correct)[count:]
         pairs.append(np.column_stack([masks.pixels[mates[mates >= 0]], np.flatnonzero(truth)[mates >= 0]]))
     return Matching(recalled, correct, pairs)
 
 
 @kernel
-def _link(
+def _candidate_pairs(
     numbers: np.ndarray, count: int, truth: np.ndarray, offsets: np.ndarray, costs: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Compressed rows of ``(neighbour, cost)``, nearest first. Predicted pixels come before the true ones."""
@@ -86,7 +86,7 @@ def _link(
 
 
 @kernel
-def _follow(
+def _match_all_steps(
     starts: np.ndarray,
     links: np.ndarray,
     count: int,
@@ -119,7 +119,7 @@ def _follow(
                 prices[node], mates[node] = _ABSENT, _FREE
         for root in roots[:pending]:
             if mates[root] == _FREE and prices[root] > 0:
-                _mend(root, starts, links, prices, mates, distances, parents, seen, keys, queue)
+                _augment(root, starts, links, prices, mates, distances, parents, seen, keys, queue)
         for node in range(count, nodes):
             mate = mates[node]
             if mate != _FREE:
@@ -130,7 +130,7 @@ def _follow(
 
 
 @kernel
-def _mend(
+def _augment(
     root: int,
     starts: np.ndarray,
     links: np.ndarray,
@@ -142,7 +142,7 @@ def _mend(
     keys: np.ndarray,
     queue: np.ndarray,
 ) -> None:
-    """Dijkstra along alternating paths, to a free pixel opposite or to one of the root's side that gives up."""
+    """One shortest augmenting path from ``root``: to a free pixel opposite, or to one on its side of price 0."""
     best, end, end_is_opposite = prices[root], root, False
     node, distance, size, visited = root, 0, 0, 0
     while True:

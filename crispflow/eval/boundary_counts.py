@@ -55,7 +55,7 @@ def boundary_counts(
 ) -> np.ndarray:
     """``(len(tolerances), T, 4)`` int64 counts, as in `Curve`. The thinning is shared between tolerances.
 
-    Predicted pixels in ``ignored``, which must be out of the truth's reach, are left out after thinning.
+    Predicted pixels in ``ignored``, which must be out of the ground truth's reach, are left out after thinning.
     """
     # In float32, a value that stands for exactly a threshold passes it.
     masks = threshold_sequence(strength, threshold_grid(thresholds).astype(np.float32), thinned=thin)

@@ -10,9 +10,9 @@ import numpy as np
 
 from crispflow.eval.boundary_counts import MATCHING, NMS, boundary_counts, checked_pair, suppressed
 from crispflow.eval.curves import RULES, Curve
+from crispflow.eval.input_warnings import edge_map_warnings, warn_once_each
 from crispflow.eval.items import Progress, score_items
 from crispflow.eval.scores import Row, Score
-from crispflow.eval.suspicions import suspicions, warn_once_each
 from crispflow.io.files import PathLike, write_text
 
 OFFICIAL_FILES = ("eval_bdry.txt", "eval_bdry_img.txt", "eval_bdry_thr.txt")
@@ -104,7 +104,7 @@ def boundaries(
     def record(edges: Any, masks: Any) -> tuple[np.ndarray, list[str]]:
         strength, lines = checked_pair(edges, masks)
         counts = boundary_counts(suppressed(strength) if nms else strength, lines, [tolerance], thresholds, thin)
-        return counts[0], suspicions(strength, lines, nms)
+        return counts[0], edge_map_warnings(strength, lines, nms)
 
     labels, records = score_items(record, maps, truths, item_ndim=2, names=names, progress=progress, executor=executor)
     warn_once_each(labels, [found for _, found in records])

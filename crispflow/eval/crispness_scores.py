@@ -10,9 +10,9 @@ import numpy as np
 from crispflow.eval.boundary_counts import boundary_counts, checked_pair, suppressed
 from crispflow.eval.boundary_scores import BoundaryScore, boundary_protocol
 from crispflow.eval.curves import Curve
+from crispflow.eval.input_warnings import edge_map_warnings, warn_once_each
 from crispflow.eval.items import Progress, score_items
 from crispflow.eval.scores import Row, Score, ratio
-from crispflow.eval.suspicions import suspicions, warn_once_each
 from crispflow.types import InputError
 
 _DIVISORS = (1, 2, 4)
@@ -84,7 +84,7 @@ def crispness(
         ridges = suppressed(strength)
         thinned = boundary_counts(ridges if nms else strength, lines, tolerances, thresholds, thin=True)
         raw = boundary_counts(strength, lines, [tolerance], thresholds, thin=False)
-        return np.vstack([thinned, raw]), (ridges.sum(), strength.sum()), suspicions(strength, lines, nms)
+        return np.vstack([thinned, raw]), (ridges.sum(), strength.sum()), edge_map_warnings(strength, lines, nms)
 
     labels, records = score_items(record, maps, truths, item_ndim=2, names=names, progress=progress, executor=executor)
     counts, masses, found = zip(*records, strict=True)

@@ -70,9 +70,9 @@ def flow(
     progress: Progress | None = None,
     executor: Executor | None = None,
 ) -> FlowScore:
-    """Score one ``(H, W, 2)`` flow, or a sequence of them, where the truth is not NaN.
+    """Score one ``(H, W, 2)`` flow, or a sequence of them, where the ground truth is not NaN.
 
-    ``occlusions`` has for each pair an ``(H, W)`` mask of the pixels hidden in the second frame, or None.
+    ``occlusions`` has for each pair an ``(H, W)`` mask of the pixels occluded in the second frame, or None.
     """
     columns = (truths,) if occlusions is None else (truths, occlusions)
     labels, records = score_items(
@@ -94,12 +94,12 @@ def flow_record(estimate: Any, truth: Any, occluded: Any = None) -> FlowRecord:
         missing = np.count_nonzero(~np.isfinite(error))
         raise InputError(f"the flow is NaN or unknown at {missing} pixels where the truth is known")
     sine = np.hypot(error, u * true_v - v * true_u)
-    hidden = visible = np.zeros(len(error), bool)
+    is_occluded = is_visible = np.zeros(len(error), bool)
     if occluded is not None:
         mask = as_array(occluded, "an occlusion mask")
         if mask.shape != known.shape:
             raise InputError(f"expected an occlusion mask of shape {known.shape}, got {mask.shape}")
-        hidden, visible = mask[known] != 0, mask[known] == 0
+        is_occluded, is_visible = mask[known] != 0, mask[known] == 0
     values = {
         "aee": error,
         "fl": (error > 3) & (error > 0.05 * speed),
@@ -108,8 +108,8 @@ def flow_record(estimate: Any, truth: Any, occluded: Any = None) -> FlowRecord:
         "aee_s10_40": error[(speed >= 10) & (speed <= 40)],
         "aee_s40_plus": error[speed > 40],
         "aee_boundary": error[distance_to(motion_boundaries(truth))[known] <= _NEAR],
-        "aee_matched": error[visible],
-        "aee_unmatched": error[hidden],
+        "aee_matched": error[is_visible],
+        "aee_unmatched": error[is_occluded],
     }
     return {name: (float(entries.sum()), len(entries)) for name, entries in values.items()}
 

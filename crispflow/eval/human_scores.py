@@ -1,4 +1,4 @@
-"""How well annotators agree with each other, which is the mark that detectors are held against."""
+"""How well annotators agree with each other, which is the reference for detectors."""
 
 from collections.abc import Sequence
 from concurrent.futures import Executor

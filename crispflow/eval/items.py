@@ -117,7 +117,7 @@ def _is_one_item(predictions: Any, truths: Any, item_ndim: int) -> bool:
 
 
 def annotators(truths: Any) -> list[np.ndarray]:
-    """One image's truth as ``(H, W)`` arrays of one size, from one array, a list of them or a stack."""
+    """One image's ground truth as ``(H, W)`` arrays of one size, from one array, a list of them or a stack."""
     if isinstance(truths, list | tuple) and truths and np.ndim(truths[0]) >= 2:
         planes = [drop_unit_axes(as_array(plane, "an annotator's truth"), 2) for plane in truths]
     else:

@@ -111,7 +111,7 @@ class MaskLabels:
 
 
 def _are_train_ids(predicted: np.ndarray, true: np.ndarray) -> bool:
-    """Whether the truth has Cityscapes' label ids, and the prediction fits it far better as train ids."""
+    """Whether the ground truth has Cityscapes' label ids, and the prediction fits it far better as train ids."""
     if not (np.isin(true, (*CITYSCAPES_IDS, VOID)).all() and np.isin(predicted, _TRAIN_IDS).all()):
         return False
     known = true != VOID
@@ -126,7 +126,7 @@ def confusion(predicted: np.ndarray, true: np.ndarray) -> Confusion:
     return Counter(dict(zip(keys, np.bincount(indices.ravel()).tolist(), strict=True)))
 
 
-def label_suspicions(pixels: Confusion, void: int | None, is_void_stated: bool) -> Iterator[str]:
+def label_warnings(pixels: Confusion, void: int | None, is_void_stated: bool) -> Iterator[str]:
     """What suggests that a set's labels do not mean what they were scored as."""
     true_areas, areas = Counter[int](), Counter[int]()
     for (true, predicted), count in pixels.items():

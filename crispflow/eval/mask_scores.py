@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from crispflow.eval.items import Progress, as_columns, score_columns
-from crispflow.eval.mask_labels import Confusion, MaskLabels, confusion, label_suspicions
+from crispflow.eval.mask_labels import Confusion, MaskLabels, confusion, label_warnings
 from crispflow.eval.scores import Row, Score, mean, ratio, table
 from crispflow.ops.outlines import distance_to, label_bands, nearest_known
 from crispflow.types import InputError
@@ -28,7 +28,13 @@ _RULES = {
 
 @dataclass(frozen=True)
 class MaskRecord:
-    """One image. For each label: shared and union pixels, then the same of the bands. And right and all pixels."""
+    """One image's pixel counts.
+
+    Attributes:
+        by_label: the intersection and the union of the masks, then those of their boundary bands.
+        everywhere: the correct pixels, and all scored ones.
+        trimap: the same near true boundaries.
+    """
 
     by_label: dict[int, np.ndarray]
     everywhere: tuple[int, int]
@@ -37,7 +43,7 @@ class MaskRecord:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MaskScore(Score):
-    """Mask quality, over the labels that occur in truth or prediction."""
+    """Mask quality, over the labels that occur in ground truth or prediction."""
 
     task = "masks"
 
@@ -114,7 +120,7 @@ def masks(
         void: the true label that is ignored; predicting it elsewhere is a miss, but makes no class of its own.
             By default it is 255, unless the whole set is black and white or soft masks, whose white is the class 1.
         threshold: soft masks are cut above this share of white; by default at 0.5, with a warning.
-        train_ids: the predictions are Cityscapes' train ids 0 to 18, and the truth its label ids. By default the
+        train_ids: the predictions are Cityscapes' train ids 0 to 18, and the ground truth its label ids. By default the
             first item decides.
         class_names: those of the labels 0, 1, ...
     """
@@ -123,18 +129,19 @@ def masks(
 
     def record(prediction: Any, truth: Any) -> tuple[MaskRecord, Confusion]:
         predicted, true = reading.pair(prediction, truth)
-        return _record(predicted, true, reading.void), confusion(predicted, true)
+        return mask_record(predicted, true, reading.void), confusion(predicted, true)
 
     results = score_columns(record, items, columns, progress, executor)
     pixels = Confusion()
     for _, own in results:
         pixels.update(own)
-    for message in label_suspicions(pixels, reading.void, is_void_stated=void != "auto"):
+    for message in label_warnings(pixels, reading.void, is_void_stated=void != "auto"):
         warnings.warn(message, stacklevel=2)
     return MaskScore({**reading.protocol, **_RULES}, items, [each for each, _ in results], tuple(class_names))
 
 
-def _record(predicted: np.ndarray, truth: np.ndarray, void: int | None) -> MaskRecord:
+def mask_record(predicted: np.ndarray, truth: np.ndarray, void: int | None) -> MaskRecord:
+    """One image's pixel counts, from ``(H, W)`` labels that are numbered alike."""
     known = truth != void
     present = [label for label in np.union1d(truth[known], predicted[known]).tolist() if label != void]
     if len(present) > _MOST_CLASSES:

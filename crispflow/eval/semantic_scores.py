@@ -11,10 +11,10 @@ from PIL import Image
 
 from crispflow.eval.boundary_counts import MATCHING, boundary_counts, radius_of
 from crispflow.eval.curves import RULES, Curve, threshold_grid
+from crispflow.eval.input_warnings import edge_map_warnings, warn_once_each
 from crispflow.eval.items import Progress, as_columns, coding_of, score_columns
 from crispflow.eval.scores import Row, Score, mean, table
 from crispflow.eval.semantic_truth import PRESETS, SemanticRules, class_truth, without_void
-from crispflow.eval.suspicions import suspicions, warn_once_each
 from crispflow.io.annotators import as_lines
 from crispflow.ops.outlines import distance_to
 from crispflow.types import Annotation, EdgeMap, InputError, as_array, choose, require_same_size
@@ -152,7 +152,7 @@ def semantic(
 def class_counts(
     planes: np.ndarray, truth: Any, labels: Sequence[int] | None, rules: SemanticRules, thresholds: int
 ) -> tuple[np.ndarray, list[str]]:
-    """``(K, T, 4)`` counts of one image, and what looks suspicious."""
+    """``(K, T, 4)`` counts of one image, and the warnings that it calls for."""
     annotation, edges_and_mask = _truth_of(truth, rules)
     shape = annotation.classes.shape
     present = set(np.unique(annotation.classes).tolist()) - {0, VOID}
@@ -177,7 +177,7 @@ def class_counts(
         ignored = mask & (distance_to(lines) > reach) if rules.ignore_interiors else None
         row[:] = boundary_counts(strength, [lines], [rules.tolerance], thresholds, rules.thin, ignored)[0]
     # All classes together, since a faint map of one is only a miss.
-    return counts, found + suspicions(EdgeMap(planes.max(axis=0)).strength, [], nms=False)
+    return counts, found + edge_map_warnings(EdgeMap(planes.max(axis=0)).strength, [], nms=False)
 
 
 def _is_edges(truth: Any) -> bool:

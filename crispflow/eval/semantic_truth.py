@@ -17,7 +17,7 @@ class SemanticRules:
     Attributes:
         tolerance: the matching radius as a share of the (cropped) diagonal.
         border: pixels cropped from each side.
-        thin: thin predictions against thin truth; else both are raw, the truth a band of radius 2.
+        thin: thin predictions against thin ground truth; else both are raw, the ground truth a band of radius 2.
         instances: boundaries between instances of one class are edges.
         ignore_interiors: predictions inside an object and out of reach of its boundary are not counted.
         skip_absent: an image counts only for the classes that it holds.

@@ -1,4 +1,4 @@
-"""Pictures of edges against their truth."""
+"""Pictures of edges against their ground truth."""
 
 from typing import Any
 

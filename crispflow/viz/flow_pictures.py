@@ -14,21 +14,24 @@ _ERROR_STOPS = np.log([0.1, 1, 3, 10, 30])
 _ERROR_COLOURS = np.array([(40, 50, 140), (130, 190, 225), (255, 245, 180), (245, 120, 60), (160, 0, 35)])
 
 
-def flow_colours(flow: Any, longest: float | None = None) -> np.ndarray:
+def flow_colours(flow: Any, longest: float | None = None, *, max_flow: float | None = None) -> np.ndarray:
     """The Middlebury colour wheel: hue is direction (red to the right), saturation is length.
 
-    ``longest`` px, by default the flow's own maximum, is fully saturated, and longer vectors are dimmed.
-    Unknown flow is black.
+    ``max_flow`` px, by default the flow's own maximum, is fully saturated, and longer vectors are dimmed.
+    ``longest`` is its older name. Unknown flow is black.
     """
-    if longest is not None and not longest > 0:
-        raise InputError(f"expected a positive length for full saturation, got {longest}")
+    max_flow = longest if max_flow is None else max_flow
+    if max_flow is not None and not max_flow > 0:
+        raise InputError(f"expected a positive length for full saturation, got {max_flow}")
     field = as_flow(flow)
     known = np.isfinite(field).all(axis=2, keepdims=True)
     u, v = np.where(known, field, 0).transpose(2, 0, 1)
     length = np.hypot(u, v)[..., None]
-    length /= longest or max(length.max(), np.float32(1e-6))
-    hue = _ramp(np.arctan2(v, u) % (2 * np.pi) / (2 * np.pi) * (_WHEEL_STOPS[-1] - 1), _WHEEL_STOPS, _WHEEL)
-    return np.rint(255 * known * np.where(length <= 1, 1 - length * (1 - hue), 0.75 * hue)).astype(np.uint8)
+    length /= max_flow or max(length.max(), np.float32(1e-6))
+    turns = np.arctan2(v, u) % (2 * np.pi) / (2 * np.pi)
+    hue = _ramp(turns * (_WHEEL_STOPS[-1] - 1), _WHEEL_STOPS, _WHEEL)
+    colours = np.where(length <= 1, 1 - length * (1 - hue), 0.75 * hue)
+    return np.rint(255 * known * colours).astype(np.uint8)
 
 
 def flow_error_picture(flow: Any, truth: Any) -> np.ndarray:

@@ -90,6 +90,7 @@ def test_gpb_scores_as_in_the_official_benchmark(data, run, tmp_path):
         np.testing.assert_allclose(ours, theirs, atol=allowed)
 
 
-def test_the_bundled_ced_passes_the_paper_on_a_sample_of_val(ced, data):
-    items = cf.datasets.bsds(data / "BSDS500", "val")[::5]
-    assert cf.eval.boundaries([ced(item.image()) for item in items], [item.boundaries() for item in items]).ods > 0.76
+def test_the_bundled_ced_keeps_its_score_on_a_sample_of_test(ced, data):
+    # It was trained on train and val. On these twenty, ced has .797 and ced-tiny .746.
+    items = cf.datasets.bsds(data / "BSDS500", "test")[::10]
+    assert cf.eval.boundaries([ced(item.image()) for item in items], [item.boundaries() for item in items]).ods > 0.79

@@ -14,7 +14,7 @@ from crispflow.types import EdgeMap, InputError
 
 
 class BoundaryRun:
-    """Prediction files with their truth, and the protocol to score them by."""
+    """Prediction files with their ground truth, and the protocol to score them by."""
 
     def __init__(
         self,

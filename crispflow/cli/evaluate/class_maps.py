@@ -24,7 +24,7 @@ _CLASS_FOLDER = re.compile(r"class_(\d+)")
 
 
 class ClassMaps:
-    """Predictions by class, paired with their truth.
+    """Predictions by class, paired with their ground truth.
 
     Attributes:
         pairs: each image's first file, and its item.

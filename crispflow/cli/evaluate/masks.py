@@ -21,7 +21,8 @@ def masks(
         bool | None, typer.Option(help="The predictions are Cityscapes' train ids. Default: as the first one fits.")
     ] = None,
     colours: Annotated[
-        Path | None, typer.Option(help="Lines of name:R,G,B for masks in colour. Default: the truth's labelmap.txt.")
+        Path | None,
+        typer.Option(help="Lines of name:R,G,B for masks in colour. Default: labelmap.txt, if any."),
     ] = None,
     split: Split = None,
     subset: Subset = False,

@@ -1,4 +1,4 @@
-"""What the ``eval`` commands share: pairing predictions with their truth, and printing a score."""
+"""What the ``eval`` commands share: pairing predictions with their ground truth, and printing a score."""
 
 import json
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -72,7 +72,7 @@ def score_pairs(
 
 
 def void_of(stated: int | None, item: ObjectsItem) -> Void:
-    """``--void``; or else 255 if the truth's palette says so, which its values alone cannot."""
+    """``--void``; or else 255 if the ground truth's palette says so, which its values alone cannot."""
     if stated is not None:
         return stated
     return VOID if marks_void(item.class_path) else "auto"

@@ -9,10 +9,11 @@ from typing import Any
 import cv2
 import numpy as np
 
-from crispflow import eval as scores
 from crispflow.comparison.items import Item
 from crispflow.comparison.task import Metric, PipelineTask
 from crispflow.comparison.tasks.proposals import object_boundaries
+from crispflow.eval.mask_labels import MaskLabels
+from crispflow.eval.mask_scores import mask_record
 from crispflow.eval.semantic_truth import without_void
 from crispflow.io.cache import file_digest
 from crispflow.io.files import reading
@@ -67,7 +68,10 @@ class Refinement(PipelineTask):
         return [self.pipeline, self.coarse and file_digest(self.coarse.find(item.name))]
 
     def run(self, item: Item, edges: EdgeMap) -> dict[str, Any]:
-        (record,) = scores.masks([self._refined(item, edges)], [_annotation(item)], names=[item.name]).records
+        refined, annotation = self._refined(item, edges), _annotation(item)
+        # Not ``eval.masks``, which would take one image's wrong class for a wrong numbering, and warn of it.
+        coding = MaskLabels.of([item.name], [refined], [annotation], "auto", None, train_ids=False)
+        record = mask_record(*coding.pair(refined, annotation), coding.void)
         # Each class has the intersection and the union of the masks, then those of the bands along their outlines.
         return {
             "jaccard": {label: sums[:2] for label, sums in record.by_label.items()},

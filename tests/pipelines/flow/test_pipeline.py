@@ -20,6 +20,29 @@ def test_flow_points_from_the_first_frame_to_the_second(ced, shifted, preset):
     assert {"edges", "match", "prune", "interpolate", "refine"} <= set(result.timings)
 
 
+@pytest.mark.parametrize(
+    ("preset", "most"), [("default", 0.03), ("fast", 0.12), ("accurate", 0.035), ("epicflow", 0.06)]
+)
+def test_edges_keep_a_moving_square_apart_from_its_ground(ced, sliding, preset, most):
+    *frames, truth = sliding
+    pipeline = cf.FlowPipeline.from_preset(preset, ced)
+    with_edges, without = (pipeline(*frames, edges=edges).flow for edges in (None, np.zeros(truth.shape[:2])))
+    assert cf.eval.flow(with_edges, truth).aee < most < cf.eval.flow(without, truth).aee
+
+
+def test_edge_relief_lets_the_flow_jump_at_an_edge():
+    # Blank frames have no data term, so smoothness alone acts on the jump.
+    blank, flow, cost = np.zeros((16, 40), np.uint8), np.zeros((16, 40, 2), np.float32), np.zeros((16, 40), np.float32)
+    flow[:, 20:, 0], cost[:, 19:21] = 1, 5
+
+    def jump(edge_relief, cost):
+        refined = VariationalRefiner(edge_relief=edge_relief, occlusions=False)(blank, blank, flow, cost)
+        return np.mean(refined[:, 20, 0] - refined[:, 19, 0])
+
+    assert jump(0, cost) == jump(1, 0 * cost) < jump(0.2, cost) < jump(1, cost)
+    assert jump(1, cost) > 0.95 and jump(1, np.roll(cost, 12, axis=1)) < 0.9
+
+
 def test_matching_finds_large_motion(photo):
     matches = PatchMatcher()(photo[:200, :170], photo[30:230, 80:250])
     assert len(matches) > 500 and np.mean(np.abs(matches.displacement - (-80, -30)).max(axis=1) < 1) > 0.97
@@ -95,9 +118,13 @@ def test_bad_input_names_both_sizes(shifted):
         cf.FlowPipeline(SOBEL)(first, second, edges=np.zeros((2, 3)))
 
 
-def test_ced_beats_the_original_on_a_sintel_pair(ced, data):
-    item = next(item for item in cf.datasets.sintel(data / "sintel") if item.name == "cave_2/frame_0002")
+def test_ced_beats_sobel_and_the_original_on_a_sintel_pair(ced, data):
+    item = next(item for item in cf.datasets.sintel(data / "sintel") if item.name == "market_5/frame_0002")
     with (data / "flow_peers.tsv").open() as file:
         peers = {tuple(row[:3]): row[3] for row in csv.reader(file, delimiter="\t")}
     original = float(peers[item.dataset, item.name, "epicflow-cpm-pidinet"])
-    assert cf.eval.flow(cf.FlowPipeline(ced)(*item.frames()).flow, item.flow()).aee < 1.05 * original
+    with_ced, with_sobel = (
+        cf.eval.flow(cf.FlowPipeline(d)(*item.frames()).flow, item.flow()).aee for d in (ced, SOBEL)
+    )
+    # Measured: 4.19 px with ced, and 5.12 with Sobel.
+    assert with_ced < 4.35 and with_ced < 0.9 * with_sobel and with_ced < 0.7 * original

@@ -8,8 +8,8 @@ import numpy as np
 from crispflow.types.edge_map import edge_suspicions
 
 
-def suspicions(strength: np.ndarray, lines: Sequence[np.ndarray], nms: bool) -> list[str]:
-    """What looks wrong with an ``(H, W)`` map in [0, 1] and its truth."""
+def edge_map_warnings(strength: np.ndarray, lines: Sequence[np.ndarray], nms: bool) -> list[str]:
+    """What looks wrong with an ``(H, W)`` map in [0, 1] and its ground truth."""
     found = edge_suspicions(strength)
     if any(np.count_nonzero(line) > line.size / 2 for line in lines):
         found.append("the truth looks inverted; lines must be bright on dark")
@@ -19,7 +19,7 @@ def suspicions(strength: np.ndarray, lines: Sequence[np.ndarray], nms: bool) -> 
 
 
 def warn_once_each(names: Sequence[str], found: Sequence[Sequence[str]]) -> None:
-    """One warning for each kind of suspicion, naming the first item that raised it."""
+    """One warning for each distinct message, naming the first item that it applies to."""
     for message in dict.fromkeys(message for messages in found for message in messages):
         items = [name for name, messages in zip(names, found, strict=True) if message in messages]
         others = f" (and {len(items) - 1} more)" if len(items) > 1 else ""
