@@ -117,8 +117,8 @@ def _latex_table(report: "Report", section: Section) -> str:
     ]
     title = _title(report, section)
     lines = [
-        r"\begin{table}\centering\small",
-        rf"\caption{{{_latex_text(title[0].upper() + title[1:])}. {_LATEX_NOTE}}}",
+        r"\begin{table}\centering\small\setlength{\tabcolsep}{2.5pt}",
+        rf"\caption{{{_latex_text(title[0].upper() + title[1:])}. {_LATEX_NOTE}}}\smallskip",
         rf"\begin{{tabular}}{{@{{}}l{'c' * len(metrics)}r@{{}}}}",
         r"\toprule",
         _latex_line(["Detector", *headings, "ms"]),
