@@ -99,5 +99,7 @@ def add_legend(axes: Any, lines: Mapping[str, Any], place: str) -> None:
     """A legend of ``lines`` by title."""
     # Titles are users' text: a dollar sign must not start a formula, nor an underscore hide the entry.
     legend = axes.legend(lines.values(), [f" {title}" for title in lines], loc=place)
+    # Or a long title would squeeze the axes to nothing.
+    legend.set_in_layout(False)
     for text in legend.get_texts():
         text.set_parse_math(False)
