@@ -28,6 +28,12 @@ def encoder_features(image: np.ndarray, placement: Placement) -> list[np.ndarray
 
 
 @cache
+def encoder_checksum() -> str:
+    """That of the weights file which the encoder is taken from."""
+    return read_weights(_WEIGHTS).checksum
+
+
+@cache
 def _load(placement: Placement) -> Backbone:
     tensors = read_weights(_WEIGHTS).tensors
     # Building a network draws its first weights, which must not move the caller's random numbers.

@@ -104,6 +104,15 @@ def test_a_scene_cut_loses_all_until_the_scene_returns(tracker):
     assert steps[2].positions.tolist() == [[20, 22]]
 
 
+@pytest.mark.filterwarnings("ignore:.* matches", "error:a scene cut")
+def test_noise_and_flicker_on_a_plain_background_are_no_cut(tracker, rng):
+    y, x = np.indices(SHAPE)
+    discs = [np.hypot(x - 40 - 3 * step, y - 40) < 14 for step in range(3)]
+    shades = [60 + 12 * (step % 2) + 60 * disc for step, disc in enumerate(discs)]
+    frames = [(shade + rng.normal(0, 20, SHAPE)).clip(0, 255).astype(np.uint8) for shade in shades]
+    assert iou(list(tracker.masks(frames, discs[0]))[-1], discs[-1], 1) > 0.8
+
+
 @pytest.mark.filterwarnings("ignore:.* matches")
 @pytest.mark.parametrize("shape", [(1, 1), (5, 37)])
 def test_blank_and_tiny_frames_keep_their_place(tracker, shape):

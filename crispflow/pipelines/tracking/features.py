@@ -1,6 +1,7 @@
 """The stages that describe what an image looks like at given positions."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,15 @@ class EncoderFeatures:
     device: str = "auto"
     precision: str = "auto"
 
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What decides the output."""
+        from crispflow.backbones.bundled_encoder import encoder_checksum
+        from crispflow.backbones.devices import place
+
+        placement = place(self.device, self.precision)
+        return {"checksum": encoder_checksum(), "device": placement.device.type, "precision": placement.precision}
+
     def __call__(self, image: np.ndarray, positions: np.ndarray) -> list[np.ndarray]:
         """Unit vectors of shape ``(N, 128)`` and ``(N, 256)``, at ``(N, 2)`` ``(x, y)`` positions in an image."""
         from crispflow.backbones.bundled_encoder import STRIDES, encoder_features
@@ -32,6 +42,15 @@ class Dinov2Features:
 
     device: str = "auto"
     precision: str = "auto"
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What decides the output."""
+        from crispflow.backbones.devices import place
+        from crispflow.backbones.dinov2 import Dinov2Tokens
+
+        checksum = Dinov2Tokens(place(self.device, self.precision), _TOKEN_STRIDE).checksum
+        return {**EncoderFeatures(self.device, self.precision).identity, "dinov2": checksum}
 
     def __call__(self, image: np.ndarray, positions: np.ndarray) -> list[np.ndarray]:
         """Unit vectors of shape ``(N, 128)`` and three times ``(N, 384)``, as `EncoderFeatures` gives them."""

@@ -34,7 +34,9 @@ _MARGIN_SHARE, _MARGIN = 0.3, 24
 _MOSTLY_HIDDEN, _FADING = 0.3, 0.98
 # From the first of these scores to the second, a region is more and more surely a hidden object.
 _CLEAR_LIKENESS = (0.35, 0.7)
-# That rule holds for so many frames more, while the rest of the object comes into view.
+# It cannot be, from the first of these shares of it to the second, if that was seen beside the object.
+_RULED_OUT = (0.1, 0.6)
+# An object is sought for so many frames more, while the rest of it comes into view.
 _RETURNING_FRAMES = 3
 # A region loses up to so much of its likeness to an object, between so many margins from where that is expected.
 _FAR_PENALTY, _FAR = 0.3, (0.3, 1.0)
@@ -102,7 +104,7 @@ class MaskTracker:
         distances = _distances(graph, window.cut_labels(expected), len(is_sought)) / window.zoom
         likeness = likeness - _FAR_PENALTY * np.interp(distances / self._margin, _FAR, (0, 1)) * ~is_sought
         returning = np.interp(np.maximum(likeness, given_likeness), _CLEAR_LIKENESS, (0, 1)) * is_sought
-        ruled_out = (_CONTRAST * ruled_out - 0.2).clip(0, 1)
+        ruled_out = np.interp(ruled_out, _RULED_OUT, (0, 1))
         returning *= 1 - ruled_out
         rest = (1 - returning.sum(axis=1, keepdims=True)).clip(0)
         evidence = rest * (likeness + _CARRIED * carried) + returning * (1 + _CARRIED * trust[:, None])

@@ -15,8 +15,11 @@ from crispflow.types import Matches
 _BATCH = 1024
 # A hidden point is searched for within so many px, and so many more for each frame since it was seen, up to a limit.
 _SEARCH, _SEARCH_GROWTH, _MOST_SEARCH = 4, 2, 32
-# The mismatch up to which a visible point stays on its template, and up to which a search finds a hidden one.
-_STAYS, _RETURNS = 1.0, 0.7
+# The mismatch up to which a visible point stays on its template, up to which a search finds a hidden one, and up to
+# which a hidden one counts as seen where the flow agrees.
+_STAYS, _RETURNS, _RESEMBLES = 1.0, 0.7, 1.5
+# With this much trust in its own flow, a point stays visible whatever it looks like.
+_LEAST_TRUST = 0.25
 # Every so many frames, hidden points are looked for by matching the first frame again. A point needs a match within
 # so many px, and takes the affine motion of so many.
 _REMATCH_EVERY, _REMATCH_REACH, _REMATCH_NEIGHBOURS = 3, 12, 16
@@ -96,7 +99,8 @@ class PointTracker:
         places = poses[:, :1] + offsets
         agreement = _agreement(sample(flow, places) - motions[:, :1] - offsets @ motions[:, 1:], 0)
         centre = len(OFFSETS) // 2
-        is_followed = was_visible & (agreement[:, centre] * sample(trust, poses[:, 0])[:, 0] > 0.5)
+        moves_along = agreement[:, centre] * sample(trust, poses[:, 0])[:, 0] > _LEAST_TRUST
+        is_followed = was_visible & moves_along
         for templates in (self._first, self._latest):
             rate = (1 if self._backward is None else 0.3) * (agreement[:, centre, None] * is_followed[:, None])
             support = templates.support[rows]
@@ -105,6 +109,9 @@ class PointTracker:
         predicted = poses + np.concatenate([motions[:, :1], poses[:, 1:] @ motions[:, 1:]], axis=1)
         predicted = _bounded(predicted, flow.shape)
         found, is_matched = self._matched(rows, patches, predicted, is_followed)
+        # On a surface that bends, a point may be given up though nothing hides it. The flow there then goes its way.
+        doubted = np.flatnonzero(moves_along & ~was_visible & ~is_matched)
+        is_followed[doubted] = patches.mismatch(self._latest[rows[doubted]], found[doubted]) < _RESEMBLES
         is_visible = (is_matched | is_followed) & is_inside(found[:, 0], flow.shape)
         has_changed = is_visible & ~is_matched
         self._latest[rows[has_changed]] = patches.templates(found[has_changed])

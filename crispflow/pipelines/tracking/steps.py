@@ -20,8 +20,9 @@ from crispflow.types import EdgeDetector, EdgeMap, EdgesLike, InputError, naming
 
 FlowMethod = FlowPipeline | Callable[[np.ndarray, np.ndarray], Any]
 
-# Across a cut, the flow leaves the frames' detail less correlated than this, and an error of more grey levels.
-_CUT_CORRELATION, _CUT_RESIDUAL = 0.25, 4.0
+# Across a cut, the warped frames' fine and coarse structure correlate less than this, and the coarse differs by more
+# grey levels. Noise spoils only the first test, and a change of light only the last.
+_CUT_FINE, _CUT_COARSE, _CUT_RESIDUAL = 0.25, 0.9, 4.0
 # Each divides the trust in a pixel's flow by e: a forward-backward error in px, which grows with speed, and a
 # photometric error in grey levels.
 _ROUND_TRIP, _ROUND_TRIP_SLOPE, _RESIDUAL = 1.0, 0.05, 25.0
@@ -119,9 +120,7 @@ class Steps:
     def _motion(self, earlier: Step, later: Step) -> Motion:
         first, second = earlier.work.image, later.work.image
         if isinstance(self._flow, FlowPipeline):
-            # It asks its detector only for the second frame's edges, which are known.
-            flow = replace(self._flow, detector=lambda _: later.edges)
-            result = flow(first, second, edges=earlier.edges, backward=True)
+            result = self._flow(first, second, edges=earlier.edges, second_edges=later.edges, backward=True)
             assert result.backward is not None
             return Motion(first, result.flow, result.backward)
         to_flow = partial(converted, "flow", partial(as_dense_flow, shape=first.shape))
@@ -137,12 +136,21 @@ def flow_trust(first: np.ndarray, second: np.ndarray, flow: np.ndarray, backward
 
 
 def is_scene_cut(frame: np.ndarray, motion: Motion) -> bool:
-    """Whether the earlier frame, warped by the flow, still differs from this one in both brightness and detail."""
+    """Whether the earlier frame, warped by the flow, still differs from this one in both structure and brightness."""
     inside = stays_inside(motion.backward)
     if not inside.any():
         return True
-    images = [blur(image.astype(np.float32), 1.0) for image in (frame, warp(motion.earlier, motion.backward))]
-    if np.abs(images[0] - images[1]).mean(axis=2)[inside].mean() < _CUT_RESIDUAL:
-        return False
-    own, warped = ((image - blur(image, 3.0)) * inside[..., None] for image in images)
-    return bool(np.vdot(own, warped) <= _CUT_CORRELATION * np.linalg.norm(own) * np.linalg.norm(warped))
+    smooth = [blur(image.astype(np.float32), 1.0) for image in (frame, warp(motion.earlier, motion.backward))]
+    coarse = [blur(image, 3.0) for image in smooth]
+    fine = [image - blurred for image, blurred in zip(smooth, coarse, strict=True)]
+    return (
+        _correlation(fine[0][inside], fine[1][inside]) < _CUT_FINE
+        and _correlation(coarse[0][inside], coarse[1][inside]) < _CUT_COARSE
+        and float(np.abs(coarse[0] - coarse[1])[inside].mean()) > _CUT_RESIDUAL
+    )
+
+
+def _correlation(first: np.ndarray, second: np.ndarray) -> float:
+    """Of ``(N, 3)`` colours, each about its mean; near 0 if either is flat."""
+    first, second = (colours - colours.mean(axis=0, dtype=np.float64) for colours in (first, second))
+    return float(np.vdot(first, second) / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-3 * first.size))
