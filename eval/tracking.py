@@ -12,7 +12,8 @@ from bench import CACHE, command_cost, data_folder, run_parts
 from synthetic_clips import render_clip
 
 import crispflow as cf
-from crispflow.io.cache import Cache
+from crispflow.io.arrays import write_npy
+from crispflow.io.cache import digest
 from crispflow.io.videos import video_writer
 
 SAM2 = "facebook/sam2.1-hiera-tiny"
@@ -124,8 +125,11 @@ def sam2():
     rows = []
     for item in cf.datasets.davis(data_folder() / "DAVIS")[SPLITS["held out"]]:
         frames, truths = list(item.frames()), [labels > 0 for labels in item.labels()]
-        found = Cache(CACHE).values([SAM2, frames, truths[0]], lambda: sam2_masks(frames, truths[0]))  # noqa: B023
-        score = cf.eval.tracking(found, truths)
+        # This takes minutes a clip on a CPU and depends on none of our code, so the masks outlive edits.
+        stored = CACHE / "sam2" / f"{digest([SAM2, frames, truths[0]])}.npy"
+        if not stored.exists():
+            write_npy(stored, sam2_masks(frames, truths[0]))
+        score = cf.eval.tracking(np.load(stored), truths)
         rows.append({"clip": item.name, "J": score.j, "F": score.f})
         print(rows[-1], flush=True)
     return [*rows, {"clip": "mean", "J": mean(rows, "J"), "F": mean(rows, "F")}]
