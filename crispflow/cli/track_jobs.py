@@ -181,10 +181,10 @@ def _segmented(pipeline: TrackingPipeline, clip: Clip, hints: Hints) -> np.ndarr
     if hints.clicks and len(hints.boxes) > 1:
         raise InputError("clicks describe one object, so they go with one --box at most; for more, use --mask")
     clicks = [numbers(click, "--click") for click in hints.clicks] or None
-    boxes = [numbers(box, "--box") for box in hints.boxes]
+    boxes: list[Any] = [numbers(box, "--box") for box in hints.boxes] or [None]
     segment = SegmentationPipeline(clip.supply.detector, edge_scale=pipeline.edge_scale, max_size=pipeline.max_size)
     edges = clip.supply.stored(clip.names[0], clip.first)
-    masks = [segment(clip.first, edges=edges, clicks=clicks, box=box).labels > 0 for box in boxes or [None]]
+    masks = [segment(clip.first, edges=edges, clicks=clicks, box=box).labels > 0 for box in boxes]
     labels = np.zeros(clip.first.shape[:2], np.int32)
     # Where objects overlap, the smaller one is kept whole.
     for index in np.argsort([-mask.sum() for mask in masks], kind="stable"):
