@@ -15,13 +15,13 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
 class Backbone(nn.Module):
-    """Maps ``(N, 3, H, W)`` RGB in [0, 1] to one feature map a stage, finest first.
+    """Maps ``(N, 3, H, W)`` RGB in [0, 1] to one feature map per stage, finest first.
 
     Stage ``i`` has shape ``(N, channels[i], ceil(H / strides[i]), ceil(W / strides[i]))``.
 
     Attributes:
-        pretrained_layers: how the names of the layers that ImageNet classifiers share begin.
-        token_stride: if set, the encoder also takes DINOv2's ``tokens``, one for so many pixels.
+        pretrained_layers: the name prefixes of the layers that are loaded from an ImageNet classifier.
+        token_stride: if set, the encoder also takes DINOv2's ``tokens``, at this stride in pixels.
     """
 
     channels: tuple[int, ...]
@@ -38,7 +38,7 @@ class Backbone(nn.Module):
         return [name for name in names if name.startswith(self.pretrained_layers)]
 
     def load_pretrained(self, tensors: dict[str, torch.Tensor]) -> None:
-        """Take the layers that this encoder has from an ImageNet classifier's tensors."""
+        """Load this encoder's layers from an ImageNet classifier's state dict."""
         own = self.state_dict()
         for name in self.pretrained_names():
             if name not in tensors or tensors[name].shape != own[name].shape:
@@ -47,7 +47,7 @@ class Backbone(nn.Module):
 
 
 class ImageNetScaling(nn.Module):
-    """From RGB in [0, 1] to the range that ImageNet classifiers expect."""
+    """ImageNet normalisation of RGB in [0, 1]: subtract the mean, divide by the standard deviation."""
 
     mean: torch.Tensor
     std: torch.Tensor
@@ -68,7 +68,7 @@ def conv_norm_relu(inputs: int, outputs: int, size: int) -> nn.Sequential:
 
 
 def on_grid(maps: torch.Tensor, size: Sequence[int], stride: int) -> torch.Tensor:
-    """Resample maps that span an image of ``size`` exactly to the cells of a stage, which may overhang it."""
+    """Resample maps that cover an image of ``size`` exactly to the grid of ``stride``, which may overhang it."""
     if all(cells * stride == side for cells, side in zip(maps.shape[2:], size, strict=True)):
         return maps
     y, x = ((torch.arange(0, side, stride, device=maps.device) + stride / 2) * 2 / side - 1 for side in size)
@@ -79,7 +79,7 @@ def on_grid(maps: torch.Tensor, size: Sequence[int], stride: int) -> torch.Tenso
 
 
 def fold_batch_norm(network: nn.Module) -> None:
-    """Merge each batch norm of a network in eval mode into the convolution declared just before it."""
+    """Batch-norm folding: merge each one into the convolution declared just before it. Needs eval mode."""
     for parent in list(network.modules()):
         children = list(parent.named_children())
         for (conv_name, conv), (norm_name, norm) in pairwise(children):

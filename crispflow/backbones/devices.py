@@ -95,7 +95,7 @@ def place(device: str | torch.device = "auto", precision: str = "auto", *, remot
 
 
 def _indexed(device: torch.device) -> torch.device:
-    """The device as its tensors name it. One that is absent is an error that lists those that are present."""
+    """The device with an explicit index. A missing one is an error that lists those available."""
     if device.type == "cpu":
         return torch.device("cpu")
     _require_usable(device)

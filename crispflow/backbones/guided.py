@@ -12,12 +12,12 @@ _WIDTH = 128
 
 
 def token_reduction(width: int) -> nn.Sequential:
-    """A 1x1 convolution of the tokens. They all but name their photograph, so it needs dropout."""
+    """Reduce the tokens' channels by a 1x1 convolution. Dropout keeps it from memorising the training images."""
     return nn.Sequential(nn.Dropout2d(0.25), *conv_norm_relu(TOKEN_CHANNELS, width, 1))
 
 
 class BareTokens(Backbone):
-    """The tokens themselves as the one stage, with nothing to learn."""
+    """DINOv2's tokens as the only stage, with no trainable layers."""
 
     channels, strides, pretrained_layers, token_stride = (TOKEN_CHANNELS,), (8,), (), 8
 
@@ -27,7 +27,7 @@ class BareTokens(Backbone):
 
 
 class TokensOnTop(ResNet):
-    """A stem and ResNet-18 down to stride 4 as the sides, and convolved tokens in place of all deeper stages."""
+    """A stem and ResNet-18 down to stride 4, with convolved DINOv2 tokens in place of all deeper stages."""
 
     token_stride = 8
 
@@ -41,7 +41,7 @@ class TokensOnTop(ResNet):
 
 
 class GuidedEncoder(ResNet):
-    """The compact encoder, with reduced tokens joined to its stages at strides 8 and 16."""
+    """The ``compact`` encoder, with reduced DINOv2 tokens concatenated to its stages at strides 8 and 16."""
 
     token_stride = 8
 

@@ -17,15 +17,15 @@ if TYPE_CHECKING:
 
 FORMATS_HELP = "All images as one data set: coco, coco-polygons, labelme or yolo."
 Tolerance = Annotated[
-    float | None, typer.Option(help="Pixels by which a polygon may stray. Default: 1, or less on small masks.")
+    float | None, typer.Option(help="Polygon simplification, in pixels. Default: 1, or less on small masks.")
 ]
-FillHoles = Annotated[bool, typer.Option("--fill-holes", help="In annotations, add to each mask what it encloses.")]
+FillHoles = Annotated[bool, typer.Option("--fill-holes", help="In annotations, fill each mask's holes.")]
 
 
 def plan_output(
     images: Sequence[Path], output: Path, file_format: str, tolerance: float | None, fill_holes: bool, is_named: bool
 ) -> "tuple[list[Job], AnnotationWriter | None]":
-    """The jobs, and for an annotation format its writer. ``is_named`` says whether ``--class`` was given."""
+    """Plan the jobs, and the writer of an annotation format. ``is_named`` says whether ``--class`` was given."""
     from crispflow.cli.jobs import plan_jobs, require_folder
     from crispflow.io.annotations import FORMATS, AnnotationWriter
     from crispflow.types import InputError
@@ -47,7 +47,7 @@ def plan_output(
 
 
 def written_files(jobs: "Sequence[Job]", writer: "AnnotationWriter | None") -> list[Path | None]:
-    """The outputs that must not be inputs."""
+    """The files that will be written, to check that none is an input."""
     return [writer.index_file] if writer else [job.output for job in jobs]
 
 
@@ -55,9 +55,9 @@ def written_files(jobs: "Sequence[Job]", writer: "AnnotationWriter | None") -> l
 def collecting(
     writer: "AnnotationWriter | None", jobs: "Sequence[Job]", images: Sequence[Path], record: Mapping[str, Any]
 ) -> "Iterator[Callable[[Job, Any], None]]":
-    """Yield what takes a job's masks. Those that came are written at the end, even if other images failed.
+    """Yield ``add(job, masks)``. All masks added are written as one data set on exit, even if some images failed.
 
-    They wait in hidden files beside the output, which a cluster's workers can reach too.
+    Until then they are kept in hidden files beside the output, which a cluster's workers can reach too.
     """
     from crispflow.io.files import write_text
 
@@ -77,7 +77,7 @@ def collecting(
         try:
             yield lambda job, masks: write_text(by_name[job.name], json.dumps(writer.encode(job.image, masks)))
         except BaseException as error:
-            # A run that was cut short does not replace a whole one.
+            # An interrupted run must not overwrite a complete data set.
             if isinstance(error, typer.Exit) or not (writer.index_file and writer.index_file.exists()):
                 finish()
             raise

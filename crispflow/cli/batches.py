@@ -19,14 +19,14 @@ from crispflow.ops.streaming import threaded_map
 from crispflow.pipelines.batching import runs_on_gpu, with_batched_edges
 from crispflow.types import EdgeMap, InputError, IntensityRange, naming
 
-# Computes a job's result from the job and its image, and returns what writes it.
+# Computes a job's result from the job and its image, and returns a function that writes it.
 Work = Callable[..., Callable[[], None]]
 _MOST_FILE_THREADS = 16
 
 
 @dataclass(frozen=True)
 class _State:
-    """How far a job has come: it has an ``image``, then what will ``write`` its result; or it has an ``error``."""
+    """A job in progress: its decoded ``image``, then the function to ``write`` its result; or else an ``error``."""
 
     job: Job
     image: np.ndarray | None = None
@@ -100,7 +100,7 @@ def _compute(work: Work, state: _State) -> _State:
 
 
 def _write(state: _State) -> str | None:
-    """The job's error, if it has had one."""
+    """Write the job's result. Returns its error message, or None."""
     if state.write is None:
         return state.error
     try:

@@ -38,14 +38,14 @@ def compare(
     baseline: Annotated[str | None, typer.Option(help="The detector to compare with. Default: the first.")] = None,
     task: Annotated[list[str] | None, typer.Option(help=_TASK_HELP)] = None,
     tolerance: Annotated[
-        float | None, typer.Option(help="Of boundaries and crispness, as a share of the diagonal. Default: 0.0075.")
+        float | None, typer.Option(help="Boundary matching radius, as a share of the diagonal. Default: 0.0075.")
     ] = None,
     coarse: Annotated[
         Path | None,
         typer.Option(help="A network's masks for refinement. Default: the ground truth, shrunk.", metavar="DIR"),
     ] = None,
-    split: Annotated[str | None, typer.Option(help="Of VOC and SBD. Default: val.")] = None,
-    limit: Annotated[int | None, typer.Option(help="Only the first so many items of each data set.")] = None,
+    split: Annotated[str | None, typer.Option(help="The split of VOC and SBD. Default: val.")] = None,
+    limit: Annotated[int | None, typer.Option(help="Only the first N items of each data set.")] = None,
     void: Void = None,
     intensity_range: Range = None,
     scheduler: Scheduler = None,

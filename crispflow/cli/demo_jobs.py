@@ -20,7 +20,7 @@ from crispflow.pipelines.segmentation import SegmentationPipeline
 
 
 def flow(supply: EdgeSupply, folder: Path) -> dict[str, Any]:
-    """Flow on a stereo pair, whose true disparity is a true flow to the left."""
+    """Optical flow on a stereo pair, whose disparity gives the ground truth: a flow to the left."""
     left, right, disparity = data.stereo_motorcycle()
     truth = np.dstack([-disparity, np.zeros_like(disparity)])
     truth[~np.isfinite(disparity)] = np.nan
@@ -38,7 +38,7 @@ def flow(supply: EdgeSupply, folder: Path) -> dict[str, Any]:
 
 
 def proposals(supply: EdgeSupply, folder: Path) -> dict[str, Any]:
-    """The best object masks in a photograph, which has no truth to score them by."""
+    """Object proposals in a photograph, which has no ground truth."""
     image = data.astronaut()
     found = ProposalPipeline(supply.detector)(image).proposals
     write_proposals(folder / "proposals.npz", found, record={"detector": supply.identity})
@@ -48,7 +48,7 @@ def proposals(supply: EdgeSupply, folder: Path) -> dict[str, Any]:
 
 
 def segmentation(supply: EdgeSupply, folder: Path) -> dict[str, Any]:
-    """Regions, an object from a box, and that object's mask regained from a copy at a 24th of its size."""
+    """Regions, an object from a box, and the refinement of that mask after downsampling it 24 times."""
     image, segment = data.coffee(), SegmentationPipeline(supply.detector)
     write_image(folder / "regions.png", viz.label_picture(image, segment(image, regions=12).labels))
     cup = segment(image, box=(170, 15, 412, 310))

@@ -61,7 +61,7 @@ class EdgeWork:
     def __call__(
         self, job: Job, image: np.ndarray, append: Append | None = None, edges: EdgeMap | None = None
     ) -> Callable[[], None]:
-        """Detect, unless given ``edges``, and return what writes the results.
+        """Detect edges, unless they are given, and return a function that writes the results.
 
         ``append`` takes the map in place of the job's file.
         """
@@ -92,7 +92,7 @@ class EdgeWork:
 
 
 def is_clip(inputs: Sequence[Path], output: Path) -> bool:
-    """Whether a video is to be written or read, or a stack or an animation is to be written into a folder."""
+    """Whether to work frame by frame: a video is read or written, or a stack or an animation goes into a folder."""
     if _is_video(output) or any(map(_is_video, inputs)):
         return True
     path, into_folder = inputs[0], output.is_dir() or not output.suffix
@@ -114,7 +114,7 @@ def plan_frames(frames: Frames, output: Path, suffix: str) -> list[Job]:
 
 
 def run_frames(frames: Frames, jobs: Sequence[Job], work: EdgeWork) -> None:
-    """Write each frame's results as they come. Those stay if a later frame is bad."""
+    """Detect and write frame by frame. What has been written stays if a later frame is bad."""
     detector, output = work.supply.detector, jobs[0].output
 
     def writes(files: ExitStack) -> Iterator[Callable[[], None]]:

@@ -30,21 +30,21 @@ def edges(
     max_size: MaxSize = None,
     detail: Detail = None,
     invert: Annotated[bool, typer.Option("--invert", help="Dark lines on white.")] = False,
-    nms: Annotated[bool, typer.Option("--nms", help="Thin the map as the benchmarks do.")] = False,
+    nms: Annotated[bool, typer.Option("--nms", help="Apply non-maximum suppression, as the benchmarks do.")] = False,
     scales: Annotated[str, typer.Option(help="Average a learned detector over sizes, such as 0.5,1,2.")] = "1",
-    mirror: Annotated[bool, typer.Option("--mirror", help="And over the mirrored image.")] = False,
+    mirror: Annotated[bool, typer.Option("--mirror", help="Also average over the mirrored image.")] = False,
     file_format: Annotated[
         str, typer.Option("--format", help="In an output folder: png, npy, f32 for EpicFlow, svg or geojson.")
     ] = "png",
-    low: Annotated[float | None, typer.Option(help="A polyline goes on down to this strength. Default: 0.15.")] = None,
-    high: Annotated[float | None, typer.Option(help="It must be linked to this strength. Default: 0.3.")] = None,
+    low: Annotated[float | None, typer.Option(help="Lower hysteresis threshold of polylines. Default: 0.15.")] = None,
+    high: Annotated[float | None, typer.Option(help="Upper hysteresis threshold. Default: 0.3.")] = None,
     tolerance: Annotated[float, typer.Option(help="Simplify polylines by up to so many pixels.")] = 0.5,
     snap: Annotated[bool, typer.Option(help="Move polylines onto the image's gradient where it is sharp.")] = True,
     class_maps: Annotated[
         Path | None, typer.Option(help="Also write each class's map into class_001, ... of this folder.")
     ] = None,
     picture: Picture = None,
-    sides: Annotated[Path | None, typer.Option(help="Also draw a CASENet's side activations, likewise.")] = None,
+    sides: Annotated[Path | None, typer.Option(help="Also draw a CASENet's side activations, as --picture.")] = None,
     intensity_range: Range = None,
     frame_slice: FrameSlice = None,
     scheduler: Scheduler = None,

@@ -35,7 +35,7 @@ _KINDS = {
 
 @dataclass(frozen=True)
 class Outputs:
-    """Where each result goes, if anywhere, and the motion at which pictures saturate."""
+    """The output paths, each optional, and the flow magnitude at which pictures saturate."""
 
     flow: Path | None
     picture: Path | None
@@ -75,7 +75,7 @@ def run_pair(
     outputs: Outputs,
     intensity_range: IntensityRange,
 ) -> FlowResult:
-    """``inputs`` are the two frames, and the matches and the starting flow if they are given."""
+    """Compute and write one pair's flow. ``inputs`` are the two frames, and optional matches and initial flow."""
     first, second, matches, start = inputs
     files = outputs.files(first.stem, are_folders=False)
     protect_inputs([*inputs, *supply.files.values()], files.values())
@@ -92,7 +92,7 @@ def pair_names(frames: Frames) -> list[str]:
 
 
 def run_stream(pipeline: FlowPipeline, supply: EdgeSupply, frames: Frames, outputs: Outputs) -> dict[str, float]:
-    """Write each pair's results as they come, and return the stages' seconds. Those stay if a later frame is bad."""
+    """Compute and write the flow pair by pair, and return each stage's seconds. A bad frame loses no earlier pair."""
     video = next((p for p in (outputs.flow, outputs.picture) if p and p.suffix.lower() in VIDEO_SUFFIXES), None)
     if video:
         outputs = replace(outputs, flow=None) if video == outputs.flow else replace(outputs, picture=None)
@@ -131,7 +131,7 @@ def run_stream(pipeline: FlowPipeline, supply: EdgeSupply, frames: Frames, outpu
 
 
 def _usual_motion(flow: np.ndarray) -> float:
-    """The 99th percentile of a flow's lengths, and at least a hundredth of the frame's longer side."""
+    """The 99th percentile of the flow's magnitude, and at least a hundredth of the frame's longer side."""
     return float(max(np.quantile(np.linalg.norm(flow, axis=2), 0.99), max(flow.shape) / 100))
 
 

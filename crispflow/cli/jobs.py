@@ -28,7 +28,7 @@ class Job:
 
 
 def plan_jobs(inputs: Sequence[Path], output: Path, suffix: str) -> list[Job]:
-    """``output`` is a file when it has a suffix and the input is one file; else a folder of ``suffix`` files."""
+    """Name each image's output: ``output`` itself if it has a suffix and the input is one file, else a file in it."""
     if len(inputs) == 1 and not inputs[0].is_dir() and output.suffix and not output.is_dir():
         return [Job(inputs[0].stem, inputs[0], output)]
     require_folder(output)
@@ -54,7 +54,7 @@ def plan_jobs(inputs: Sequence[Path], output: Path, suffix: str) -> list[Job]:
 
 
 def beside(jobs: Sequence[Job], output: Path | None, suffixes: Sequence[str], suffix: str) -> dict[str, Path]:
-    """A further file for each job's name, by the rule of `plan_jobs`; none without an ``output``."""
+    """The paths of a secondary output, such as pictures, by job name. They follow the rule of `plan_jobs`."""
     if output is None:
         return {}
     if len(jobs) == 1 and output.suffix and not output.is_dir():

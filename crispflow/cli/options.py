@@ -16,9 +16,7 @@ Detector = Annotated[str, typer.Option("--detector", "-d", help=DETECTOR_HELP)]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Precision = Annotated[str, typer.Option(help="auto, fp32, bf16, fp16, or int8 for a CED on the CPU.")]
 Detail = Annotated[float | None, typer.Option(help="From 0, the outlines of objects, to 1, every real edge.")]
-MaxSize = Annotated[
-    int | None, typer.Option(help="Decide which edges exist at this longer side, and draw them at full size.")
-]
+MaxSize = Annotated[int | None, typer.Option(help="Detect edges at this longer side, and redraw them at full size.")]
 WorkingSize = Annotated[
     int | None,
     typer.Option("--max-size", help="Work at this longer side; outlines return at full size. Default: 0.45 MP."),
@@ -74,7 +72,7 @@ def parse_range(text: str | None) -> "IntensityRange":
 
 
 def join_range(words: list[str]) -> list[str]:
-    """A command line with ``--range LOW HIGH`` as ``--range LOW,HIGH``: an option takes a fixed number of words."""
+    """Rewrite ``--range LOW HIGH`` as ``--range LOW,HIGH``, since an option takes a fixed number of arguments."""
     for place in range(len(words) - 2):
         bounds = words[place + 1 : place + 3]
         if words[place] == "--range" and all(re.fullmatch(r"[-+]?[\d.]+(e[-+]?\d+)?", word) for word in bounds):

@@ -125,7 +125,7 @@ def _mask_items(records: Sequence[ObjectsItem], void: Void) -> list[Item]:
 
 
 def _with_label_coding(records: Sequence[ObjectsItem], void: Void) -> list[ObjectsItem]:
-    """What the values of a folder's masks mean is decided once, whatever the limit."""
+    """Decide the label coding (void, binary or soft masks) once for the whole folder, whatever the limit."""
     try:
         return with_coding(records, void)
     except InputError:
@@ -159,7 +159,7 @@ DATASETS: dict[str, tuple[Callable[[Path, ReadOptions], list[Dataset]], str]] = 
 
 
 def open_datasets(specs: Sequence[DatasetSpec], options: ReadOptions, limit: int | None) -> list[Dataset]:
-    """The first ``limit`` items of each data set, which all get names of their own."""
+    """Open the data sets under distinct names, each cut to its first ``limit`` items."""
     if limit is not None and limit < 1:
         raise InputError(f"expected a limit of 1 or more, got {limit}")
     found: list[Dataset] = []

@@ -48,13 +48,13 @@ class EdgeSource:
 
     @property
     def identity(self) -> dict[str, Any]:
-        """What the report says of it."""
+        """Its description in the report."""
         if self.detector is not None:
             return self.detector.identity
         return {"control": self.name} if self.folder is None else {"maps": self.folder.name}
 
     def cache_key(self, item: Item, task: Task) -> Any:
-        """All that decides its edges on an item, or None if a user's code does, which must be run to know."""
+        """The cache key of its edges on an item. None for a user's detector, which is never cached."""
         if self.name == TRUE_EDGES:
             return [self.name, task.name, item.images_key, item.ground_truth_key] if is_cacheable(task) else None
         if self.detector is not None and not is_cacheable(self.detector):
@@ -103,7 +103,7 @@ def _name_and_spec(spec: Any) -> tuple[Any, Any]:
 def sources_by_item(
     sources: Sequence[EdgeSource], tasks: Mapping[Item, Sequence[Task]]
 ) -> dict[Item, list[EdgeSource]]:
-    """The sources that take part in each item. A folder of maps sits out the data sets of which it has no map."""
+    """The edge sources of each item. A folder of maps is left out of the data sets for which it has none."""
     map_names = {
         item: item.frame_names if any(task.every_frame for task in own) else [item.name] for item, own in tasks.items()
     }

@@ -50,7 +50,7 @@ class Example:
 
 
 def examples(task: Task, section: Section, sources: Mapping[Item, Sequence[EdgeSource]]) -> Iterator[Example]:
-    """The items with the widest spread in the headline metric. A lone detector is set against no edges."""
+    """The items on which detectors differ most in the headline metric. A single one is compared with no edges."""
     rows = [row for row in section["rows"] if row["detector"] not in CONTROLS]
     if len(rows) < 2:
         rows += [row for row in section["rows"] if row["detector"] == NO_EDGES]

@@ -103,7 +103,7 @@ class Item:
         return [f"{self.name}/{stem}" for stem in stems]
 
     def once(self, key: Hashable, compute: Callable[[], R]) -> R:
-        """``compute()``, run once for all the detectors and tasks on this item. It must not depend on the edges."""
+        """Memoise ``compute()`` for all detectors and tasks on this item. It must not depend on the edges."""
         if key not in self._loaded:
             self._loaded[key] = compute()
         return self._loaded[key]

@@ -1,4 +1,4 @@
-"""What is found out from each detector's first few maps: its speed, and the tasks and edge scales to run it at."""
+"""Planning from each detector's first few maps: its run time, its tasks, and the edge scales to try."""
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -41,7 +41,7 @@ class MapStatistics:
 def plan_scales(
     tasks: Mapping[Item, Sequence[Task]], sources: Mapping[Item, Sequence[EdgeSource]], executor: Executor | None
 ) -> Scales:
-    """The edge scales to try for each task and detector, the automatic one first. Who is absent sits the task out."""
+    """The edge scales to try by task and detector, the automatic one first. A pair with no entry is not run."""
     scales = {}
     known: dict[Any, MapStatistics] = {}
     for task in {task.name: task for own in tasks.values() for task in own}.values():
@@ -120,7 +120,7 @@ def _median_seconds(task: Task, sample: Sample) -> float | None:
         source.edges(item, task)
         return time.perf_counter() - start
 
-    # A smaller set is gone through again, so that the median is never a first call, which loads and compiles.
+    # A small set is repeated, so that the median is never a first call, which loads and compiles.
     repeated = list(islice(cycle(sample), _MOST_TRIED))
     measured = list(islice(_measured(seconds, task, repeated), SAMPLE))
     return float(np.median(measured)) if measured else None

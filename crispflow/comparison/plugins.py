@@ -10,7 +10,7 @@ from typing import Any
 from crispflow.io.cache import is_cacheable
 from crispflow.types import InputError
 
-# Nothing says that a user's code may be called from two threads at once.
+# A user's code may not be thread-safe.
 _USERS_CODE = threading.RLock()
 
 
@@ -27,7 +27,7 @@ def import_object(spec: str, role: str) -> Any:
 
 @contextmanager
 def calling(owner: object) -> Iterator[None]:
-    """Run a detector's or a task's code: a user's on one thread at a time. What it raises becomes an `InputError`."""
+    """Guard a call into a detector or a task: lock if it is a user's, and turn its exceptions into `InputError`."""
     try:
         with nullcontext() if is_cacheable(owner) else _USERS_CODE:
             yield

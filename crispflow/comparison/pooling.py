@@ -16,7 +16,7 @@ Section = dict[str, Any]
 
 @dataclass(frozen=True)
 class Calibrated:
-    """One detector on one task.
+    """One detector's statistics on one task, with its edge scale chosen by cross-validation.
 
     Attributes:
         sums: each item's, at the edge scale chosen without its fold.
@@ -55,7 +55,7 @@ def sections(
 
 
 def _groups(items: Sequence[Item]) -> list[str]:
-    """Data sets that share a name share the scene, as Sintel's two passes do, so a group may span them."""
+    """The resampling group of each item. Groups span data sets, since Sintel's two passes show the same scenes."""
     return [str(item.group or item.name) for item in items]
 
 
@@ -101,7 +101,7 @@ def _section(task: Task, items: Sequence[Item], results: Mapping[str, Calibrated
 
 
 def _differences(metric: Metric, samples: Mapping[str, Sample], baseline: str) -> dict[str, dict[str, Any]]:
-    """Each row against the baseline. The detectors are one family for Holm's correction; a control stands alone."""
+    """Test each row against the baseline. Holm's correction covers the detectors; each control is tested alone."""
     found = {name: sample.against(samples[baseline]) for name, sample in samples.items() if name != baseline}
     family = [name for name in found if name not in CONTROLS]
     adjusted = dict(zip(family, holm([found[name]["p"] for name in family]).tolist(), strict=True))

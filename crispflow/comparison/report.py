@@ -71,7 +71,7 @@ class Report:
         for section in self.sections:
             key, metric = next(iter(self.metrics(section).items()))
             detectors = [row for row in section["rows"] if row["detector"] not in CONTROLS]
-            # A lone detector has only the controls to be set against.
+            # A single detector can only be compared with the controls.
             rows = detectors if len(detectors) > 1 else section["rows"]
             entry = {name: section[name] for name in ("task", "dataset", "baseline")} | {"metric": metric["title"]}
             for verdict in (BETTER, WORSE, UNDECIDED):

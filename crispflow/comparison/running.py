@@ -20,7 +20,7 @@ Scales = Mapping[tuple[str, str], Sequence[float | None]]
 
 
 class ItemEdges:
-    """One source's maps of one item. They are made only if something is missing from the cache, and then once.
+    """One source's edge maps of one item, computed lazily: at most once, and only after a cache miss.
 
     Attributes:
         seconds: spent so far on what was not in the cache.
@@ -31,7 +31,7 @@ class ItemEdges:
         self._maps: dict[tuple[str, int], EdgeMap] = {}
 
     def maps(self, task: Task) -> list[EdgeMap]:
-        """Those of the frames that the task needs."""
+        """The edge maps of the frames that the task needs."""
         # Only the true boundaries depend on the task.
         owner = task.name if self.source.name == TRUE_EDGES else ""
         frames = range(len(self.item.images) if task.every_frame else 1)
@@ -42,7 +42,7 @@ class ItemEdges:
         return [self._maps[owner, frame] for frame in frames]
 
     def summary(self, task: Task) -> dict[str, Any]:
-        """The maps' ``digest``, by which later stages are keyed, and the ``warnings`` that they call for."""
+        """The maps' ``digest``, which keys the cache of later stages, and any ``warnings`` about them."""
 
         def compute() -> dict[str, Any]:
             maps = self.maps(task)
@@ -75,7 +75,7 @@ class ItemEdges:
 
 
 def task_key(task: Task, item: Item) -> list[Any] | None:
-    """All that decides a task's result on an item besides the edges; None for a user's task, which is always run."""
+    """The cache key of a task on an item, without the edges. None for a user's task, which is never cached."""
     if not is_cacheable(task):
         return None
     with calling(task):
@@ -84,7 +84,7 @@ def task_key(task: Task, item: Item) -> list[Any] | None:
 
 @dataclass
 class ItemResult:
-    """What became of one item.
+    """The statistics and the failures of all tasks on one item.
 
     Attributes:
         sums: by task and detector, one for each edge scale tried.
@@ -113,7 +113,7 @@ def run_item(item: Item, tasks: Sequence[Task], sources: Sequence[EdgeSource], s
             except InputError as error:
                 result.failures[task.name] = str(error)
         result.seconds += edges.seconds
-    # The detectors are compared on the same items, so a failure of one takes the item from all.
+    # Comparisons are paired, so an item that fails for one detector is dropped for all.
     result.sums = {key: sums for key, sums in result.sums.items() if key[0] not in result.failures}
     return result
 

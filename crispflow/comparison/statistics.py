@@ -17,12 +17,12 @@ _EPSILON = 1e-12
 
 
 def overall(metric: Metric, sums: np.ndarray) -> float:
-    """The figure of all of ``(N, classes, D)`` sums."""
+    """The metric over all items, from their ``(N, classes, D)`` sums."""
     return float(metric.pooled(sums.sum(axis=0, keepdims=True))[0])
 
 
 def bootstrap(metric: Metric, sums: np.ndarray, groups: Sequence[str]) -> np.ndarray:
-    """``(RESAMPLES,)`` figures, drawing whole groups with replacement. The same groups get the same draws."""
+    """Cluster bootstrap: the metric on ``(RESAMPLES,)`` resamples of whole groups. It is seeded, and so paired."""
     distinct, group_of_item = np.unique(groups, return_inverse=True)
     rng, chances = np.random.default_rng(0), np.full(len(distinct), 1 / len(distinct))
     figures = []
@@ -64,7 +64,7 @@ def verdict(metric: Metric, difference: float, p_value: float) -> str:
 
 
 class Sample:
-    """One detector's ``(N, classes, D)`` sums, ready to be set against another's on the same items."""
+    """One detector's metric with its bootstrap resamples, from ``(N, classes, D)`` sums, for paired tests."""
 
     def __init__(self, metric: Metric, sums: np.ndarray, groups: Sequence[str]) -> None:
         self.metric, self.groups = metric, len(set(groups))
@@ -94,7 +94,7 @@ class Sample:
 
 
 def calibrate(metric: Metric, by_scale: Sequence[np.ndarray], groups: Sequence[str]) -> tuple[np.ndarray, int]:
-    """For each item the scale that is best on the other folds, and the one that is best on all.
+    """Cross-validate the edge scale: for each item the best on the other folds, and the best on all items.
 
     Scales are indices into ``by_scale``. Ties go to the first, which a single group therefore always gets.
     """

@@ -158,7 +158,7 @@ def _folder_specs(folders: Mapping[str, Folders]) -> list[DatasetSpec]:
 
 
 def _tasks_by_item(items: Sequence[Item], tasks: Sequence[Task], are_named: bool) -> dict[Item, list[Task]]:
-    """The items that some task applies to. A task that the user named must apply to one."""
+    """The tasks that apply to each item that has any. A task that the user named must apply to some item."""
     for task in tasks if are_named else ():
         if not any(map(task.applies_to, items)):
             needs = f", which needs {' and '.join(task.needs)}" if task.needs else ""
@@ -194,7 +194,7 @@ def _map_warnings(results: Mapping[Item, ItemResult]) -> Iterator[str]:
 def _left_out(
     tasks: Sequence[Task], scales: Scales, datasets: Sequence[Dataset], used: Sequence[Dataset]
 ) -> Iterator[str]:
-    """What the user asked for and would otherwise miss in silence."""
+    """Cautions about the tasks and data sets that were asked for but could not be used."""
     for task in tasks:
         if not any(name == task.name for name, _ in scales):
             yield f"The task {task.name} was left out, since no detector gives edges by category."

@@ -86,7 +86,7 @@ def as_csv(report: "Report") -> str:
 
 
 def as_markdown(report: "Report") -> str:
-    """A table a section."""
+    """A table per section."""
     parts = [MARKS_NOTE]
     for title, (header, *rows) in titled_tables(report):
         alignment = ["---"] + ["--:"] * (len(header) - 1)

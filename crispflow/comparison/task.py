@@ -19,7 +19,7 @@ Rows = Mapping[tuple[str, str], Mapping[str, dict[str, Any]]]
 
 
 def mean(totals: np.ndarray, column: int = 0) -> np.ndarray:
-    """A column of ``(..., D)`` totals over the last one, which counts what was added."""
+    """The mean from ``(..., D)`` totals: one column divided by the last, which holds the count."""
     return ratio(totals[..., column], totals[..., -1])
 
 
@@ -123,7 +123,7 @@ class Task:
         return ()
 
     def cache_key(self, item: Item) -> Any:
-        """All that decides `run` besides the item and the edges. A user's task is always run, whatever this is."""
+        """The task's part of the cache key. A user's task is never cached, whatever this returns."""
         return self
 
     @property
@@ -197,7 +197,7 @@ def _settings(value: Any) -> Any:
 
 
 def as_sums(task: Task, result: Any) -> Sums:
-    """The checked statistics that the task's metrics use, from what `Task.run` returned."""
+    """Validate what `Task.run` returned, and keep the statistics that the task's metrics use."""
     if not isinstance(result, Mapping):
         raise InputError(f"expected the task to return a dict of statistics, got {type(result).__name__}")
     sums = {}

@@ -25,15 +25,15 @@ class BsdsItem:
     def image(self) -> np.ndarray:
         """``(H, W, 3)`` uint8 RGB."""
         if self.image_path is None:
-            raise InputError(f"{self.truth_paths[0]}: this truth comes with no photograph")
+            raise InputError(f"{self.truth_paths[0]}: this ground truth comes with no photograph")
         return read_image(self.image_path)
 
     def segmentations(self) -> list[np.ndarray]:
-        """One ``(H, W)`` label image an annotator."""
+        """One ``(H, W)`` label image per annotator."""
         return [labels for path in self.truth_paths for labels in read_segmentations(path)]
 
     def boundaries(self) -> list[np.ndarray]:
-        """One ``(H, W)`` bool map of thin lines an annotator."""
+        """One ``(H, W)`` bool map of thin lines per annotator."""
         return [lines for path in self.truth_paths for lines in read_boundaries(path)]
 
 
@@ -47,5 +47,5 @@ def bsds(root: PathLike, split: str | None = None) -> list[BsdsItem]:
     split = split or next(name for name in (*inside[1:2], *_SPLITS) if name in there or name in inside)
     truths = sorted(list_files(choose(there, split, "BSDS split"), [".mat"]), key=lambda path: path.name)
     if not truths:
-        raise InputError(f"{root}: no BSDS truth in the split {split!r}")
+        raise InputError(f"{root}: no BSDS ground truth in the split {split!r}")
     return [BsdsItem(path.stem, data / "images" / split / f"{path.stem}.jpg", (path,)) for path in truths]

@@ -28,7 +28,7 @@ class CocoItem:
         name: the photograph's ``file_name`` without its suffix.
         image_id: its ``id`` in the file.
         image_path: where the photograph should be.
-        objects: the annotations as they are, which may overlap. `crispflow.eval.proposals` takes them as truth.
+        objects: the annotations as they are, which may overlap. `crispflow.eval.proposals` takes them as ground truth.
         class_names: of the classes from 1, in the order of their ids. Class 255 is skipped, and its name is ``void``.
     """
 

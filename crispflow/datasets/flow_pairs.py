@@ -137,7 +137,7 @@ def _if_there(path: Path) -> Path | None:
 
 
 def _first_there(data: Path, folders: tuple[str, ...], inside: tuple[str, ...]) -> Path:
-    """The one of ``folders`` that the user named, or else the first that exists."""
+    """Of ``folders``, the one that the user's path lies in, or else the first that exists."""
     there = (name for name in (*inside[:1], *folders) if name in folders and (data / name).is_dir())
     return data / next(there, folders[0])
 

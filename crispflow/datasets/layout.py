@@ -6,7 +6,7 @@ from pathlib import Path
 from crispflow.io.files import PathLike
 from crispflow.types import InputError
 
-# As deep as archives bury their root (BSR/BSDS500/data), and as deep as they go below it.
+# The levels to search upwards and downwards. Archives nest their root this deep: BSR/BSDS500/data.
 _DEPTH = 3
 
 
@@ -17,7 +17,7 @@ class LayoutError(InputError):
 def find_root(
     folder: PathLike, what: str, markers: Collection[str], others: Collection[str] = ()
 ) -> tuple[Path, tuple[str, ...]]:
-    """The folder that holds one of ``markers``, and the way from it down to ``folder``, if that is inside.
+    """Find a data set's root, which holds one of ``markers``. Also returns ``folder``'s path below it, if any.
 
     ``markers`` are glob patterns of relative paths. A folder counts as inside when it lies under a marker's
     first part or under one of ``others``, so that a user's own folder beside them is not mistaken.
@@ -46,7 +46,7 @@ def find_root(
 
 
 def read_split(path: Path) -> list[str]:
-    """The names in a split file, one a line."""
+    """The names in a split file, one per line."""
     if not path.is_file():
         splits = ", ".join(sorted(other.stem for other in path.parent.glob("*.txt"))) or "none"
         raise InputError(f"{path}: no such split; there are {splits}")

@@ -43,7 +43,7 @@ class ObjectsItem:
     def image(self) -> np.ndarray:
         """``(H, W, 3)`` uint8 RGB."""
         if self.image_path is None:
-            raise InputError(f"{self.class_path}: this truth comes with no photograph")
+            raise InputError(f"{self.class_path}: this ground truth comes with no photograph")
         return read_image(self.image_path)
 
     def labels(self) -> np.ndarray:
@@ -84,7 +84,7 @@ class ObjectsItem:
 
 
 def with_coding(items: Sequence[ObjectsItem], void: Void = "auto") -> list[ObjectsItem]:
-    """The items of one set, having decided once from its class masks whether 255 is void or the object."""
+    """Set the items' label coding, deciding once from all class masks whether 255 is void or the object."""
     if void == "auto" and marks_void(items[0].class_path):
         void = VOID
     coding = LabelCoding.of((read_class_values(item.class_path) for item in items), void)
@@ -165,13 +165,13 @@ def _sbd_lines(path: Path | None) -> np.ndarray | None:
     """``(20, H, W)`` bool from a file of SBD or SEAL; None for any other file."""
     if path is None or path.suffix.lower() != ".mat":
         return None
-    with reading(path, "SBD truth") as file:
+    with reading(path, "SBD ground truth") as file:
         variables = load_mat(file)
         truth = variables.get("GTcls", variables.get("GTinst"))
         if truth is None:
             return None
         planes = truth["Boundaries"][0, 0].ravel()
-        # SBD has a plane an instance, with its class beside it; SEAL and GTcls have a plane a class.
+        # SBD has a plane per instance, with its class beside it; SEAL and GTcls have a plane per class.
         categories = truth["Categories"][0, 0].ravel() if "Categories" in truth.dtype.names else ()
         owners = categories if len(categories) == len(planes) else 1 + np.arange(len(planes))
         lines = np.zeros((len(VOC_CLASSES), *truth["Segmentation"][0, 0].shape), bool)

@@ -1,4 +1,4 @@
-"""The ground truth that a path stands for: one file, a data set in its official layout, or a plain folder."""
+"""Finding the ground truth at a path: one file, a data set in its official layout, or a plain folder."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
@@ -30,7 +30,7 @@ _SPLITS = (None, "test", "val", "train", "trainval")
 
 
 def flow_truths(path: Path) -> list[FlowItem]:
-    """True flow. A plain file has no frames, so its item names itself in their place."""
+    """The ground-truth flows. A plain file has no frames, so its own path fills those fields."""
     for layout in (sintel, middlebury, kitti) if path.is_dir() else ():
         with suppress(LayoutError):
             return layout(path)
@@ -89,5 +89,5 @@ def _plain_files(path: Path, suffixes: Collection[str]) -> list[tuple[str, Path]
         raise InputError(f"{path}: no such file or folder")
     files = list_files(path, suffixes, recursive=True)
     if not files:
-        raise InputError(f"{path}: no truth files, which end in {', '.join(suffixes)}")
+        raise InputError(f"{path}: no ground-truth files, which end in {', '.join(suffixes)}")
     return [(item_name(file, path), file) for file in files]

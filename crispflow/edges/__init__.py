@@ -1,4 +1,4 @@
-"""Edge detectors: the registry, the classical ones and the wrapper round learned networks."""
+"""Edge detectors: the registry, the classical ones and the wrapper around learned networks."""
 
-# For its guard, which keeps torch usable in a forked process.
+# Importing ops installs the hook that keeps torch usable in a forked process.
 import crispflow.ops  # noqa: F401

@@ -83,7 +83,7 @@ class ModuleDetector(FunctionDetector):
 
 
 def one_channel(output: Any, shape: tuple[int, ...]) -> Any:
-    """A network's array or tensor as ``(N, 1, H, W)``, for an input of this shape."""
+    """Check a network's output against the input's ``shape``, and return it as ``(N, 1, H, W)``."""
     expected = (shape[0], 1, *shape[2:])
     maps = output[:, None] if getattr(output, "ndim", 0) == 3 else output
     if tuple(getattr(maps, "shape", ())) != expected:

@@ -50,7 +50,7 @@ class NoEdges(_Classical):
 
 
 def _unit_gradient(image: np.ndarray, sigma: float) -> tuple[np.ndarray, np.ndarray]:
-    """Sobel's ``dx`` and ``dy`` at each pixel's lower-right corner, scaled so that the longest is 1."""
+    """Sobel's ``dx`` and ``dy`` at each pixel's lower-right corner, scaled to a largest magnitude of 1."""
     grey = cv2.cvtColor(image.astype(np.float32), cv2.COLOR_RGB2GRAY)
     grey = blur(grey, sigma)
     corners = cv2.blur(grey, (2, 2), anchor=(0, 0), borderType=cv2.BORDER_REPLICATE)

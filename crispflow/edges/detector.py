@@ -1,4 +1,4 @@
-"""What every detector of the registry offers."""
+"""The base class of all detectors."""
 
 import warnings
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ BUNDLED = Path(__file__).resolve().parent / "weights"
 
 
 class Detector:
-    """An ``image -> EdgeMap`` callable that also takes batches and can say what it is."""
+    """An ``image -> EdgeMap`` callable that also takes batches, and has an `identity` for cache keys."""
 
     cacheable = True
 

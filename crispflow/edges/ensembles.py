@@ -11,9 +11,9 @@ from crispflow.edges.nets.base import EdgeNetwork
 def averaged(
     network: EdgeNetwork, images: torch.Tensor, tokens: torch.Tensor | None, scales: Sequence[float], mirror: bool
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """The mean presence over all views, and the mean logits of the views at the images' own scale.
+    """Multi-scale and flip averaging. Returns the mean `presence`, and the mean logits at scale 1.
 
-    Other scales blur a line's position, so they only vote on whether it is there. Tokens are not computed
+    Other scales blur a line's position, so they only contribute to whether it is there. Tokens are not computed
     again, only mirrored: they span the image at any scale.
     """
     size = images.shape[2:]
@@ -33,7 +33,7 @@ def averaged(
 
 
 def _restore(maps: torch.Tensor, size: Sequence[int], flip: bool) -> torch.Tensor:
-    """Back to the image's frame. With a first row and column added, corners run from border to border."""
+    """Undo the resize and the flip. Edge values lie on pixel corners, so a first row and column are padded on."""
     corners = functional.pad(maps, [1, 0, 1, 0], mode="replicate")
     if maps.shape[2:] != size:
         corners = functional.interpolate(corners, [side + 1 for side in size], mode="bilinear", align_corners=True)

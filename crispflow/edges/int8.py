@@ -25,7 +25,7 @@ from crispflow.edges.nets.refinement import SubPixel
 
 # The least and the largest output of each convolution and residual block.
 Ranges = dict[nn.Module, tuple[float, float]]
-# Photographs may excite a layer more than the calibration picture does, by so much.
+# Calibrated ranges are widened by this factor, since photographs may give larger activations.
 _HEADROOM = 1.2
 # The grey level that stands for the convolutions' zero padding.
 _MEAN_GREY = round(255 * sum(IMAGENET_MEAN) / 3)
@@ -102,7 +102,7 @@ def _signed(layer: nn.Module, ranges: Ranges) -> Quantisation:
 
 
 def _joined(layers: list[Int8Convolution]) -> Quantisation:
-    """That of these layers' concatenated outputs, which share a zero point."""
+    """The per-channel quantisation of these layers' concatenated outputs, which share a zero point."""
     scales = [torch.full((layer.channels,), float(layer.target.scale)) for layer in layers]
     return Quantisation(torch.cat(scales), layers[0].target.zero_point)
 

@@ -74,7 +74,7 @@ def concatenate(parts: list[torch.Tensor]) -> torch.Tensor:
 
 
 def _as_words(values: torch.Tensor) -> torch.Tensor:
-    """torch copies short runs element by element, so runs of bytes are seen as wider elements where they fit."""
+    """View bytes as int64 where the length allows, since torch copies short runs one element at a time."""
     return values.view(torch.int64) if values.shape[-1] * values.element_size() % 8 == 0 else values
 
 

@@ -28,7 +28,7 @@ from crispflow.io.weights import read_weights
 from crispflow.types import EdgeMap, InputError, IntensityRange, as_image, choose, naming, size_text
 from crispflow.types.limits import detector_pixels, require_pixels
 
-# A forward pass on a GPU takes the pixels of so many tiles: 18 frames of 1024x436.
+# A GPU batch holds the pixels of this many tiles: 18 frames of 1024x436.
 _TILES_A_GPU_BATCH = 8
 
 
@@ -149,7 +149,7 @@ class LearnedDetector(Detector):
         return edge_maps
 
     def sides(self, image: Any) -> dict[str, np.ndarray]:
-        """For a CASENet, ``(H, W)`` maps in [0, 1] of what is fused, and of the result. The image is not tiled."""
+        """A CASENet's side activations and fused output, as ``(H, W)`` maps in [0, 1]. The image is not tiled."""
         if not isinstance(self.layers, SemanticNetwork):
             raise InputError(f"only a detector with classes has sides to show, not {self.card['name']}")
         pixels = self.pixels(image)
@@ -224,7 +224,7 @@ class LearnedDetector(Detector):
             return run_tiled(network, images, tile, batch_size)
 
     def _of_chosen_classes(self, maps: torch.Tensor) -> torch.Tensor:
-        """All other classes become background."""
+        """Keep the chosen classes' channels. The areas of all others count as background."""
         count = len(self.layers.class_names)
         if self._chosen == list(range(count)):
             return maps

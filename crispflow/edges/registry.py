@@ -119,7 +119,7 @@ def load_detector(
 def require_no_network_options(
     name: str, scales: Sequence[float] = (1,), mirror: bool = False, detail: float | None = None, **_: Any
 ) -> None:
-    """Raise if a detector that is not one of our networks is asked for what only they can do."""
+    """Raise if ``scales``, ``mirror`` or ``detail`` is set for a detector that is not one of our networks."""
     if detail is not None:
         raise InputError(f"the detector {name!r} has no detail dial; the bundled ced and ced-tiny have one")
     if tuple(scales) != (1,) or mirror:

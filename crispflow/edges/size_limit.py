@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class SizeLimited(Detector):
-    """Decides which edges exist at a longer side of ``max_size``, and where they lie at the image's own size.
+    """Runs a detector at a longer side of ``max_size``, and redraws its edges on the full-size image's contours.
 
     Other attributes, such as ``card`` and ``class_names``, are the detector's.
     """

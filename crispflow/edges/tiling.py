@@ -38,7 +38,7 @@ def run_tiled(
 
 
 def _spans(length: int, tile: int) -> list[tuple[slice, torch.Tensor]]:
-    """Each tile's extent along one axis and its weights there, which sum to 1 over the tiles."""
+    """Each tile's slice along one axis, and its blending weights, which sum to 1 over the tiles."""
     core = max(tile - 2 * _CONTEXT, 4 * _ALIGNMENT)
     count = 1 if length <= tile else math.ceil(length / core)
     cuts = [length * index // count // _ALIGNMENT * _ALIGNMENT for index in range(count)]

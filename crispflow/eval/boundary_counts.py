@@ -27,21 +27,21 @@ def radius_of(tolerance: float, shape: tuple[int, ...]) -> float:
 
 
 def true_lines(truths: Any) -> list[np.ndarray]:
-    """One ``(H, W)`` bool map an annotator, from one map, a list or a stack."""
+    """Boundary ground truth as one ``(H, W)`` bool map per annotator, from one map, a list or a stack."""
     return [as_lines(plane) for plane in annotators(truths)]
 
 
 def checked_pair(edges: Any, truths: Any) -> tuple[np.ndarray, list[np.ndarray]]:
-    """A map's ``(H, W)`` float32 strength and its annotators' lines. A ``ucm2`` gives its corners."""
+    """Validate an edge map and its ground truth: ``(H, W)`` float32, and a bool map per annotator. Takes a ``ucm2``."""
     strength, lines = as_edges(edges, warn=False).strength, true_lines(truths)
     if strength.shape == tuple(2 * side + 1 for side in lines[0].shape):
         strength = strength[2::2, 2::2].copy()
-    require_same_size("the edge map", strength.shape, "its truth", lines[0].shape)
+    require_same_size("the edge map", strength.shape, "its ground truth", lines[0].shape)
     return strength, lines
 
 
 def suppressed(strength: np.ndarray) -> np.ndarray:
-    """After NMS and 8-bit rounding, which is part of the protocol because the benchmark reads PNGs."""
+    """The benchmark's NMS, then rounding to 8 bits, which is part of its protocol because it reads PNGs."""
     return np.rint(np.asarray(nms(checked_already(strength))) * 255) / np.float32(255)
 
 
@@ -68,7 +68,7 @@ def boundary_counts(
 def boundary_verdicts(
     edges: Any, truths: Any, threshold: float, *, tolerance: float = 0.0075, nms: bool = True, thin: bool = True
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Three ``(H, W)`` bool maps at one threshold: true and false predicted pixels, and missed true ones."""
+    """True positives, false positives and missed ground-truth pixels at one threshold: three ``(H, W)`` bool maps."""
     strength, lines = checked_pair(edges, truths)
     masks = threshold_sequence(
         suppressed(strength) if nms else strength, np.array([threshold], np.float32), thinned=thin

@@ -91,10 +91,10 @@ def boundaries(
 
     Args:
         maps: for each image an `EdgeMap`, or an ``(H, W)`` array in [0, 1] or of uint8 or uint16.
-        truths: for each image a list of ``(H, W)`` masks, one an annotator, or a single mask.
+        truths: for each image a list of ``(H, W)`` masks, one per annotator, or a single mask.
         tolerance: the matching radius as a share of the diagonal.
-        thresholds: how many, evenly spaced between 0 and 1.
-        nms: suppress first; False for a UCM or a map that is suppressed already.
+        thresholds: the number of thresholds, evenly spaced between 0 and 1.
+        nms: apply non-maximum suppression; False for a UCM or a map that has had it.
         thin: thin the binary map at each threshold.
         names: the images' names, for tables and errors.
         progress: called with the number of images done and in all.
@@ -113,6 +113,6 @@ def boundaries(
 
 
 def boundary_protocol(tolerance: float, thresholds: int, nms: bool, thin: bool) -> dict[str, Any]:
-    """The record of how a curve was measured."""
+    """The protocol of a boundary score: its settings and rules."""
     settings = {"tolerance": tolerance, "thresholds": thresholds, "nms": nms, "thin": thin}
     return {**settings, **({"nms_rule": NMS} if nms else {}), "matching": MATCHING, **RULES}

@@ -31,7 +31,7 @@ _SILENCE = threading.Lock()
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CocoRecallScore(Score):
-    """Average recall. A record has a row for each size: the objects, then those found by 1, 10, 100 and 1,000."""
+    """COCO's average recall. A record has a row per size: the object count, then the matches at 1, 10, 100, 1,000."""
 
     task = "coco_recall"
 

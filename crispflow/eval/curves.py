@@ -35,13 +35,13 @@ def threshold_grid(count: int) -> np.ndarray:
 
 
 def rates(counts: np.ndarray) -> np.ndarray:
-    """``(..., 4)`` counts to ``(3, ...)``: recall, precision and F, with 0/0 as 0."""
+    """Recall, precision and F-measure as ``(3, ...)``, from ``(..., 4)`` counts. 0/0 is 0."""
     recall, precision = ratio(counts[..., 0], counts[..., 1], 0), ratio(counts[..., 2], counts[..., 3], 0)
     return np.array([recall, precision, _f(recall, precision)])
 
 
 def average_precision(recall: np.ndarray, precision: np.ndarray) -> float:
-    """By the benchmark's rule, from ``(T,)`` rates at ascending thresholds."""
+    """The BSDS benchmark's average precision, from ``(T,)`` recall and precision at ascending thresholds."""
     distinct, index = np.unique(recall[::-1], return_index=True)
     if len(distinct) < 2:
         return 0.0
@@ -66,7 +66,7 @@ class Curve:
 
     @cached_property
     def points(self) -> list[Point]:
-        """One a threshold, pooled over images."""
+        """One per threshold, pooled over images."""
         return [Point(*row) for row in np.vstack([self.thresholds, rates(self.counts.sum(axis=0))]).T.tolist()]
 
     @cached_property

@@ -1,4 +1,4 @@
-"""End-point error and its relatives, as Middlebury, Sintel and KITTI report them."""
+"""Optical flow metrics: endpoint error, Fl and angular error, as Middlebury, Sintel and KITTI report them."""
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
@@ -14,13 +14,13 @@ from crispflow.types import InputError, as_array, as_flow, require_same_size
 
 _JUMP, _NEAR = 1.0, 10.0
 _PROTOCOL = {
-    "mask": "pixels whose truth is known",
+    "mask": "pixels whose ground truth is known",
     "aee": "end-point error in pixels: the mean over pairs of each pair's mean",
     "others": "pooled over the pixels of all pairs",
     "fl": "the share of pixels whose error is over 3 px and over 5 % of the true length",
     "angular_error": "degrees between the vectors (u, v, 1)",
     "speeds": "true length in [0, 10), [10, 40] and over 40 px",
-    "boundary": f"within {_NEAR:g} px of a jump of over {_JUMP:g} px in the truth between 4-neighbours",
+    "boundary": f"within {_NEAR:g} px of a jump of over {_JUMP:g} px in the ground truth between 4-neighbours",
 }
 
 # For each figure, the sum over its pixels and their number.
@@ -82,17 +82,17 @@ def flow(
 
 
 def flow_record(estimate: Any, truth: Any, occluded: Any = None) -> FlowRecord:
-    """The sums of one pair."""
+    """One pair's error sums and pixel counts, by metric."""
     estimate, truth = as_flow(estimate), as_flow(truth)
-    require_same_size("the flow", estimate.shape, "its truth", truth.shape)
+    require_same_size("the flow", estimate.shape, "its ground truth", truth.shape)
     known = np.isfinite(truth).all(axis=2)
     if not known.any():
-        raise InputError("the truth is unknown at every pixel")
+        raise InputError("the ground truth is unknown at every pixel")
     (u, v), (true_u, true_v) = (field[known].astype(np.float64).T for field in (estimate, truth))
     error, speed = np.hypot(u - true_u, v - true_v), np.hypot(true_u, true_v)
     if not np.isfinite(error).all():
         missing = np.count_nonzero(~np.isfinite(error))
-        raise InputError(f"the flow is NaN or unknown at {missing} pixels where the truth is known")
+        raise InputError(f"the flow is NaN or unknown at {missing} pixels where the ground truth is known")
     sine = np.hypot(error, u * true_v - v * true_u)
     is_occluded = is_visible = np.zeros(len(error), bool)
     if occluded is not None:

@@ -12,7 +12,7 @@ def edge_map_warnings(strength: np.ndarray, lines: Sequence[np.ndarray], nms: bo
     """What looks wrong with an ``(H, W)`` map in [0, 1] and its ground truth."""
     found = edge_suspicions(strength)
     if any(np.count_nonzero(line) > line.size / 2 for line in lines):
-        found.append("the truth looks inverted; lines must be bright on dark")
+        found.append("the ground truth looks inverted; lines must be bright on dark")
     if nms and _looks_thinned(strength):
         found.append("the map looks thinned already, and NMS would weaken it; pass nms=False or --no-nms")
     return found
@@ -27,7 +27,7 @@ def warn_once_each(names: Sequence[str], found: Sequence[Sequence[str]]) -> None
 
 
 def _looks_thinned(strength: np.ndarray) -> bool:
-    """Whether nearly all the mass lies right beside an exact zero, as no soft map's does."""
+    """Whether the map looks non-maximum suppressed already: nearly all its mass lies next to an exact zero."""
     zero = strength == 0
     exposed = zero[:-2, 1:-1] | zero[2:, 1:-1] | zero[1:-1, :-2] | zero[1:-1, 2:]
     inner = strength[1:-1, 1:-1]

@@ -40,7 +40,7 @@ def score_items(
     progress: Progress | None = None,
     executor: Executor | None = None,
 ) -> tuple[tuple[str, ...], list[R]]:
-    """The items' names, and ``score(prediction, *truths)`` of each.
+    """Apply ``score(prediction, *truths)`` to every item. Returns the items' names and the results.
 
     The columns are whatever `as_columns` takes.
     """
@@ -55,7 +55,7 @@ def score_columns(
     progress: Progress | None,
     executor: Executor | None,
 ) -> list[R]:
-    """``score`` of each row of the columns that `as_columns` gave."""
+    """Apply ``score`` to each row of the columns from `as_columns`, in parallel."""
 
     def run(job: tuple[str, list[Any]]) -> R:
         inputs = [part[0] for part in job[1]]
@@ -63,7 +63,7 @@ def score_columns(
             return score(*inputs)
 
     def job(index: int) -> tuple[str, list[Any]]:
-        # A lazy column stays so, and its file is read by whoever scores the item.
+        # A lazy column stays lazy, so that the worker that scores an item reads its file.
         return labels[index], [c[index : index + 1] if isinstance(c, Lazy) else [c[index]] for c in columns]
 
     return spread(run, Lazy(job, range(len(labels))), executor, progress)
@@ -72,7 +72,7 @@ def score_columns(
 def as_columns(
     predictions: Any, *truths: Any, item_ndim: int, names: Sequence[str] | None
 ) -> tuple[tuple[str, ...], list[Sequence[Any]]]:
-    """The items' names, and a sequence for each column, which may be gone through more than once.
+    """Normalise a metric's arguments to the items' names and one sequence, or column, per argument.
 
     The columns are sequences of one length, or mappings with the same keys, or else one item: ``predictions``
     is then an array of up to ``item_ndim`` axes besides unit ones, or a single object such as an `EdgeMap`.
@@ -85,7 +85,7 @@ def as_columns(
     columns = [column if hasattr(column, "__getitem__") else list(column) for column in columns]
     count = len(columns[0])
     labels = tuple(f"item {index}" for index in range(count)) if names is None else tuple(map(str, names))
-    for what, column in (*(("truths", column) for column in columns[1:]), ("names", labels)):
+    for what, column in (*(("ground-truth items", column) for column in columns[1:]), ("names", labels)):
         if len(column) != count:
             raise InputError(f"got {count} predictions but {len(column)} {what}")
     if count == 0:
@@ -94,7 +94,7 @@ def as_columns(
 
 
 def coding_of(names: Sequence[str], images: Sequence[Any], void: Void = "auto") -> LabelCoding:
-    """What the values of one column of label images mean. Errors name the item."""
+    """Infer the `LabelCoding` of a sequence of label images. Errors name the item."""
 
     def planes() -> Iterator[Any]:
         for index, name in enumerate(names):
@@ -117,22 +117,22 @@ def _is_one_item(predictions: Any, truths: Any, item_ndim: int) -> bool:
 
 
 def annotators(truths: Any) -> list[np.ndarray]:
-    """One image's ground truth as ``(H, W)`` arrays of one size, from one array, a list of them or a stack."""
+    """One image's ground truth as an ``(H, W)`` array per annotator, from one array, a list or a stack."""
     if isinstance(truths, list | tuple) and truths and np.ndim(truths[0]) >= 2:
-        planes = [drop_unit_axes(as_array(plane, "an annotator's truth"), 2) for plane in truths]
+        planes = [drop_unit_axes(as_array(plane, "an annotator's ground truth"), 2) for plane in truths]
     else:
-        stack = drop_unit_axes(drop_unit_axes(as_array(truths, "the truth"), 2), 3)
+        stack = drop_unit_axes(drop_unit_axes(as_array(truths, "the ground truth"), 2), 3)
         planes = list(stack) if stack.ndim == 3 else [stack]
     shapes = [plane.shape for plane in planes]
     if len(set(shapes)) != 1 or len(shapes[0]) != 2:
-        raise InputError(f"expected one or more truths of one shape (H, W), got {shapes}")
+        raise InputError(f"expected one or more ground-truth maps of one shape (H, W), got {shapes}")
     return planes
 
 
 def _by_key(column: Any, predictions: Mapping[Any, Any]) -> list[Any]:
     if not isinstance(column, Mapping):
-        raise InputError(f"predictions by name need truths by name, got {type(column).__name__}")
+        raise InputError(f"predictions by name need ground truth by name, got {type(column).__name__}")
     for key in (*column, *predictions):
         if key not in predictions or key not in column:
-            raise InputError(f"{key}: no {'truth' if key in predictions else 'prediction'}")
+            raise InputError(f"{key}: no {'ground truth' if key in predictions else 'prediction'}")
     return [column[key] for key in predictions]

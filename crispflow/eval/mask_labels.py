@@ -23,7 +23,7 @@ _LABEL_IDS = np.pad(np.array(CITYSCAPES_IDS, np.uint8), (0, 256 - len(CITYSCAPES
 
 @dataclass(frozen=True)
 class MaskLabels:
-    """How a set's predictions and truths become labels that can be compared."""
+    """The mapping of a set's predictions and ground truth to common labels."""
 
     predicted: LabelCoding
     true: LabelCoding
@@ -41,7 +41,7 @@ class MaskLabels:
         threshold: float | None,
         train_ids: bool | None,
     ) -> "MaskLabels":
-        """Decide once for the set. The options are those of `masks`."""
+        """Infer the mapping once for the whole set. The options are those of `masks`."""
         if threshold is not None and not 0 <= threshold < 1:
             raise InputError(f"expected a threshold from 0 to below 1, got {threshold}")
         true, predicted = coding_of(names, truths, void), replace(coding_of(names, predictions), void=None)
@@ -70,7 +70,7 @@ class MaskLabels:
 
     @property
     def protocol(self) -> dict[str, Any]:
-        """What was decided."""
+        """The entries for a score's protocol."""
         threshold = self.threshold if self.predicted.kind == "soft" else None
         return {"void": self.void, "threshold": threshold, "train_ids": self.train_ids}
 
@@ -78,7 +78,7 @@ class MaskLabels:
         """One item's ``(H, W)`` predicted and true labels."""
         predicted = self.predicted.labels(prediction, self.threshold)
         true = self.true.labels(truth, self.true_threshold)
-        require_same_size("the mask", predicted.shape, "its truth", true.shape)
+        require_same_size("the mask", predicted.shape, "its ground truth", true.shape)
         if not self.train_ids:
             return predicted, true
         if not np.isin(predicted, _TRAIN_IDS).all():
@@ -88,7 +88,7 @@ class MaskLabels:
         return _LABEL_IDS[predicted], np.where(np.isin(true, CITYSCAPES_IDS), true, np.uint8(VOID))
 
     def _cut_at(self, threshold: float, void: Void) -> "MaskLabels":
-        """Two classes on both sides. Truth that is plainly soft is still cut at half."""
+        """Binarise both sides at ``threshold``. Ground truth that is plainly soft is still cut at 0.5."""
         predicted = replace(self.predicted, kind="soft") if self.predicted.has_more_classes else self.predicted
         if not self.true.has_more_classes:
             return MaskLabels(predicted, self.true, threshold)
@@ -100,12 +100,12 @@ class MaskLabels:
         option = "threshold= or --threshold makes masks of both (0 takes every label as the object, 0.5 the bright)"
         if self.predicted.kind != "classes" and self.true.has_more_classes:
             raise InputError(
-                "the predictions are black and white or soft masks, but the truth has other labels than 0 and 1; "
+                "the predictions are black and white or soft masks, but the ground truth has labels besides 0 and 1; "
                 f"void= or --void names a label to ignore, and {option}"
             )
         if self.true.kind != "classes" and self.predicted.has_more_classes:
             raise InputError(
-                "the truth is black and white, but the predictions have other labels than 0 and 1; "
+                "the ground truth is black and white, but the predictions have other labels than 0 and 1; "
                 f"void=255 or --void 255 ignores the white, and {option}"
             )
 
@@ -119,7 +119,7 @@ def _are_train_ids(predicted: np.ndarray, true: np.ndarray) -> bool:
 
 
 def confusion(predicted: np.ndarray, true: np.ndarray) -> Confusion:
-    """One image's pixels by their pair of labels."""
+    """One image's confusion matrix: pixel counts by ground-truth and predicted label."""
     (true_labels, rows), (labels, columns) = number_labels(true), number_labels(predicted)
     pairs, indices = number_labels(rows.astype(np.int64) * len(labels) + columns)
     keys = zip(true_labels[pairs // len(labels)].tolist(), labels[pairs % len(labels)].tolist(), strict=True)
@@ -127,7 +127,7 @@ def confusion(predicted: np.ndarray, true: np.ndarray) -> Confusion:
 
 
 def label_warnings(pixels: Confusion, void: int | None, is_void_stated: bool) -> Iterator[str]:
-    """What suggests that a set's labels do not mean what they were scored as."""
+    """Warnings, from a set's confusion matrix, that its labels may be numbered differently on the two sides."""
     true_areas, areas = Counter[int](), Counter[int]()
     for (true, predicted), count in pixels.items():
         if true != void:
@@ -137,18 +137,19 @@ def label_warnings(pixels: Confusion, void: int | None, is_void_stated: bool) ->
     paired = [(t, p) for (t, p), shared in pixels.items() if t != void and 3 * shared > true_areas[t] + areas[p]]
     moved = sorted((true, predicted) for true, predicted in paired if true != predicted and predicted != void)
     if len(moved) > sum(true == predicted != 0 for true, predicted in paired):
-        examples = ", ".join(f"{predicted} where the truth has {true}" for true, predicted in moved[:3])
+        examples = ", ".join(f"{predicted} where the ground truth has {true}" for true, predicted in moved[:3])
         fit_cityscapes = all(0 <= p < len(CITYSCAPES_IDS) and CITYSCAPES_IDS[p] == t for t, p in moved)
         advice = "for Cityscapes' train ids, pass train_ids=True or --train-ids" if fit_cityscapes else "renumber them"
-        yield f"the predictions seem to be numbered otherwise than the truth, with {examples}; {advice}"
+        yield f"the predictions seem to be numbered otherwise than the ground truth, with {examples}; {advice}"
     elif (ours := areas.keys() - {0, void}) and (theirs := true_areas.keys() - {0}) and not ours & theirs:
-        found = f"the predictions hold {sorted(ours)[:5]} and the truth {sorted(theirs)[:5]}"
+        found = f"the predictions hold {sorted(ours)[:5]} and the ground truth {sorted(theirs)[:5]}"
         yield f"{found}, with no class in common; for one object, pass threshold=0 or --threshold 0"
     if is_void_stated:
         return
     for label in true_areas:
         if label < 0 or label == 65535:
-            yield f"the true label {label} is scored as a class; to ignore it, pass void={label} or --void {label}"
+            advice = f"to ignore it, pass void={label} or --void {label}"
+            yield f"the ground-truth label {label} is scored as a class; {advice}"
     are_grey_levels = min(true_areas.keys() - {0}, default=0) >= 32
     if void == VOID and are_grey_levels and pixels[VOID, VOID]:
         yield "255 is ignored as void, though it is predicted too; if it is a class, pass void=None or --void -1"

@@ -18,7 +18,7 @@ from crispflow.types.label_coding import Void
 _BAND, _TRIMAP = 0.02, 5
 _MOST_CLASSES = 1000
 _RULES = {
-    "jaccard": "for each class in truth or prediction, intersection over union of the pooled pixels; then the mean",
+    "jaccard": "for each class in ground truth or prediction, the IoU of the pooled pixels; then the mean",
     "boundary_iou": f"the same on the masks' inner bands, {_BAND:.0%} of the diagonal wide; void and the frame "
     "count as outside both masks",
     "trimap_accuracy": f"the share of right pixels within {_TRIMAP} px of another true label; void takes the "

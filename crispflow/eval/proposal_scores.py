@@ -39,7 +39,7 @@ _RULES = {
 
 @dataclass(frozen=True)
 class ProposalRecord:
-    """One image: how many proposals it has, each object's class, and ``(O, N)`` steps of their best overlap.
+    """One image's proposal count, its O objects' classes, and each object's best overlap as the count grows.
 
     ``ranks`` are the proposals that improve on all earlier ones for some object. ``shared`` and ``union``
     are the areas of each object's best up to each of them; the first column stands for no proposal at all.
@@ -55,7 +55,7 @@ class ProposalRecord:
     pixels: int = 0
 
     def best(self, count: int | None) -> np.ndarray:
-        """``(2, O)``: the shared and the union area of each object's best among the first ``count``."""
+        """``(2, O)``: each object's intersection and union with its best among the first ``count`` proposals."""
         column = len(self.ranks) if count is None else np.searchsorted(self.ranks, count)
         return np.array([self.shared[:, column], self.union[:, column]])
 
@@ -155,7 +155,7 @@ def proposals(
         truths: for each image an `Annotation`, or ``(H, W)`` instance labels (0 for none, 255 for void),
             which are then all of one class; or a COCO item's ``objects``, which may overlap and whose crowds are void.
         boxes: compare bounding boxes; by default only if boxes are what is given.
-        void: the label that is ignored in truths that are arrays. By default it is 255, unless all of them are
+        void: the label that is ignored in ground truth given as arrays. By default it is 255, unless all of them are
             black and white or soft masks of one object, or the objects are numbered up to it.
     """
     items, columns, as_truth = proposal_columns(candidates, truths, void, names)
@@ -175,14 +175,14 @@ def proposals(
     if len(set(kinds)) > 1:
         raise InputError(f"{items[kinds.index(True)]} has boxes, but {items[kinds.index(False)]} has masks")
     if not any(len(each.classes) for each, _ in results):
-        warnings.warn("the truth holds no objects, only 0 (background) and void", stacklevel=2)
+        warnings.warn("the ground truth holds no objects, only 0 (background) and void", stacklevel=2)
     return ProposalScore({"overlap": "boxes" if kinds[0] else "masks", **_RULES}, items, [each for each, _ in results])
 
 
 def proposal_columns(
     candidates: Any, truths: Any, void: Void, names: Sequence[str] | None
 ) -> tuple[tuple[str, ...], list[Sequence[Any]], Callable[[Any], Any]]:
-    """The items' names, the two columns, and what gives a truth the usual meaning of 0 and 255."""
+    """`as_columns` for proposals, and a function that recodes ground truth to 0 for background and 255 for void."""
     if isinstance(truths, CocoObjects):
         candidates, truths = [candidates], [truths]
     items, columns = as_columns(candidates, truths, item_ndim=3, names=names)
@@ -205,7 +205,7 @@ def as_candidates(given: Any, shape: tuple[int, ...], boxes: bool | None) -> Pro
     """One image's `Proposals` of this ``(H, W)``, or its rows of boxes unless ``boxes`` is False."""
     found = given if isinstance(given, Proposals) else as_proposals_or_boxes(as_array(given, "proposals"))
     if isinstance(found, Proposals):
-        require_same_size("the proposals' image", found.superpixels.shape, "its truth", shape)
+        require_same_size("the proposals' image", found.superpixels.shape, "its ground truth", shape)
     elif boxes is False:
         raise InputError("expected masks, got boxes")
     return found
@@ -217,7 +217,7 @@ def true_objects(truth: Any) -> tuple[np.ndarray, np.ndarray]:
         instances = as_labels(truth, "instance labels")
         truth = Annotation(np.ones_like(instances), instances)
     if truth.instances is None:
-        raise InputError("scoring proposals needs instance labels, and this truth has only classes")
+        raise InputError("scoring proposals needs instance labels, and this ground truth has only classes")
     values, indices = number_labels(truth.instances)
     is_object = (values != 0) & (values != VOID)
     objects = np.where(is_object, is_object.cumsum() - 1, np.where(values == VOID, -2, -1))[indices]
@@ -227,7 +227,7 @@ def true_objects(truth: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def mask_overlaps(found: Proposals, objects: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """``(O, N)`` shared areas, the ``(N,)`` proposals' and the ``(O,)`` objects', none counting void."""
+    """The ``(O, N)`` intersections, the ``(N,)`` proposal areas and the ``(O,)`` object areas, all without void."""
     bins = (found.superpixels.astype(np.int64) * (count + 2) + objects + 2).ravel()
     pixels = np.bincount(bins, minlength=(found.superpixels.max() + 1) * (count + 2)).reshape(-1, count + 2)
     inside = found.sums(pixels[:, 1:])
@@ -260,7 +260,7 @@ def _true_cutouts(truth: Any) -> tuple[list[Cutout], np.ndarray, np.ndarray]:
 
 
 def _cutout_overlaps(found: Proposals, objects: list[Cutout], is_void: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """``(O, N)`` shared areas and the ``(N,)`` proposals' own without void, for objects that may overlap."""
+    """The ``(O, N)`` intersections and the ``(N,)`` proposal areas without void, for objects that may overlap."""
     parts = [found.superpixels[~is_void], *(found.superpixels[each.window][each.mask] for each in objects)]
     count = found.superpixels.max() + 1
     inside = found.sums(np.column_stack([np.bincount(part, minlength=count) for part in parts]))

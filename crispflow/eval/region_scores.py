@@ -107,8 +107,8 @@ def regions(
 
     Args:
         segmentations: for each image a `Hierarchy`, a ``(2H + 1, 2W + 1)`` ``ucm2``, an ``(H, W)`` label
-            image, or a list of label images, one a level.
-        truths: for each image a list of ``(H, W)`` label images, one an annotator, or a single one.
+            image, or a list of label images, one per level.
+        truths: for each image a list of ``(H, W)`` label images, one per annotator, or a single one.
         thresholds: how many levels a hierarchy is cut at, evenly spaced between 0 and 1.
     """
     grid = threshold_grid(thresholds)
@@ -131,14 +131,14 @@ def regions(
 
 
 def _overlap_tables(segmentation: Any, truths: list[np.ndarray], grid: np.ndarray) -> tuple[list[csr_array], bool]:
-    """For each level, the pixels shared by each region and each true region of all annotators in a row."""
+    """Each level's contingency table against all annotators' regions side by side, and whether it is a hierarchy."""
     shape = truths[0].shape
     if isinstance(segmentation, Hierarchy):
-        require_same_size("the hierarchy", segmentation.superpixels.shape, "its truth", shape)
+        require_same_size("the hierarchy", segmentation.superpixels.shape, "its ground truth", shape)
         segmentation = segmentation.ucm2()
     planes = annotators(segmentation)
     if len(planes) > 1 or planes[0].shape != (2 * shape[0] + 1, 2 * shape[1] + 1):
-        require_same_size("the segmentation (or half a ucm2)", planes[0].shape, "its truth", shape)
+        require_same_size("the segmentation (or half a ucm2)", planes[0].shape, "its ground truth", shape)
         levels = [as_labels(plane) for plane in planes]
         if looks_soft(levels[0]):
             message = "a segmentation looks like a soft mask or an edge map, and each grey level counts as a region"

@@ -1,4 +1,4 @@
-"""What every score shares: a protocol, headline figures, a row an item, a table and JSON."""
+"""The base class of all scores, with their text tables and JSON."""
 
 import json
 import math
@@ -17,7 +17,7 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Score:
-    """Pooled records. A figure with nothing to measure it on is NaN, ``null`` in JSON and ``-`` in a table.
+    """A metric's result on a set. An undefined figure is NaN, ``null`` in JSON and ``-`` in a table.
 
     Attributes:
         protocol: every rule and setting behind the figures.
@@ -36,7 +36,7 @@ class Score:
 
     @property
     def per_image(self) -> list[Row]:
-        """One row an item."""
+        """One row per item."""
         raise NotImplementedError
 
     @property
@@ -84,7 +84,7 @@ def _cell(value: Any) -> str:
 
 
 def plain(value: Any) -> Any:
-    """In the types that JSON has, with None for NaN."""
+    """Convert numpy values and tuples to JSON's types, with None for NaN."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict):

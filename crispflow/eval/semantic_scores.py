@@ -99,8 +99,8 @@ def semantic(
             ``voc`` or ``voc-seal``.
         tolerance: in place of the preset's.
         labels: the true label of each map, if they are not all of 1 to K.
-        void: the label that is ignored in truths that are ``(H, W)`` arrays. By default it is 255, unless all of
-            them are black and white or soft masks, whose white is the class 1.
+        void: the label that is ignored in ground truth given as ``(H, W)`` arrays. By default it is 255, unless
+            all are black and white or soft masks, whose white is the class 1.
         class_names: the names of the labels 1, 2, ...; by default the maps' own, or the data set's if K fits it.
         changes: any other field of `SemanticRules`, in place of the preset's.
     """
@@ -152,12 +152,14 @@ def semantic(
 def class_counts(
     planes: np.ndarray, truth: Any, labels: Sequence[int] | None, rules: SemanticRules, thresholds: int
 ) -> tuple[np.ndarray, list[str]]:
-    """``(K, T, 4)`` counts of one image, and the warnings that it calls for."""
+    """One image's ``(K, T, 4)`` boundary counts, as in `Curve`, and any warnings about its input."""
     annotation, edges_and_mask = _truth_of(truth, rules)
     shape = annotation.classes.shape
     present = set(np.unique(annotation.classes).tolist()) - {0, VOID}
     if labels is None and not present <= set(range(1, len(planes) + 1)):
-        raise InputError(f"the truth holds the labels {sorted(present)}, but there are maps for 1 to {len(planes)}")
+        raise InputError(
+            f"the ground truth holds the labels {sorted(present)}, but there are maps for 1 to {len(planes)}"
+        )
     counts, found = np.zeros((len(planes), thresholds, 4), np.int64), []
     if not (rules.fill_void or rules.halve) and _has_void_band(annotation.classes):
         found.append("void pixels surround the objects, which hides their edges; use the preset voc or voc-seal")
@@ -167,7 +169,7 @@ def class_counts(
         lines, mask = edges_and_mask(label)
         if rules.halve and strength.shape == shape:
             strength = np.asarray(Image.fromarray(strength).resize(lines.shape[::-1], Image.Resampling.BICUBIC))
-        require_same_size("the class map", strength.shape, "its truth", lines.shape)
+        require_same_size("the class map", strength.shape, "its ground truth", lines.shape)
         if rules.skip_absent and not (mask.any() or lines.any()):
             continue
         strength, lines, mask = strength[inner], lines[inner], mask[inner]
@@ -181,13 +183,13 @@ def class_counts(
 
 
 def _is_edges(truth: Any) -> bool:
-    return not isinstance(truth, Annotation) and as_array(truth, "the truth").ndim == 3
+    return not isinstance(truth, Annotation) and as_array(truth, "the ground truth").ndim == 3
 
 
 def _truth_of(truth: Any, rules: SemanticRules) -> tuple[Annotation, Callable[[int], tuple[np.ndarray, np.ndarray]]]:
     """The annotation, and a function from a label to that class's true edges and mask."""
     if not isinstance(truth, Annotation):
-        array = as_array(truth, "the truth")
+        array = as_array(truth, "the ground truth")
         if array.ndim == 3:
             nothing = np.zeros(array.shape[1:], bool)
             lines = {label: as_lines(plane) for label, plane in enumerate(array, 1)}

@@ -22,7 +22,7 @@ class SemanticRules:
         ignore_interiors: predictions inside an object and out of reach of its boundary are not counted.
         skip_absent: an image counts only for the classes that it holds.
         halve: score at half size, as is usual on Cityscapes.
-        fill_void: void pixels first take the nearest label, since VOC has a void band round every object.
+        fill_void: void pixels first take the nearest label, since VOC has a void band around every object.
     """
 
     tolerance: float = 0.02

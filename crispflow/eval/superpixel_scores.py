@@ -64,7 +64,7 @@ def superpixels(
 
     Args:
         segmentations: for each image ``(H, W)`` labels.
-        truths: for each image a list of ``(H, W)`` label images, one an annotator, or a single one.
+        truths: for each image a list of ``(H, W)`` label images, one per annotator, or a single one.
         tolerance: for boundary recall, in Euclidean pixels.
     """
     if not 0 <= tolerance < np.inf:
@@ -75,7 +75,7 @@ def superpixels(
             raise InputError("expected superpixels as a label image, got a hierarchy; cut it first")
         labels = number_labels(as_labels(segmentation, "superpixels"))[1]
         planes = [number_labels(as_true_regions(plane))[1] for plane in annotators(truth)]
-        require_same_size("the superpixels", labels.shape, "their truth", planes[0].shape)
+        require_same_size("the superpixels", labels.shape, "their ground truth", planes[0].shape)
         areas, outlines = np.bincount(labels.ravel()), label_boundaries(labels)
         is_near = (distance_to(outlines) <= tolerance) & outlines.any()
         errors, accuracies = zip(*(_leaks(labels, areas, plane) for plane in planes), strict=True)

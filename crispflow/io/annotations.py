@@ -52,7 +52,7 @@ def write_annotations(
         format: ``coco`` (run-length masks), ``coco-polygons``, ``labelme`` or ``yolo``.
         class_names: all classes in the order of their ids; by default those of the images, as they come.
         tolerance: how many pixels a polygon may stray from its outline. By default 1, or less on a small mask.
-        fill_holes: add to each mask what it encloses. By default a cut of no width leads round each hole.
+        fill_holes: add to each mask what it encloses. By default a cut of no width leads around each hole.
         root: the folder to which the images' names are relative; by default the deepest that holds them all.
     """
     writer = AnnotationWriter(Path(path), format, as_names(class_names), tolerance, fill_holes)
@@ -101,7 +101,7 @@ class AnnotationWriter:
 
     @property
     def index_file(self) -> Path | None:
-        """The one file that speaks of all images: COCO's JSON or YOLO's ``data.yaml``."""
+        """The single file that covers all images: COCO's JSON or YOLO's ``data.yaml``."""
         if self.format.startswith("coco"):
             return self.path if self._names_json else self.path / "annotations.json"
         return self.path / "data.yaml" if self.format == "yolo" else None
@@ -111,7 +111,7 @@ class AnnotationWriter:
         return self.path.suffix.lower() == ".json" and not self.path.is_dir()
 
     def encode(self, image: PathLike, masks: Any) -> Entry:
-        """One image's objects. Errors name the image."""
+        """Encode one image's objects in JSON's types. Errors name the image."""
         with naming(image):
             found = masks if isinstance(masks, Instances) else Instances(masks)
             _require_size(Path(image), found.shape)
@@ -257,7 +257,7 @@ def _absolute(path: PathLike) -> Path:
 
 
 def _way_to(target: Path, file: Path) -> str:
-    """The relative path from a file's folder, so that the two may be moved together."""
+    """The path of ``target`` relative to ``file``'s folder, so that the two may be moved together."""
     return Path(os.path.relpath(target.parent.resolve() / target.name, file.parent.resolve())).as_posix()
 
 
@@ -266,6 +266,6 @@ def _score(encoded: dict[str, Any]) -> dict[str, float]:
 
 
 def _yaml_text(text: str) -> str:
-    """Quoted, or ``no`` and ``007`` would be read as a truth value and a number."""
+    """A quoted YAML string, or ``no`` and ``007`` would be read as a boolean and a number."""
     letters = (letter if letter.isprintable() and letter not in '"\\' else f"\\U{ord(letter):08x}" for letter in text)
     return f'"{"".join(letters)}"'

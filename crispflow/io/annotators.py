@@ -13,13 +13,13 @@ from crispflow.types.label_coding import as_true_regions
 
 
 def read_segmentations(path: PathLike) -> list[np.ndarray]:
-    """One ``(H, W)`` label image an annotator."""
+    """One ``(H, W)`` label image per annotator."""
     with reading(path, "segmentations") as file:
         return [as_true_regions(plane, path) for plane in _planes(file, "Segmentation")]
 
 
 def read_boundaries(path: PathLike) -> list[np.ndarray]:
-    """One ``(H, W)`` bool map an annotator, from files of two values with lines bright on dark."""
+    """One ``(H, W)`` bool map per annotator, from files of two values with lines bright on dark."""
     with reading(path, "true boundaries") as file:
         return [as_lines(plane) for plane in _planes(file, "Boundaries")]
 

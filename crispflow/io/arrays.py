@@ -1,4 +1,4 @@
-"""Plain arrays in ``.npy``, ``.mat``, raw and picture files, for the readers that give them a meaning."""
+"""Reading and writing plain arrays: ``.npy``, ``.mat``, raw and picture files."""
 
 import json
 from collections.abc import Mapping
@@ -105,7 +105,7 @@ def grey_values(picture: Image.Image) -> np.ndarray | None:
 
 
 def png_record(record: Mapping[str, Any] | None) -> PngInfo:
-    """The text chunk that says what made a PNG."""
+    """The PNG text chunk that holds a result's provenance, such as the detector's identity."""
     chunks = PngInfo()
     if record:
         chunks.add_text("crispflow", json.dumps(record))

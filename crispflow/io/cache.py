@@ -27,7 +27,7 @@ _CRC_BYTES = 4
 
 @dataclass(frozen=True)
 class Cache:
-    """A folder of results. Each method takes a ``key`` that `describe` takes, and a function that computes the result.
+    """A disk cache. Each method takes a ``key``, which `describe` hashes, and a function to compute a miss.
 
     Attributes:
         folder: None to keep nothing.
@@ -38,7 +38,7 @@ class Cache:
     code: str = ""
 
     def json(self, key: Any, compute: Callable[[], Any]) -> Any:
-        """``compute()`` as JSON would return it."""
+        """The cached ``compute()``, stored as JSON."""
 
         def text() -> bytes:
             return json.dumps(compute(), default=lambda array: array.tolist(), separators=(",", ":")).encode()
@@ -47,12 +47,12 @@ class Cache:
         return json.loads(text()) if path is None else _fetch(path, text, lambda file: json.loads(file.read_bytes()))
 
     def values(self, key: Any, compute: Callable[[], Any]) -> Any:
-        """``compute()``: arrays, the classes of `crispflow.types`, and tuples of them."""
+        """The cached ``compute()``, as ``.npz``: arrays, the classes of `crispflow.types`, and tuples of them."""
         path = self._path(key, ".npz")
         return compute() if path is None else _fetch(path, lambda: _npz_bytes(compute()), _read_npz)
 
     def mapped(self, key: Any, compute: Callable[[], np.ndarray]) -> np.ndarray:
-        """The array ``compute()``, read-only and mapped from its file."""
+        """The cached array ``compute()``, memory-mapped and read-only."""
         path = self._path(key, ".npy")
         return compute() if path is None else _fetch(path, lambda: _npy_bytes(compute()), _map_npy)
 
@@ -76,7 +76,7 @@ def is_cacheable(value: Any) -> bool:
 
 
 def describe(value: Any) -> Any:
-    """A stage or an input in JSON's types: its options, checksums and contents."""
+    """Describe a stage or an input for a cache key, in JSON's types: its options, checksums and contents."""
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, np.ndarray | np.generic):
@@ -136,7 +136,7 @@ def _fetch(path: Path, encoded: Callable[[], bytes], read: Callable[[Path], Any]
 
 
 def _npy_bytes(array: np.ndarray) -> bytes:
-    """With a CRC after the values, where numpy does not look. A zip file has its own."""
+    """The bytes of a ``.npy`` file, followed by a CRC that numpy ignores. ``.npz`` needs none, being a zip file."""
     buffer = io.BytesIO()
     np.save(buffer, array)
     contents = buffer.getvalue()
@@ -151,7 +151,7 @@ def _map_npy(path: Path) -> np.ndarray:
 
 @lru_cache(maxsize=2**18)
 def _require_intact(path: Path, _version: tuple[int, ...]) -> None:
-    """Training maps a file for every crop, so each version of it is read in full only once."""
+    """Check the CRC. Training maps a file for every crop, so each version of it is checked only once."""
     contents = memoryview(path.read_bytes())
     if zlib.crc32(contents[:-_CRC_BYTES]).to_bytes(_CRC_BYTES) != contents[-_CRC_BYTES:]:
         raise types.InputError(f"{path}: the cache entry is damaged")

@@ -27,7 +27,7 @@ def coco_image_id(name: int | str) -> int | str:
 
 
 def coco_text(proposals: Proposals, image_id: int | str) -> str:
-    """The JSON. COCO ranks by score, so a score that exceeds an earlier one is lowered to it."""
+    """Proposals as COCO results in JSON. COCO ranks by score, so one that exceeds an earlier one is lowered to it."""
     column_major = proposals.superpixels.T.ravel()
     run_starts = np.flatnonzero(np.diff(column_major, prepend=-1))
     run_labels = column_major[run_starts]
@@ -76,7 +76,7 @@ def load_coco(path: Path, shape: tuple[int, ...] | None = None) -> Proposals | n
 
 
 def ranked(entries: list[dict[str, Any]], shape: tuple[int, ...] | None, source: object) -> Proposals | np.ndarray:
-    """`load_coco` for one image's entries. A warning names their ``source``."""
+    """One image's entries as `Proposals` or boxes, by falling score. A warning names their ``source``."""
     entries = sorted(entries, key=lambda entry: -float(entry.get("score", 0)))
     masks = [entry["segmentation"] for entry in entries if entry.get("segmentation")]
     if not masks or len(masks) < len(entries):
@@ -128,7 +128,7 @@ def is_crowd(entry: dict[str, Any]) -> bool:
 
 
 def segmentation_of(entry: dict[str, Any]) -> Any:
-    """An annotation's runs, or its list of polygons of three or more points; with neither, its box as a polygon."""
+    """An annotation's RLE, or its polygons of three or more points; with neither, its box as a polygon."""
     if not entry.get("segmentation"):
         x0, y0, x1, y1 = _corners([entry])[0].tolist()
         return [[x0, y0, x1, y0, x1, y1, x0, y1]]
@@ -182,7 +182,7 @@ def _decode(encoded: Any, shape: tuple[int, ...], index: int) -> np.ndarray:
 
 
 def _polygons(outlines: list[Any]) -> Iterator[np.ndarray]:
-    """``(N, 2)`` points for each list of x, y, x, y, ... that has an inside."""
+    """The polygons of three or more points, each as ``(N, 2)``, from COCO's lists of x, y, x, y, ..."""
     # Some tools leave out the outer list when there is one polygon.
     is_single = outlines and (not isinstance(outlines[0], list) or len(outlines[0]) == 2)
     for outline in [outlines] if is_single else outlines:
@@ -194,7 +194,7 @@ def _polygons(outlines: list[Any]) -> Iterator[np.ndarray]:
 
 
 def _compress(counts: np.ndarray) -> str:
-    """From the fourth on, each run less the one two before; then signed 5-bit groups, 32 marking more."""
+    """COCO's RLE string: counts from the fourth on are differences, in signed 5-bit groups with a continuation bit."""
     values = counts.copy()
     values[3:] -= counts[1:-2]
     lengths = 1 + (np.where(values < 0, ~values, values)[:, None] >> (5 * _GROUPS + 4) > 0).sum(axis=1, keepdims=True)

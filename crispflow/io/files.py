@@ -57,7 +57,7 @@ def atomic(path: PathLike) -> Iterator[Path]:
 
 
 def _finish(partial: Path) -> None:
-    """Raise if the file cannot grow, as then its writer was probably cut short; and wait for the disk's late errors."""
+    """Flush to disk, and raise if the disk is full, since the writer may then have been cut short in silence."""
     with partial.open("ab", buffering=0) as file:
         size = file.tell()
         file.write(b"\0")
@@ -67,7 +67,7 @@ def _finish(partial: Path) -> None:
 
 @contextmanager
 def _partial_file(final: Path) -> Iterator[Path]:
-    """A name that follows from the output's, so that a rerun clears what a killed run left.
+    """Yield a temporary path that is derived from the output's name, so that a rerun clears what a killed run left.
 
     A second writer of the same output, or one that cannot lock files, gets a random name.
     """

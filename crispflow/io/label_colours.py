@@ -35,7 +35,7 @@ class ColourTable:
 
 
 def _voc_palette() -> np.ndarray:
-    """A label's bits are dealt out to red, green and blue in turn, from their highest bit down."""
+    """VOC's colour map: a label's bits go to red, green and blue in turn, from their highest bit down."""
     bits = np.arange(256)[:, None] >> np.arange(9) & 1
     return (bits.reshape(256, 3, 3) << np.array([[7], [6], [5]])).sum(axis=1).astype(np.uint8)
 

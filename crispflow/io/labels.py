@@ -48,7 +48,7 @@ def read_labels(path: PathLike, *, colours: PathLike | None = None) -> np.ndarra
 
 
 def read_class_values(path: PathLike, colours: PathLike | None = None) -> np.ndarray:
-    """``(H, W)`` values that mean the same from file to file, for a `LabelCoding` to read.
+    """Read ``(H, W)`` class values that are consistent between files, for a `LabelCoding` to interpret.
 
     Unknown colours are an error, because their numbers would depend on which of them a file happens to hold.
     """
@@ -67,7 +67,7 @@ def read_instance_values(path: PathLike) -> np.ndarray:
 
 
 def read_classes(path: PathLike) -> np.ndarray:
-    """The classes of a file that stands alone. A black and white or soft mask gives 0 and 1."""
+    """Read one class image, inferring its coding from it alone. A black and white or soft mask gives 0 and 1."""
     values = read_class_values(path)
     return LabelCoding.of([values], VOID if marks_void(path) else "auto").labels(values)
 
@@ -90,7 +90,7 @@ def require_flat_colours(values: np.ndarray, palette: np.ndarray | None) -> None
 
 
 def mask_suffixes(folder: Path | None) -> tuple[str, ...]:
-    """Those of the masks in a folder. JPEG files count only if it has no others, since they may be the photographs."""
+    """The suffixes of the masks in a folder. JPEG counts only if there are no others, as it may be the images."""
     has_lossless = folder is not None and folder.is_dir() and list_files(folder, LABEL_SUFFIXES, recursive=True)
     return LABEL_SUFFIXES if has_lossless else LABEL_SUFFIXES + JPEG_SUFFIXES
 
@@ -154,7 +154,7 @@ def _is_numbered_by_file(values: np.ndarray, palette: np.ndarray | None) -> bool
 
 
 def _from_jpeg(picture: Image.Image) -> np.ndarray:
-    """Compression changes values, so only a mask's dark and bright survive it."""
+    """Read a JPEG as a binary or soft mask. Class numbers do not survive its compression, and are an error."""
     grey = grey_values(picture)
     if grey is not None and (grey.max() > 127 or not grey.any()):
         # Ringing stays within a quarter of the range of black and of white.
@@ -169,7 +169,7 @@ def _from_jpeg(picture: Image.Image) -> np.ndarray:
 def _from_palette(
     indices: np.ndarray, palette: np.ndarray, table: ColourTable | None
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """The indices, unless the colours say more: programs that shrink files put a palette in any order."""
+    """A palette picture's labels: its indices, unless the colours say more, since optimisers reorder palettes."""
     used, places = number_labels(indices)
     if used.max() >= len(palette):
         return indices, palette

@@ -84,7 +84,7 @@ def open_pages(path: Path) -> Iterator[Pages]:
 
 
 def warn_of_further_pages(path: object, pages: Pages) -> None:
-    """For a reader that takes only the first image of a file."""
+    """Warn that only the first page or frame of a file is being read."""
     if len(pages) > 1:
         advice = "`crispflow flow` and read_frames take them all as a clip"
         warnings.warn(f"{path}: only the first of its {len(pages)} pages or frames is used; {advice}", stacklevel=3)

@@ -63,7 +63,7 @@ class FileIndex:
         extra = [path for path in self.files if path not in owners]
         if extra and not allow_extra:
             others = f" (and {len(extra) - 1} more)" if len(extra) > 1 else ""
-            raise InputError(f"{extra[0]}{others}: no truth for this prediction")
+            raise InputError(f"{extra[0]}{others}: no ground truth for this prediction")
         return paths
 
     def _is_own(self, name: str, path: Path) -> bool:

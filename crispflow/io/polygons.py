@@ -1,4 +1,4 @@
-"""Masks as the polygons of annotation files, which know no holes, and polygons as masks."""
+"""Conversion between masks and the polygons of annotation files, which cannot hold holes."""
 
 from collections import defaultdict
 from itertools import pairwise
@@ -12,12 +12,12 @@ from crispflow.types.instances import Cutout
 _THICKNESS_PER_TOLERANCE = 12
 _USUAL_TOLERANCE = 1.0
 
-# For each ring that hangs on another: the index of its point there, the other ring, and the index of that one's.
+# For each contour that is linked to another: the index of its linked point, the other contour, and its point's index.
 _Links = dict[int, tuple[int, int, int]]
 
 
 def trace(cutout: Cutout, tolerance: float | None, *, corners: bool, single: bool = False) -> list[np.ndarray]:
-    """``(N, 2)`` integer ``(x, y)`` polygons, one for each 8-connected part. A cut of no width leads to each hole.
+    """Trace a mask as ``(N, 2)`` integer ``(x, y)`` polygons, one per 8-connected part. Zero-width cuts reach holes.
 
     Args:
         cutout: the mask.
@@ -47,7 +47,7 @@ def trace(cutout: Cutout, tolerance: float | None, *, corners: bool, single: boo
 
 
 def without_holes(cutout: Cutout) -> Cutout:
-    """The mask with all that it encloses."""
+    """Fill the mask's holes."""
     filled = cutout.mask.astype(np.uint8, order="C")
     cv2.drawContours(filled, cv2.findContours(filled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0], -1, 1, cv2.FILLED)
     return cutout._replace(mask=filled.view(bool))
@@ -71,7 +71,7 @@ def fill_polygon(mask: np.ndarray, points: np.ndarray) -> None:
 
 
 def _hole_cuts(grid: np.ndarray, rings: list[np.ndarray], is_hole: np.ndarray) -> _Links:
-    """From each hole's top straight up to the next ring. So a cut stays in the mask, where drawing it does no harm."""
+    """Link each hole's top point straight up to the next contour, so that the cut stays inside the mask."""
     if not is_hole.any():
         return {}
     tops = [int(ring[:, 1].argmin()) for ring in rings]
@@ -128,7 +128,7 @@ def _join_parts(rings: list[np.ndarray], outer_rings: np.ndarray, links: _Links)
 def _walk(
     rings: list[np.ndarray], root: int, hanging: dict[int, list[tuple[int, int, int]]], tolerance: float
 ) -> np.ndarray:
-    """Once round the root, with a detour round each ring that hangs on it, and so on. At least three vertices."""
+    """Join the ``root`` contour and all that are linked to it into one simplified polygon of three or more vertices."""
     stretches: list[np.ndarray] = []
     waiting: list[np.ndarray | tuple[int, int]] = [(root, 0)]
     while waiting:
@@ -156,7 +156,7 @@ def _walk(
 
 
 def _simplified(line: np.ndarray, tolerance: float) -> np.ndarray:
-    """An open line with fewer points, and the same ends."""
+    """Douglas-Peucker simplification of an open polyline."""
     line = _distinct(line)
     if len(line) < 3:
         return line

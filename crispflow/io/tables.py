@@ -36,7 +36,7 @@ class _Line(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
-    """The rows of a text file, and its columns' names in lower case, without units or punctuation."""
+    """A parsed text table: its rows, and its column names in lower case without units or punctuation."""
 
     path: Path
     names: list[str]
@@ -189,7 +189,7 @@ def _cell(row: _Line, column: int) -> str:
 
 
 def _counts_rows(rows: list[_Line], least: int) -> bool:
-    """Whether there are at least so many rows, and their first fields count up from 0 or 1."""
+    """Whether there are at least this many rows, and their first fields count up from 0 or 1."""
     firsts = [row.fields[0] for row in rows]
     return len(rows) >= least and any(firsts == [str(start + i) for i in range(len(rows))] for start in (0, 1))
 
@@ -215,7 +215,7 @@ def _require_even_rows(rows: list[_Line], names: list[str]) -> None:
 
 
 def _decimal_mark(cells: list[str]) -> str:
-    """The point or the comma, if the numbers show which of them is decimal; else nothing."""
+    """Infer whether the decimal mark is the point or the comma; empty if the numbers do not show."""
     marked = [cell for cell in cells if "." in cell or "," in cell]
     clear = [cell for cell in marked if not _MAYBE_THOUSANDS.fullmatch(cell)]
     # Coordinates are not all in the thousands.

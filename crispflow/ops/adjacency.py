@@ -6,7 +6,7 @@ from crispflow.ops.kernels import kernel
 
 
 def border_pairs(labels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The borders between 4-neighbours of an ``(H, W)`` image of labels in ``range(count)``.
+    """Region adjacency of an ``(H, W)`` image of labels in ``range(count)``, by 4-neighbours.
 
     Returns:
         pairs: ``(E, 2)`` int32, each pair of touching labels once, the smaller first.
@@ -18,7 +18,7 @@ def border_pairs(labels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray
 
 
 def symmetric_csr(pairs: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Adjacency lists of ``(E, 2)`` undirected pairs: ``starts``, ``neighbours`` and ``links``.
+    """The CSR adjacency of ``(E, 2)`` undirected pairs: ``starts``, ``neighbours`` and ``links``.
 
     Node ``n`` has the ``neighbours[starts[n]:starts[n + 1]]``; ``links`` gives their rows in ``pairs``.
     """

@@ -16,7 +16,7 @@ def class_edges(truth: Any, count: int, *, radius: float = 2, instances: bool = 
 
     Args:
         truth: an `Annotation`, or ``(H, W)`` classes: 1 to ``count``, 0 for anything else.
-        instances: boundaries between two instances of one class are edges too, if the truth has instances.
+        instances: boundaries between two instances of one class are edges too, if the ground truth has instances.
     """
     annotation = truth if isinstance(truth, Annotation) else Annotation(truth)
     present = require_classes(annotation.classes, count)

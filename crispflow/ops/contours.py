@@ -19,11 +19,11 @@ def contours(
     high: float | None = None,
     tolerance: float = TOLERANCE,
 ) -> Contours:
-    """Sub-pixel polylines along a map's ridges, split at junctions, and closed where they close.
+    """Trace an edge map's ridges as sub-pixel polylines, split at junctions. Loops are closed.
 
     Args:
         edges: an edge map from any detector.
-        image: if given, points move onto the crest of its gradient wherever that is sharp.
+        image: if given, points snap to the maximum of its gradient wherever that is sharp.
         low: a line goes on as long as the map reaches this. By default 0.15, or ``high`` if that is less.
         high: it is kept if it is connected to a point that reaches this (Canny's hysteresis). By default 0.3, or
             ``low`` if that is more.

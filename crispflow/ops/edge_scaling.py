@@ -10,14 +10,14 @@ from crispflow.ops.polylines import draw, smooth_along, subdivide
 from crispflow.ops.snapping import snap_to_steps
 from crispflow.types import EdgeMap
 
-# Weaker crests are not drawn.
+# Weaker ridges are not drawn.
 _FAINTEST = 0.02
 # How far a line may move, in pixels of the small map.
 _REACH = 1.25
 
 
 def enlarge_edges(edges: EdgeMap, image: np.ndarray) -> EdgeMap:
-    """The lines of a map of the shrunken ``image``, drawn again at its full size and on its own steps."""
+    """Upsample the edges of a downscaled ``image``: link them, snap them to its gradient, and redraw them thin."""
     height, width = image.shape[:2]
     factors = np.array([width / edges.shape[1], height / edges.shape[0]], np.float32)
     chains = link(edges.strength, _FAINTEST, _FAINTEST)
@@ -37,7 +37,7 @@ def enlarge_edges(edges: EdgeMap, image: np.ndarray) -> EdgeMap:
 
 
 def shrink_edges(edges: EdgeMap, shape: tuple[int, ...]) -> EdgeMap:
-    """A map at the smaller size ``(h, w)``. Each entry takes the maximum of those nearest it, so no line fades."""
+    """Downsample an edge map to ``(h, w)`` by max pooling, so that no line fades."""
 
     def shrunken(plane: np.ndarray) -> np.ndarray:
         for axis in (1, 0):

@@ -25,7 +25,7 @@ _MOST_IN_FLIGHT = 256
 def spread(
     function: Callable[[T], R], items: Sequence[T], executor: Executor | None = None, progress: Progress | None = None
 ) -> list[R]:
-    """``[function(item) for item in items]``, on the executor or else on all cores."""
+    """Parallel map with progress: ``[function(item) for item in items]``, on the executor or else on all cores."""
     done, lock = 0, threading.Lock()
 
     def counted(result: R) -> R:
@@ -55,7 +55,7 @@ def spread(
 
 
 class _Packer(cloudpickle.Pickler):
-    """Takes closures, which process pools do not, and anchors paths, since workers run in other folders."""
+    """Pickles closures, which process pools do not, and makes paths absolute, since workers run in other folders."""
 
     def reducer_override(self, value: Any) -> Any:
         return (Path, (str(value.absolute()),)) if isinstance(value, Path) else super().reducer_override(value)

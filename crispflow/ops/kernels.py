@@ -29,7 +29,7 @@ _REORDERING = {"reassoc", "contract", "nsz", "arcp"}
 
 
 class _FirstCompilation(event.Listener):
-    """Explains the wait, once."""
+    """Logs once that kernels are being compiled, to explain the wait."""
 
     has_spoken = False
 
@@ -64,7 +64,7 @@ def vector_kernel(function: F) -> F:
 
 
 def inline_kernel(function: F) -> F:
-    """A helper pasted into the kernels that call it, which spares reference counting on its arrays."""
+    """Compile a helper that is inlined into the kernels that call it, which avoids reference counting on its arrays."""
     return numba.njit(inline="always", error_model="numpy")(function)
 
 
@@ -99,7 +99,7 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
 
 
 def parallel_range(function: Callable[..., None], count: int, *arguments: Any) -> None:
-    """Call ``function(start, stop, *arguments)`` on consecutive parts of ``range(count)``, one a core."""
+    """Call ``function(start, stop, *arguments)`` on consecutive parts of ``range(count)``, one per core."""
     parts = max(1, min(thread_count(), count))
     bounds = [count * part // parts for part in range(parts + 1)]
     parallel_map(lambda span: function(*span, *arguments), pairwise(bounds))

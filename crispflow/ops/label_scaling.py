@@ -10,15 +10,15 @@ from crispflow.ops.filters import blur, corners_to_pixels
 from crispflow.ops.kernels import inline_kernel, kernel, parallel_map
 from crispflow.types.labels import number_labels
 
-# The relief has 256 levels. So many are for the edges, and the rest for nearness to the small outline.
+# The watershed's relief has 256 levels: this many for the edges, the rest for closeness to the coarse outline.
 _EDGE_LEVELS = 190
 _UNKNOWN, _FRAME = -1, -2
-# A flood jumps about, so it runs in tiles that fit the processor's cache.
+# Flooding accesses memory at random, so it runs in tiles that fit the CPU's cache.
 _TILE = 256
 
 
 def enlarge_labels(labels: np.ndarray, strength: np.ndarray) -> np.ndarray:
-    """``(h, w)`` integer labels at the size of an ``(H, W)`` edge map that is no smaller. No label is lost.
+    """Upsample ``(h, w)`` integer labels to the size of an ``(H, W)`` edge map, along its edges. No label is lost.
 
     A band of one small pixel on each side of every outline is flooded again from both sides (Meyer's watershed).
     The sides meet on the map's lines, and where it has none, on the smoothed small outline.

@@ -1,4 +1,4 @@
-"""Edge linking: from the crests of a map's ridges to chains of points that end at junctions."""
+"""Edge linking: from an edge map's ridge pixels to chains of points that end at junctions."""
 
 from dataclasses import dataclass
 
@@ -12,16 +12,16 @@ from crispflow.ops.points import crests
 from crispflow.ops.polylines import smooth_along
 from crispflow.ops.thinning import thin
 
-# A crest stops short of a junction or a corner. Gaps are closed up to the first distance in pixels, and up to the
+# A ridge stops short of a junction or a corner. Gaps are closed up to the first distance in pixels, and up to the
 # second where the map stays high.
 _SHORT_GAP, _LONG_GAP = 3, 7
-# A side branch of at most so many pixels is an artefact of thinning, and so is a line this short between junctions.
+# A spur of at most this many pixels is an artefact of thinning, and so is a line this short between junctions.
 _SPUR = 3
 # So is a branch of this many that is under half as strong as its junction, and a hole of this area under 3 px wide.
 _WEAK_SPUR, _SLIT = 12, 40
 # With this frame of zeros, the kernels need no bounds checks.
 _FRAME = _LONG_GAP + 1
-# The eight neighbours, in order round a pixel. Odd ones are diagonal.
+# The eight neighbours, in order around a pixel. Odd ones are diagonal.
 _ROWS, _COLUMNS = (0, 1, 1, 1, 0, -1, -1, -1), (1, 1, 0, -1, -1, -1, 0, 1)
 
 
@@ -41,7 +41,7 @@ class Chains:
 
 
 def link(strength: np.ndarray, low: float, high: float) -> Chains:
-    """The crests of an ``(H, W)`` float32 map that reach ``low``, and are connected to one that reaches ``high``."""
+    """Link the ridge pixels of an ``(H, W)`` float32 map into chains, with hysteresis between ``low`` and ``high``."""
     found = crests(strength, low)
     framed = np.pad(strength, _FRAME)
     mask = np.zeros(framed.shape, bool)
@@ -70,7 +70,7 @@ def link(strength: np.ndarray, low: float, high: float) -> Chains:
 
 
 def _merge_close_junctions(chains: Chains) -> Chains:
-    """Thinning turns a crossing into two junctions with a stub between them."""
+    """Merge junctions that are a few pixels apart, since thinning turns a crossing into two with a stub between."""
     lengths = np.diff(chains.starts)
     ends = np.stack([chains.starts[:-1], chains.starts[1:] - 1])
     _, nodes, degrees = np.unique(chains.pixels[ends].ravel(), return_inverse=True, return_counts=True)
@@ -92,7 +92,7 @@ def _merge_close_junctions(chains: Chains) -> Chains:
 
 @inline_kernel
 def _links(mask: np.ndarray, row: int, column: int) -> int:
-    """A bit for each neighbour that a pixel is linked to. A diagonal counts only where no way leads round it."""
+    """A bit mask of the pixel's m-adjacent neighbours: a diagonal counts only if no 4-connected path leads there."""
     bits = 0
     for way in range(8):
         other_row, other_column = row + _ROWS[way], column + _COLUMNS[way]
@@ -164,7 +164,7 @@ def _close_gaps(mask: np.ndarray, strength: np.ndarray, low: float) -> None:
 
 
 def _fill_slits(mask: np.ndarray) -> None:
-    """Two crests that can barely be told apart touch again and again, and would be traced as a ladder."""
+    """Fill narrow holes, which arise between two ridges that nearly coincide and would be traced as a ladder."""
     background = (~mask).view(np.uint8)
     _, holes, statistics, _ = cv2.connectedComponentsWithStats(background, connectivity=4)
     is_slit = statistics[:, cv2.CC_STAT_AREA] <= _SLIT

@@ -28,10 +28,10 @@ def forward_backward_occlusion(flow: Any, backward: Any) -> np.ndarray:
 
 
 def compose_flows(first: Any, second: Any, *, fill: float | None = None) -> np.ndarray:
-    """The ``(H, W, 2)`` float32 flow from frame A to C, given the ``first`` from A to B and the ``second`` from B to C.
+    """Compose flows: ``(H, W, 2)`` float32 from frame A to C, given the ``first`` from A to B and ``second`` B to C.
 
     A pixel that is outside frame B moves on as the nearest pixel inside does, or else gets ``fill``, such as NaN.
-    Occlusion is not heeded: a pixel that is hidden in B moves on with whatever hides it.
+    Occlusion is ignored: a pixel that is occluded in B moves on with whatever occludes it.
     """
     first, second = _flow_pair(first, second, "the second flow")
     composed = first + warp(second, first)
@@ -81,7 +81,7 @@ def splat(values: Any, flow: Any, *, weights: Any = None, fill: float = 0) -> tu
 
 
 def interpolate_frame(first: Any, second: Any, flow: Any, backward: Any, time: float = 0.5) -> np.ndarray:
-    """The ``(H, W, 3)`` uint8 frame at a ``time`` between the ``first``, at 0, and the ``second``, at 1.
+    """Frame interpolation: the ``(H, W, 3)`` uint8 frame at ``time``, with the ``first`` at 0 and ``second`` at 1.
 
     As in Baker et al. (IJCV 2011), the flows are splatted to that time, and both frames are sampled along the result.
     A pixel that one frame does not show takes its colour from the other.
@@ -101,7 +101,7 @@ def interpolate_frame(first: Any, second: Any, flow: Any, backward: Any, time: f
         in_both = ~forward_backward_occlusion(own, other)
         in_own = np.ones_like(in_both)
         carried = np.dstack([own, in_own, in_both] if is_first else [-own, in_both, in_own])
-        # What stays visible lies in front of what gets hidden.
+        # Pixels that stay visible lie in front of those that become occluded.
         weights = np.where(in_both, 1, _OCCLUDED_WEIGHT)
         means, received = splat(carried, own * (time if is_first else 1 - time), weights=weights)
         sums += means * received[..., None]
@@ -132,7 +132,7 @@ def _as_weights(weights: Any, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _bilinear_shares(flow: np.ndarray, weights: np.ndarray) -> coo_array:
-    """``(H * W, H * W)``: the positive weight that each pixel, a column, gives to each pixel, a row."""
+    """The sparse ``(H * W, H * W)`` splatting matrix: the bilinear weight from each source (column) to each target."""
     height, width = flow.shape[:2]
     # Unknown and distant ends are put just outside the frame, where they give nothing.
     x, y = np.nan_to_num(targets(flow), nan=-2).clip(-2, max(height, width) + 1).reshape(-1, 2).T

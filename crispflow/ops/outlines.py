@@ -21,7 +21,7 @@ def label_boundaries(labels: np.ndarray, void: np.ndarray | None = None) -> np.n
 
 
 def label_bands(labels: np.ndarray, radius: float, void: np.ndarray | None = None) -> np.ndarray:
-    """``(H, W)`` bool: pixels with another label within ``radius`` px, so both sides of a boundary.
+    """``(H, W)`` bool: a band on both sides of each boundary, of the pixels with another label within ``radius`` px.
 
     Labels must be below 2**24. Pairs that touch ``void``, and the frame, give no band.
     """
@@ -31,18 +31,18 @@ def label_bands(labels: np.ndarray, radius: float, void: np.ndarray | None = Non
 
 
 def disc(radius: float) -> np.ndarray:
-    """A square uint8 footprint of the offsets up to ``radius`` px long."""
+    """A disc of ``radius`` px as a uint8 structuring element."""
     offsets = np.arange(-int(radius), int(radius) + 1)
     return (np.hypot(*np.meshgrid(offsets, offsets)) <= radius).astype(np.uint8)
 
 
 def nearest_known(void: np.ndarray) -> tuple[np.ndarray, ...]:
-    """An index that gives each ``void`` pixel of an ``(H, W)`` image the value of the nearest other one."""
+    """Nearest-neighbour fill: an index that gives each ``void`` pixel the value of the nearest one that is not."""
     if void.all() or not void.any():
         return tuple(np.indices(void.shape))
     return tuple(distance_transform_edt(void, return_distances=False, return_indices=True))
 
 
 def distance_to(marked: np.ndarray) -> np.ndarray:
-    """``(H, W)`` float32 Euclidean pixels to the nearest marked pixel; huge if there is none."""
+    """Euclidean distance transform: ``(H, W)`` float32 pixels to the nearest marked one; very large with none."""
     return cv2.distanceTransform((~marked).astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)

@@ -6,7 +6,7 @@ from crispflow.ops.kernels import inline_kernel, kernel
 
 
 def ucm_partitions(ucm2: np.ndarray, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The 8-connected components of ``ucm2 <= t`` at its pixels, for each of ascending ``thresholds``.
+    """Cut an ultrametric contour map at ascending ``thresholds``: the 8-connected components of ``ucm2 <= t``.
 
     Returns the finest regions, ``(H, W)`` labels 0 to S - 1, and ``(T, S)``: a name for the component that
     each of them lies in at each threshold.

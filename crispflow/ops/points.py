@@ -29,7 +29,7 @@ class EdgePoints:
 
 @dataclass(frozen=True, eq=False)
 class Crests:
-    """The pixels of a map that are higher than their two neighbours across the ridge.
+    """Ridge pixels: those of a map that are higher than their two neighbours across the ridge.
 
     Attributes:
         rows: ``(N,)`` integers.
@@ -45,7 +45,7 @@ class Crests:
 
 
 def crests(strength: np.ndarray, threshold: float, sigma: float = 0.8) -> Crests:
-    """Those of an ``(H, W)`` float32 map that reach ``threshold``, found after a blur of ``sigma`` px."""
+    """Find the ridge pixels of an ``(H, W)`` float32 map that reach ``threshold``, after a blur of ``sigma`` px."""
     smooth = blur(strength, sigma)
     y, x = np.nonzero(strength >= threshold)
     dx, dy = (cv2.Scharr(smooth, -1, order, 1 - order, borderType=cv2.BORDER_REPLICATE) for order in (1, 0))
@@ -63,7 +63,7 @@ def crests(strength: np.ndarray, threshold: float, sigma: float = 0.8) -> Crests
 
 
 def edge_points(edges: EdgesLike, threshold: float = 0.25) -> EdgePoints:
-    """The crests of a map's ridges that reach ``threshold``, each from a parabola through three pixels."""
+    """Sub-pixel edge points: the ridge pixels that reach ``threshold``, each located by a parabola through three."""
     if not 0 < threshold <= 1:
         raise InputError(f"expected a threshold above 0 and up to 1, got {threshold}")
     strength = as_edges(edges).strength

@@ -18,7 +18,7 @@ def _is_closed(line: np.ndarray) -> bool:
 
 @kernel
 def smooth_along(values: np.ndarray, points: np.ndarray, starts: np.ndarray, radius: int) -> np.ndarray:
-    """``(M, C)`` values under a triangular window. It narrows towards an open end, which so keeps its value."""
+    """Smooth ``(M, C)`` values along each polyline by a triangular window, which narrows to keep an open end fixed."""
     smooth = np.zeros_like(values)
     for line in range(len(starts) - 1):
         start, last = starts[line], starts[line + 1] - starts[line] - 1
@@ -35,7 +35,7 @@ def smooth_along(values: np.ndarray, points: np.ndarray, starts: np.ndarray, rad
 
 @kernel
 def unit_normals(points: np.ndarray, starts: np.ndarray, radius: int) -> np.ndarray:
-    """``(M, 2)`` float32, across the chord between the points ``radius`` before and after; 0 if it has no length."""
+    """``(M, 2)`` float32 unit normals, from the chord between the points ``radius`` before and after; 0 with none."""
     normals = np.zeros_like(points)
     for line in range(len(starts) - 1):
         own = points[starts[line] : starts[line + 1]]
@@ -51,7 +51,7 @@ def unit_normals(points: np.ndarray, starts: np.ndarray, radius: int) -> np.ndar
 
 
 def subdivide(values: np.ndarray, starts: np.ndarray, parts: int) -> tuple[np.ndarray, np.ndarray]:
-    """``(M, C)`` values and their offsets, with every segment cut into ``parts`` and values interpolated."""
+    """Cut every segment into ``parts``, interpolating ``(M, C)`` values. Returns them and the new line offsets."""
     repeats = np.full(len(values), parts)
     repeats[starts[1:] - 1] = 1
     offsets = np.append(0, repeats.cumsum())
@@ -61,7 +61,7 @@ def subdivide(values: np.ndarray, starts: np.ndarray, parts: int) -> tuple[np.nd
 
 
 def rejoin(moved: np.ndarray, points: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """``moved``, with the ends that coincided in ``points`` put together again at their mean."""
+    """Restore junctions after a move: the line ends that coincided in ``points`` go to their mean in ``moved``."""
     ends = np.concatenate([starts[:-1], starts[1:] - 1])
     _, junctions, counts = np.unique(points[ends] @ [1, 1j], return_inverse=True, return_counts=True)
     joined = moved.copy()
@@ -72,7 +72,7 @@ def rejoin(moved: np.ndarray, points: np.ndarray, starts: np.ndarray) -> np.ndar
 
 @inline_kernel
 def _squared_distance(x: float, y: float, points: np.ndarray, first: int, second: int) -> tuple[float, float]:
-    """From a point to the segment between two others, and how far along it the nearest place lies, from 0 to 1."""
+    """The squared distance from a point to a segment, and the nearest position along it, from 0 to 1."""
     dx, dy = points[second, 0] - points[first, 0], points[second, 1] - points[first, 1]
     own_x, own_y = x - points[first, 0], y - points[first, 1]
     along = min(max((own_x * dx + own_y * dy) / max(dx * dx + dy * dy, 1e-12), 0.0), 1.0)
@@ -81,7 +81,7 @@ def _squared_distance(x: float, y: float, points: np.ndarray, first: int, second
 
 @kernel
 def simplify(points: np.ndarray, starts: np.ndarray, tolerance: float) -> np.ndarray:
-    """``(M,)`` bool, the points that Douglas and Peucker (1973) keep. A closed line keeps at least a triangle."""
+    """Douglas-Peucker (1973) simplification: ``(M,)`` bool, the points to keep. A closed line keeps a triangle."""
     kept = np.zeros(len(points), np.bool_)
     for line in range(len(starts) - 1):
         first, last = starts[line], starts[line + 1] - 1

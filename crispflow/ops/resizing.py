@@ -24,6 +24,6 @@ def bounded_shape(shape: tuple[int, ...], max_size: int | None) -> tuple[int, in
 
 
 def shrink(image: np.ndarray, max_size: int | None) -> np.ndarray:
-    """An image averaged down to its `bounded_shape`."""
+    """Downsample an image by area averaging to its `bounded_shape`."""
     shape = bounded_shape(image.shape, max_size)
     return image if shape == image.shape[:2] else cv2.resize(image, shape[::-1], interpolation=cv2.INTER_AREA)

@@ -11,10 +11,10 @@ from crispflow.ops.polylines import rejoin, smooth_along, unit_normals
 
 # Offsets tried on each side of a line. A wider reach is searched in longer steps.
 _MOST_OFFSETS = 8
-# A point gains 1 for lying on the highest step in reach. It pays these for the farthest offset, and for an offset one
-# step from its neighbour's.
+# A point scores 1 on the strongest gradient in reach. These are the penalties for the farthest offset, and for an
+# offset one step from its neighbour's.
 _PULL, _BENDING = 0.5, 0.15
-# Differences of so many grey levels from one offset to the next count for little.
+# The noise floor, in grey levels from one offset to the next.
 _NOISE = 1.5
 # A sharp edge is at least this high, with white at 1, and its gradient has at most this deviation in pixels.
 _LEAST_STEP, _SOFTEST = 0.02, 2.2
@@ -38,7 +38,7 @@ def colour_gradient(image: np.ndarray, sigma: float) -> np.ndarray:
 
 
 def snap_to_steps(points: np.ndarray, starts: np.ndarray, image: np.ndarray, reach: float) -> np.ndarray:
-    """Move polylines along their normals, by up to ``reach`` px, onto the steps of a uint8 RGB image.
+    """Snap polylines along their normals, by up to ``reach`` px, to the intensity steps of a uint8 RGB image.
 
     Each line takes the offsets that best balance the image's derivative across it against their size and their
     changes, by dynamic programming (Amini et al. 1990). Where the image has no step, the line stays.
@@ -53,9 +53,9 @@ def snap_to_steps(points: np.ndarray, starts: np.ndarray, image: np.ndarray, rea
 
 
 def snap_to_gradient(points: np.ndarray, starts: np.ndarray, image: np.ndarray) -> np.ndarray:
-    """Move polylines onto the crest of a uint8 RGB image's gradient, between the pixels, wherever that is sharp.
+    """Snap polylines to the sub-pixel maximum of a uint8 RGB image's gradient, wherever that is sharp.
 
-    The crest is the top of a Gaussian through three pixels along the axis nearest the normal (after Devernay 1995).
+    The maximum is that of a Gaussian through three pixels along the axis nearest the normal (after Devernay 1995).
     """
     # The two sides of a thin stroke are equally near, and a line must not jump between them.
     near = snap_to_steps(points, starts, image, 2)
@@ -127,7 +127,7 @@ def _best_offsets(
 
 @kernel
 def _sharp_crests(points: np.ndarray, normals: np.ndarray, gradient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each point, the gradient's crest within a pixel and a half, and whether there is a sharp one."""
+    """For each point, the gradient's sub-pixel maximum within a pixel and a half, and whether it is sharp."""
     height, width = gradient.shape
     crests, is_sharp = points.copy(), np.zeros(len(points), np.bool_)
     for index in range(len(points)):

@@ -15,7 +15,7 @@ _END: Any = object()
 
 
 def prefetch(items: Iterable[T], depth: int = 2) -> Generator[T, None, None]:
-    """The items, which another thread draws up to ``depth`` ahead."""
+    """Iterate over ``items``, while a background thread reads up to ``depth`` ahead."""
     iterator, thread = iter(items), ThreadPoolExecutor(1)
     try:
         pending = deque(thread.submit(next, iterator, _END) for _ in range(depth))
@@ -28,7 +28,7 @@ def prefetch(items: Iterable[T], depth: int = 2) -> Generator[T, None, None]:
 
 
 def threaded_map(function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
-    """``map(function, items)`` with up to so many calls running, while the caller's thread draws the next item.
+    """``map(function, items)`` with up to ``threads`` calls running, while the caller's thread reads the next item.
 
     With one thread, no call starts after one has failed.
     """
@@ -45,7 +45,7 @@ def threaded_map(function: Callable[[T], R], items: Iterable[T], threads: int) -
 
 
 def batches(items: Iterable[T], key: Callable[[T], object], size: Callable[[T], int]) -> Iterator[list[T]]:
-    """Lists of consecutive items with an equal ``key``, each no longer than the ``size`` of its items."""
+    """Batch consecutive items with an equal ``key``, up to the batch size that ``size`` gives for them."""
     source = _UntilError(items)
     batch: list[T] = []
     for item in source:
@@ -62,7 +62,7 @@ def batches(items: Iterable[T], key: Callable[[T], object], size: Callable[[T], 
 
 
 class _UntilError(Iterable[T]):
-    """Ends where the items raise, and keeps the error until what was begun has been finished."""
+    """An iterable that stops at an exception and defers it, so that the items already started can finish."""
 
     def __init__(self, items: Iterable[T]) -> None:
         self._items = items

@@ -15,7 +15,7 @@ def nms(edges: EdgeMap, *, radius: int = ..., border: int = ..., margin: float =
 @overload
 def nms(edges: np.ndarray, *, radius: int = ..., border: int = ..., margin: float = ...) -> np.ndarray: ...
 def nms(edges: Any, *, radius: int = 1, border: int = 5, margin: float = 1.01) -> EdgeMap | np.ndarray:
-    """Smooth by a triangle of radius 1, then keep the ridges. An array gives an ``(H, W)`` float32 array.
+    """Non-maximum suppression along the normal, after a triangle filter of radius 1. An array gives float32.
 
     An `EdgeMap` gives an `EdgeMap`, whose class maps are suppressed too.
 

@@ -32,7 +32,7 @@ def warp_tensor(values: torch.Tensor, flow: Any, fill: float | None) -> torch.Te
 
 
 def _as_flows(flow: torch.Tensor, values_shape: torch.Size) -> torch.Tensor:
-    """``(N, 2, H, W)``. The channels may come last, and the values' size decides where both could be meant."""
+    """Convert a flow to ``(N, 2, H, W)``. Channels may come last; if that is ambiguous, the values' size decides."""
     flows = flow[None] if flow.ndim == 3 else flow
     if flows.ndim != 4 or 2 not in (flows.shape[1], flows.shape[3]):
         raise InputError(f"expected a flow of shape (N, 2, H, W), (2, H, W) or (H, W, 2), got {tuple(flow.shape)}")

@@ -68,7 +68,7 @@ def thin(mask: np.ndarray) -> np.ndarray:
 
 
 def threshold_sequence(values: np.ndarray, thresholds: np.ndarray, *, thinned: bool) -> MaskSequence:
-    """``values >= t`` for ascending ``thresholds``, the highest first, each thinned on its own if asked."""
+    """Threshold a map at each of ascending ``thresholds``, the highest first, and thin each mask if ``thinned``."""
     if values.ndim != 2:
         raise InputError(f"expected a map of shape (H, W), got {values.shape}")
     pixels = np.flatnonzero(values >= thresholds[0])
@@ -100,7 +100,7 @@ def _peel(
     width: int,
     deletes: np.ndarray,
 ) -> None:
-    """Thin to convergence, looking only at pixels that can go or whose neighbours have just changed."""
+    """Thin until nothing changes, visiting only pixels that are deletable or whose neighbours have just changed."""
     offsets, side = _offsets(width), 1
     while queued:
         kept = deleted = 0

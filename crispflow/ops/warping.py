@@ -13,7 +13,7 @@ _NATIVE = (np.uint8, np.uint16, np.float32, np.float64)
 
 
 def warp(values: Any, flow: Any, *, fill: float | None = None) -> Any:
-    """What lies at the end of each pixel's flow: ``warp(second, flow)`` resembles the first frame.
+    """Backward warping: sample ``values`` where each pixel's flow ends. ``warp(second, flow)`` resembles the first.
 
     Args:
         values: ``(H, W)`` or ``(H, W, C)``, whose shape and type the result keeps. Floats, uint8 and uint16

@@ -25,10 +25,10 @@ def runs_on_gpu(detector: Any) -> bool:
 def with_batched_edges(
     detector: Any, items: Iterable[T], image_of: Callable[[T], np.ndarray | None]
 ) -> Iterator[tuple[T, EdgeMap | None]]:
-    """Each item with the edges of its ``(H, W, 3)`` uint8 image, or with None if the caller is to run the detector.
+    """Pair each item with its image's edges, detected in batches; or with None if the caller must run the detector.
 
-    That is so unless the detector `runs_on_gpu`: on the CPU, a network in another thread would only compete for the
-    cores. It is also so for the items of a batch that fails, so that each error is raised for its own item.
+    It is None unless the detector `runs_on_gpu`: on the CPU, a network in another thread would only compete for the
+    cores. It is also None for the items of a batch that fails, so that each error is raised for its own item.
     """
     if not runs_on_gpu(detector):
         return ((item, None) for item in items)

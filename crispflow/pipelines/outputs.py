@@ -1,4 +1,4 @@
-"""The checks and conversions of what stages return, which are those that the same values get from a caller."""
+"""Validation and conversion of what stages return, by the same rules as a caller's input."""
 
 from typing import Any
 
@@ -36,7 +36,7 @@ def as_hierarchies(output: Any, shape: tuple[int, ...]) -> tuple[Hierarchy, ...]
 
 
 def as_embedding(output: Any, leaves: int) -> np.ndarray:
-    """``(S, D)`` finite float32, a row for each of so many superpixels."""
+    """``(S, D)`` finite float32, a row for each of this many superpixels."""
     array = as_array(output, "an embedding")
     if array.ndim != 2 or len(array) != leaves or array.size == 0:
         raise InputError(f"expected an embedding of shape ({leaves}, D), got {array.shape}")
@@ -44,7 +44,7 @@ def as_embedding(output: Any, leaves: int) -> np.ndarray:
 
 
 def as_candidates(output: Any, superpixels: np.ndarray) -> Proposals:
-    """`Proposals`, from such or from ``(N, H, W)`` masks; over these superpixels, if they are made of them."""
+    """Convert `Proposals` or ``(N, H, W)`` masks to `Proposals`, over ``superpixels`` if they are unions of them."""
     if not isinstance(output, Proposals):
         masks = as_array(output, "Proposals, or (N, H, W) masks,")
         if masks.ndim != 3:

@@ -14,7 +14,7 @@ from crispflow.types.limits import WARP_SIDE, detector_pixels
 
 
 def require_scales(scales: Sequence[float]) -> None:
-    """Raise unless a pipeline can use these."""
+    """Raise unless the scales lie in [0.125, 4] and include 1."""
     if np.ndim(scales) != 1 or 1 not in scales or not all(1 / 8 <= scale <= 4 for scale in scales):
         raise InputError(f"expected scales from 0.125 to 4 that include 1, got {np.array(scales).tolist()}")
 
@@ -62,7 +62,7 @@ def _scaled_shape(shape: tuple[int, ...], scale: float, most_pixels: int) -> tup
 
 
 def resize_edges(strength: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """An ``(h, w)`` float32 map at the size ``(H, W)``, minding that its values lie on pixel corners."""
+    """Resize an ``(h, w)`` float32 edge map to ``(H, W)``, allowing for its values lying on pixel corners."""
     down, across = np.divide(strength.shape, shape[:2])
     if min(down, across) > 1:
         # Thin lines would otherwise fall between the samples.

@@ -1,4 +1,4 @@
-"""One scale of strength for the maps of all detectors."""
+"""Normalisation of edge strengths, which puts the maps of all detectors on one scale."""
 
 import math
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 from crispflow.ops.kernels import kernel
 from crispflow.types import EdgeMap, InputError
 
-# A contour has the common strength one half when stronger ones cover this share of the image.
+# A contour gets the normalised strength 0.5 when stronger ones cover this share of the image.
 _HALF_DENSITY = 0.015
 _STEEPNESS = 1.5
 _KNOTS = 128
@@ -16,14 +16,14 @@ _KNOTS = 128
 
 @dataclass(frozen=True, eq=False)
 class Tone:
-    """A rising, piecewise linear curve from a map's ``own`` values to ``common`` ones in [0, 1]."""
+    """A monotone, piecewise linear mapping from a map's ``own`` values to normalised, ``common`` ones in [0, 1]."""
 
     own: np.ndarray
     common: np.ndarray
 
     @classmethod
     def of(cls, edges: EdgeMap, scale: float | None = None) -> "Tone":
-        """Multiply by ``scale``, or by default rate each value by the length of all stronger ridges.
+        """Fit it by rank normalisation, on the total length of all stronger ridges; or else multiply by ``scale``.
 
         That length depends on neither the lines' width nor any monotone rescaling of the map.
         """
@@ -40,11 +40,11 @@ class Tone:
         return cls(np.append(0.0, own), np.append(0.0, common))
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        """float32 on the common scale."""
+        """Normalise the values, as float32."""
         return np.interp(values, self.own, self.common).astype(np.float32)
 
     def undo(self, values: np.ndarray) -> np.ndarray:
-        """float32 on the map's own scale."""
+        """Map normalised values back to the map's own scale, as float32."""
         return np.interp(values, self.common, self.own).astype(np.float32)
 
 

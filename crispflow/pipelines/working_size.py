@@ -24,7 +24,7 @@ def longer_side(max_size: MaxSize, shape: tuple[int, ...], auto_pixels: float = 
 
 
 class WorkingSize:
-    """One call's inputs at the working size, and the way back. An image within the bound passes unchanged.
+    """Downsamples one call's inputs to the working size, and upsamples its results. A small image is unchanged.
 
     Attributes:
         image: ``(h, w, 3)`` uint8.

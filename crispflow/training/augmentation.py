@@ -46,19 +46,19 @@ class Augmentation:
             raise InputError(f"colour must not be negative, got {self.colour}")
 
     def view(self, shape: tuple[int, ...], rng: np.random.Generator) -> View:
-        """A random crop of a photograph whose shape starts with ``(H, W)``."""
+        """Draw a random affine crop of an image whose shape starts with ``(H, W)``."""
         angle = rng.uniform(0, 2 * np.pi) if rng.random() < self.rotation else 0.0
         turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
         zoom, stretch = np.array([self.zoom, self.stretch**0.5]) ** rng.uniform(-1, 1, 2)
         linear = turn @ np.diag([rng.choice([-1, 1]) * stretch / zoom, 1 / stretch / zoom])
         size = np.array(shape[1::-1], float)
-        # A crop may overhang a little, or the photograph's outskirts would hardly ever be seen.
+        # A crop may overhang a little, or the image's border would hardly ever be sampled.
         reach = np.minimum(0.4 * self.crop / zoom, size / 2)
         centre = rng.uniform(reach, size - reach)
         return View(self.crop, np.column_stack([linear, centre - linear @ np.full(2, (self.crop - 1) / 2)]), shape[:2])
 
     def photograph(self, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """An ``(S, S, 3)`` uint8 crop as another camera might have seen it: float32 in [0, 1]."""
+        """Photometric augmentation of an ``(S, S, 3)`` uint8 crop, to float32 in [0, 1]."""
         brightness, saturation, gamma, *balance = np.exp(self.colour * rng.uniform(-1, 1, 6)).tolist()
         crop = pixels.astype(np.float32) / 255
         grey = cv2.transform(crop, np.full((3, 3), 1 / 3))
@@ -78,7 +78,7 @@ class Augmentation:
 
 
 def _streak(rng: np.random.Generator) -> np.ndarray:
-    """A blur kernel that is symmetric about its centre, so that edges stay where they are."""
+    """A random motion-blur kernel, symmetric about its centre so that edges stay where they are."""
     angle, (y, x) = rng.uniform(0, np.pi), np.indices((9, 9)) - 4
     along, across = x * np.cos(angle) + y * np.sin(angle), y * np.cos(angle) - x * np.sin(angle)
     kernel = (rng.uniform(2, 5) - np.abs(along)).clip(0, 1) * (1 - np.abs(across)).clip(0, 1)

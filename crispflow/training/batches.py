@@ -11,7 +11,7 @@ Crop = tuple[np.ndarray, np.ndarray, np.ndarray | None]
 def batch(
     crop: Callable[[int, np.random.Generator], Crop], count: int, seed: int, positions: range, device: torch.device
 ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor | None]:
-    """Images, targets and tokens, channels first, from ``crop(index, rng)`` over ``count`` examples.
+    """Sample a batch of images, targets and tokens, channels first, by ``crop(index, rng)`` over ``count`` examples.
 
     A crop depends on the seed and its position alone, so resuming or adding processes changes no crop.
     """

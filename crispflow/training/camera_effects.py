@@ -8,7 +8,7 @@ from crispflow.training.random_fields import log_uniform, smooth_noise
 
 
 def photographed(frames: np.ndarray, nearness: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-    """``(2, H, W, 3)`` float32 frames as uint8. ``nearness`` is their ``(2, H, W)`` inverse depth, from 0 to 1."""
+    """Simulate a camera on ``(2, H, W, 3)`` float32 frames, to uint8. ``nearness`` is their inverse depth in [0, 1]."""
     shape = frames.shape[1:3]
     if rng.random() < 0.15:
         softness = rng.uniform(1, 2.5)
@@ -19,7 +19,7 @@ def photographed(frames: np.ndarray, nearness: np.ndarray, rng: np.random.Genera
             ]
         )
     if rng.random() < 0.2:
-        # Fog drifts by itself, and so draws false motion.
+        # Fog drifts on its own, which adds motion that is not in the ground truth.
         clouds = smooth_noise(shape, 90, rng) + 0.3 * smooth_noise(shape, 25, rng)
         drifted = cv2.warpAffine(
             clouds, np.column_stack([np.eye(2), rng.normal(0, 12, 2)]), shape[::-1], borderMode=cv2.BORDER_REFLECT

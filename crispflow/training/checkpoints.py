@@ -1,4 +1,4 @@
-"""Checkpoints, from which a killed run goes on as if it had not stopped."""
+"""Checkpoints, from which an interrupted run resumes with the same result."""
 
 import io
 from collections.abc import Mapping
@@ -56,7 +56,7 @@ class Checkpoint:
 
 
 def stored_settings(path: Path) -> dict[str, Any]:
-    """Those of the checkpoint at this path; none if there is no checkpoint."""
+    """The settings in the checkpoint at this path; empty if there is none."""
     return _read_state(path)["settings"] if path.exists() else {}
 
 

@@ -14,7 +14,7 @@ from crispflow.training.rendered_scenes import RenderedScene
 _HALF_CONTRAST = 0.035
 # Annotators' lines lie up to this many pixels from the edge that they mean.
 _DRAWING_ERROR = 2.5
-# Texture seldom has a crest of so many pixels.
+# Ridges of this many pixels are seldom texture.
 _LONG = 16
 
 
@@ -53,7 +53,7 @@ def _widened(mask: np.ndarray) -> np.ndarray:
 
 
 def _steps(image: np.ndarray) -> np.ndarray:
-    """``(S, S)`` float32: the height of the step on each crest of the gradient, with white at 1; elsewhere 0."""
+    """Gradient magnitude after non-maximum suppression: ``(S, S)`` float32 with white at 1, and 0 off the ridges."""
     gradient = colour_gradient(image, 0.7)
     found, steps = crests(gradient, 0.01, sigma=0.3), np.zeros_like(gradient)
     steps[found.rows, found.columns] = gradient[found.rows, found.columns]
@@ -61,7 +61,7 @@ def _steps(image: np.ndarray) -> np.ndarray:
 
 
 def _coherence(image: np.ndarray) -> np.ndarray:
-    """``(S, S)`` float32 from 0 to 1: how well the gradients round each pixel agree in direction."""
+    """The structure tensor's coherence, ``(S, S)`` float32 in [0, 1]: how well nearby gradients agree in direction."""
     grey = blur(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY).astype(np.float32), 0.7)
     dx, dy = (cv2.Scharr(grey, -1, order, 1 - order) for order in (1, 0))
     xx, xy, yy = (blur(product, 3) for product in (dx * dx, dx * dy, dy * dy))
@@ -69,7 +69,7 @@ def _coherence(image: np.ndarray) -> np.ndarray:
 
 
 def _prominence(steps: np.ndarray) -> np.ndarray:
-    """``(S, S)`` float32: each step's height over the mean of the steps round it."""
+    """``(S, S)`` float32: each step's height over the mean of the steps around it."""
     return steps * (blur((steps > 0).astype(np.float32), 6) + 1e-3) / (blur(steps, 6) + 1e-9)
 
 

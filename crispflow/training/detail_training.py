@@ -1,4 +1,4 @@
-"""Adding the detail dial to a trained CED, which itself stays as it is."""
+"""Training the branch behind ``detail`` for a trained CED, whose own weights stay frozen."""
 
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -29,13 +29,13 @@ from crispflow.types import InputError
 
 @dataclass(frozen=True, kw_only=True)
 class DetailRecipe(NetworkRecipe):
-    """Everything that `crispflow train` needs to give a CED the dial ``detail``.
+    """Everything that `crispflow train` needs to give a CED the option ``detail``.
 
     Attributes:
         detector: a detector's name or a weights file: a crisp CED that is not on DINOv2.
-        data: photographs with complete ground truth. The annotator who drew least sets the dial's coarse end.
+        data: photographs with complete ground truth. The sparsest annotator is the target at ``detail=0``.
         widths: channels of the new branch at the strides 8, 4, 2 and 1.
-        rendered: the share of crops that are rendered scenes, the targets of the fine end.
+        rendered: the share of crops that are rendered scenes, which give the targets at ``detail=1``.
         positive: how much more a fine edge's pixel weighs in the loss than one with no edge.
     """
 

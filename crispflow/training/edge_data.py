@@ -23,7 +23,7 @@ TRUTH_SUFFIXES = (".png", ".bmp", ".tif", ".tiff", ".npy", ".mat")
 class Example:
     """A photograph and its annotators' work: uint16 label images or bool lines.
 
-    If it is not ``complete``, the truth has some edges and says nothing of the others.
+    If it is not ``complete``, the ground truth has some edges and says nothing of the others.
     """
 
     image: np.ndarray
@@ -56,7 +56,7 @@ class Data:
             raise InputError("expected the key images with either edges or labels")
 
     def examples(self, image: Callable[[Any], np.ndarray] = methodcaller("image")) -> Iterator[Example]:
-        """Load everything, each item's photograph by ``image``, and check each truth's size."""
+        """Load everything, each item's photograph by ``image``, and check the size of each ground truth."""
         for item in [item for split in self.splits for item in bsds(self.bsds, split)] if self.bsds else []:
             yield _example(image(item), item.segmentations(), item.truth_paths[0])
         for objects in voc(self.voc, "train") if self.voc else []:
@@ -80,6 +80,6 @@ def paired_files(images: Path, truths: Path | None) -> list[BsdsItem]:
 def _example(image: np.ndarray, truths: list[np.ndarray], source: object, complete: bool = True) -> Example:
     with naming(source):
         for truth in truths:
-            require_same_size("the truth", truth.shape, "its image", image.shape)
+            require_same_size("the ground truth", truth.shape, "its image", image.shape)
     planes = [truth if truth.dtype == bool else number_labels(truth)[1].astype(np.uint16) for truth in truths]
     return Example(image, planes, complete)

@@ -38,7 +38,7 @@ def train_edges(recipe: EdgeRecipe, folder: Path, world: World, report: Report) 
     if not (has_teacher or all(example.truths for example in examples)):
         raise InputError("data.images needs data.edges, data.labels or a teacher")
     if not all(example.complete for example in held_out):
-        raise InputError("validation needs complete truth: bsds, or images with edges or labels")
+        raise InputError("validation needs complete ground truth: bsds, or images with edges or labels")
 
     cache, device, stride = recipe.cache or folder / "cache", world.placement.device, network.backbone.token_stride
     if stride and recipe.augmentation.flat:
@@ -80,7 +80,7 @@ def train_edges(recipe: EdgeRecipe, folder: Path, world: World, report: Report) 
 
 
 def _flat_crop(recipe: EdgeRecipe, rng: np.random.Generator) -> Crop:
-    """Photographs seldom hold the pure colours of drawings and screens, so these are drawn most often."""
+    """A crop of one colour and no edge. Most are saturated, as in drawings and screens, which photographs lack."""
     side, colour = recipe.augmentation.crop, rng.integers(-96, 352, 3).clip(0, 255)
     pixels = recipe.augmentation.photograph(np.full((side, side, 3), colour, np.uint8), rng)
     return pixels, recipe.loss.targets(np.zeros((1, side, side), bool)), None

@@ -1,4 +1,4 @@
-"""How much of each candidate list to take: a walk along the Pareto front of count against overlap."""
+"""Choosing the length of each of MCG's candidate lists, along the Pareto front of count against overlap."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ def overlaps_by_length(ious: np.ndarray) -> np.ndarray:
 
 
 def pareto_lengths(overlaps: np.ndarray, budget: int) -> np.ndarray:
-    """``(L,)`` lengths from ``(L, O, len(STEPS))`` overlaps: always the step that gains most for each candidate."""
+    """Greedy choice of ``(L,)`` lengths from ``(L, O, len(STEPS))`` overlaps, by the largest gain per candidate."""
     chosen, best = np.zeros(len(overlaps), int), np.zeros(overlaps.shape[1])
     while True:
         extra = STEPS - STEPS[chosen, None]

@@ -123,7 +123,7 @@ def _batch_norms(module: nn.Module) -> list[nn.BatchNorm2d]:
 
 @contextmanager
 def _batch_norm_checked() -> Iterator[None]:
-    """Whether a crop shrinks to a single value depends on the network's strides, so torch is left to find out."""
+    """Turn batch norm's error for a single value per channel into an `InputError` that names the settings."""
     try:
         yield
     except ValueError as error:

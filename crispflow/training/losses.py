@@ -29,9 +29,9 @@ def balanced_cross_entropy(logits: torch.Tensor, labels: torch.Tensor) -> torch.
 
 
 def with_teacher(targets: np.ndarray, teacher: np.ndarray, share: float, complete: bool) -> np.ndarray:
-    """`EdgeLoss.targets` with a teacher's ``(2, H, W)`` location and confidence mixed in.
+    """Distillation targets: `EdgeLoss.targets` mixed with a teacher's ``(2, H, W)`` location and confidence.
 
-    Outlines that are not complete truth are also placed loosely, so they only raise the confidence.
+    Incomplete ground truth is also placed loosely, so it only raises the confidence.
     """
     if complete:
         return np.concatenate([targets[:1], targets[1:] + share * (teacher - targets[1:])])

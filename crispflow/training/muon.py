@@ -29,7 +29,7 @@ class Muon(torch.optim.Optimizer):
 
 
 def orthogonalised(matrix: torch.Tensor) -> torch.Tensor:
-    """Five Newton-Schulz steps, which keep the singular vectors and bring the singular values near to 1."""
+    """Orthogonalise by five Newton-Schulz steps, which keep the singular vectors and bring the values near to 1."""
     if len(matrix) > matrix.shape[1]:
         return orthogonalised(matrix.T).T
     matrix = matrix / (matrix.norm() + 1e-7)

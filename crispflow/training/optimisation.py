@@ -17,9 +17,9 @@ class Optimiser:
     Attributes:
         kind: ``adamw``, ``muon``, or ``sgd`` with ``momentum``.
         batch: crops in a step, over all processes.
-        accumulate: a step's crops pass through the network in so many parts, which saves memory.
+        accumulate: a step's crops pass through the network in this many parts, which saves memory.
         warm_up: steps over which the rate rises linearly.
-        drop_every: the rate is multiplied by ``drop`` after so many steps; with 0 it follows a cosine.
+        drop_every: the rate is multiplied by ``drop`` after this many steps; with 0 it follows a cosine.
         head_rate: multiplies the rate outside the backbone.
         bias_rate: multiplies the rate of biases.
         clip: the largest gradient norm; ``inf`` for no limit.

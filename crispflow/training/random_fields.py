@@ -5,11 +5,11 @@ import numpy as np
 
 
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
-    """A number whose logarithm is uniform."""
+    """A log-uniform random number."""
     return float(low * (high / low) ** rng.random())
 
 
 def smooth_noise(shape: tuple[int, ...], cell: float, rng: np.random.Generator, stretch: float = 1.0) -> np.ndarray:
-    """``(H, W)`` float32 of about unit variance, which changes over ``cell`` px; ``stretch`` makes streaks of it."""
+    """Value noise: ``(H, W)`` float32 of about unit variance in cells of ``cell`` px, elongated by ``stretch``."""
     cells = [int(side / length) + 2 for side, length in zip(shape, (cell * stretch, cell / stretch), strict=False)]
     return cv2.resize(rng.standard_normal(cells, np.float32), shape[1::-1], interpolation=cv2.INTER_CUBIC)

@@ -40,7 +40,7 @@ class _Surface:
 def render_pair(
     photographs: Sequence[Photograph], rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Two ``(H, W, 3)`` uint8 frames, and the ``(H, W, 2)`` float32 flow of every pixel, hidden ones too."""
+    """Render two ``(H, W, 3)`` uint8 frames, and the ``(H, W, 2)`` float32 flow of every pixel, occluded ones too."""
     speed = log_uniform(rng, 2.5, 120)
     turn, shift = _camera_motion(speed, rng)
     is_rigid = rng.random() < 0.35
@@ -81,7 +81,7 @@ def _view(surface: _Surface, to_texture: np.ndarray, places: np.ndarray) -> np.n
 
 
 def _camera_motion(speed: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """A pixel ``p`` of inverse depth ``d`` goes to ``turn @ p + shift * d``: sideways, forwards, or any way."""
+    """A random camera motion: pixel ``p`` of inverse depth ``d`` goes to ``turn @ p + shift * d``."""
     focal, kind = rng.uniform(350, 700), rng.choice(3, p=(0.35, 0.25, 0.4))
     camera = np.array([[focal, 0, _CENTRE[0]], [0, focal, _CENTRE[1]], [0, 0, 1]])
     angle = rng.uniform(0, 2 * np.pi) if rng.random() < 0.5 else rng.integers(4) * np.pi / 2
@@ -99,7 +99,7 @@ def _plane(point: np.ndarray, inverse_depth: float, slope: np.ndarray) -> np.nda
 
 
 def _similarity(pivot: np.ndarray, degrees: float, scale: float, target: np.ndarray) -> np.ndarray:
-    """Turns and scales about ``pivot``, which goes to ``target``."""
+    """The similarity transform that rotates and scales about ``pivot``, and moves it to ``target``."""
     matrix = np.vstack([cv2.getRotationMatrix2D(tuple(pivot), degrees, scale), [0, 0, 1]])
     matrix[:2, 2] += target - pivot
     return matrix
@@ -125,7 +125,7 @@ def _room(photographs: Sequence[Photograph], rng: np.random.Generator) -> Iterat
 
 
 def _objects(photographs: Sequence[Photograph], speed: float, rng: np.random.Generator) -> Iterator[_Surface]:
-    """From far to near. With a ``speed``, some move by themselves, bend, and have a limb that turns at a joint."""
+    """Random objects, far to near. With a ``speed``, some move on their own, deform, and have an articulated limb."""
     moving_share = rng.uniform(0.3, 1)
     for inverse_depth in np.sort(rng.uniform(0.3, 1.1, round(log_uniform(rng, 4, 18)))):
         place, texture = rng.uniform(0.03, 0.97, 2) * (_WIDTH, _HEIGHT), object_texture(photographs, rng)

@@ -101,7 +101,7 @@ def _grain(side: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def _through_a_lens(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Defocus, and the halos of a camera's sharpening."""
+    """Simulate defocus, and the halos of a camera's sharpening."""
     image = blur(image, log_uniform(rng, 0.3, 1.3))
     if rng.random() < 0.4:
         image = image + rng.uniform(0, 1) * (image - blur(image, rng.uniform(0.8, 2)))

@@ -62,7 +62,7 @@ class SemanticLoss:
 
 
 def one_label(edges: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-    """``(N, H, W)`` for a softmax: 0 off the edges, and where several meet, the class that the pixel lies in."""
+    """Single labels ``(N, H, W)`` for a softmax: 0 off the edges; where classes meet, the one the pixel lies in."""
     numbers = torch.arange(1, edges.shape[1] + 1, device=edges.device)[:, None, None]
     votes, first = (edges.byte() + (edges & (labels == numbers))).max(dim=1)
     return (first + 1) * (votes > 0)

@@ -14,7 +14,7 @@ from crispflow.types import InputError, naming
 
 
 def with_start_architecture(recipe: Any, given: Collection[str], resumed: Mapping[str, Any]) -> Any:
-    """The recipe, with the keys of its ``network`` that are not ``given`` taken from the weights in ``start``.
+    """Fill the keys of the recipe's ``network`` that are not ``given`` from the architecture of ``network.start``.
 
     A network of another kind, or on another backbone, takes none of the options of those weights. If the
     weights are gone, the keys come from ``resumed``, the checkpoint's ``network``.
@@ -61,7 +61,7 @@ def initialise(network: EdgeNetwork, start: str, pretrained: str) -> None:
 
 
 def load_every_layer(network: EdgeNetwork, source: str) -> None:
-    """For a network that stays frozen, and so could never learn the layers that ``source`` lacks."""
+    """Load all layers strictly, for a frozen network, which could never learn those that ``source`` lacks."""
     own, given = network.state_dict(), read_weights(weights_file(source)).tensors
     if not all(name in given and given[name].shape == tensor.shape for name, tensor in own.items()):
         raise InputError(f"{source}: expected weights with the architecture of ced-tiny")

@@ -1,4 +1,4 @@
-"""Arrays that are slow to compute and constant during a run, kept in the cache."""
+"""The cache of arrays that are slow to compute and constant during a run: tokens and a teacher's maps."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -14,7 +14,7 @@ from crispflow.training.reporting import Report, each_reported
 
 
 def stored(folder: Path, identity: Any, image: np.ndarray, compute: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """``compute(image)``, mapped from a file. ``identity`` is all that decides the result besides image and code."""
+    """The cached ``compute(image)``, memory-mapped. ``identity`` is the rest of the key besides image and code."""
     return Cache(folder).mapped([identity, image], lambda: compute(image))
 
 
@@ -26,6 +26,6 @@ def stored_tokens(folder: Path, image: np.ndarray, stride: float, placement: Pla
 
 
 def filled(store: Callable[[Any], np.ndarray], sources: Sequence[Any], report: Report, remark: str) -> Lazy:
-    """Fill a store now, and map its files at each use: a process may hold only so many open."""
+    """Fill the cache for all sources now, and map each file only when used, since open files are limited."""
     each_reported(lambda source: len(store(source)), sources, report, remark)
     return Lazy(store, sources)

@@ -15,7 +15,7 @@ _INNER = np.s_[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
 
 @dataclass(frozen=True)
 class View:
-    """A square of ``side`` px whose pixel ``(x, y)`` shows the photograph at ``to_source @ (x, y, 1)``.
+    """An affine crop of ``side`` px, whose pixel ``(x, y)`` shows the photograph at ``to_source @ (x, y, 1)``.
 
     Beyond its border the photograph, of ``shape`` ``(H, W)``, is mirrored.
     """
@@ -30,15 +30,15 @@ class View:
         return float(abs(np.linalg.det(self.to_source[:, :2])) ** -0.5)
 
     def image(self, image: np.ndarray) -> np.ndarray:
-        """Cubic, because users' photographs come sharp and bilinear crops would all be slightly blurred."""
+        """Crop an image bicubically. Users' photographs are sharp, and bilinear crops would all be slightly blurred."""
         return self._warp(image, cv2.INTER_CUBIC)[_INNER]
 
     def labels(self, labels: np.ndarray) -> np.ndarray:
-        """An ``(H, W)`` uint8 or uint16 label image."""
+        """Crop an ``(H, W)`` uint8 or uint16 label image, by nearest neighbour."""
         return self._warp(labels, cv2.INTER_NEAREST)[_INNER]
 
     def lines(self, truth: np.ndarray) -> np.ndarray:
-        """Thin bool lines, from a uint16 label image or from bool lines.
+        """Crop boundary ground truth, a uint16 label image or bool lines, to thin bool lines.
 
         Warping lines as pixels would blur or break them. So boundaries are derived from warped labels, and
         lines that come without labels are drawn again along the valley of their warped distance map.
@@ -49,13 +49,13 @@ class View:
         return thin(distances < 0.75 * max(1, 1 / self.zoom))[_INNER]
 
     def corners(self, values: np.ndarray) -> np.ndarray:
-        """An ``(H, W)`` soft edge map."""
+        """Crop an ``(H, W)`` soft edge map, whose values lie on pixel corners."""
         return self._warp_corners(values.astype(np.float32), cv2.INTER_CUBIC)[_INNER]
 
     def tokens(self, tokens: np.ndarray, stride: float) -> np.ndarray:
-        """``(h, w, C)`` tokens that span the photograph to float32 ones that span the crop, bilinearly.
+        """Crop the photograph's ``(h, w, C)`` tokens bilinearly, to float32.
 
-        They are moved, not computed again, which is what makes training on a frozen backbone quick.
+        They are resampled, not computed again, which is what makes training on a frozen backbone quick.
         """
         import torch
 

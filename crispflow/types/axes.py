@@ -1,10 +1,10 @@
-"""The batch and channel axes of length one that networks leave on their results."""
+"""Squeezing the batch and channel axes of length one that networks leave on their results."""
 
 import numpy as np
 
 
 def drop_unit_axes(array: np.ndarray, ndim: int) -> np.ndarray:
-    """A view with ``ndim`` axes, if dropping axes of length one gives that; else the array as it is.
+    """Squeeze axes of length one until ``ndim`` are left. If that cannot be done, return the array as it is.
 
     The outermost go first, so that a map of one row or column keeps its shape.
     """

@@ -70,7 +70,7 @@ EdgeDetector = Callable[[np.ndarray], EdgesLike]
 
 _INVERTED = "the map looks inverted; edges must be bright on dark"
 _FAINT = "the map stays below 0.01; was it divided by 255 twice?"
-# These have had their warnings, under the name of a file or an item.
+# The maps that have been warned about already, under the name of a file or an item.
 _CHECKED: WeakSet[EdgeMap] = WeakSet()
 
 
@@ -98,14 +98,14 @@ def warn_of_file(edges: EdgeMap, path: object) -> None:
 
 
 def checked_already(edges: EdgesLike) -> EdgeMap:
-    """An `EdgeMap` of which `as_edges` does not warn, because the caller reports on it."""
+    """Convert to an `EdgeMap` that `as_edges` will not warn about, because the caller reports on it."""
     edges = as_edges(edges, warn=False)
     _CHECKED.add(edges)
     return edges
 
 
 def edge_warnings(strength: np.ndarray) -> list[str]:
-    """What looks wrong with a valid ``(H, W)`` map in [0, 1]."""
+    """Warnings about a valid ``(H, W)`` map in [0, 1] that looks inverted or very faint."""
     if np.count_nonzero(strength > 0.5) > strength.size / 2:
         return [_INVERTED]
     return [_FAINT] if 0 < strength.max() < 0.01 else []

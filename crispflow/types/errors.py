@@ -40,7 +40,7 @@ def require_positive(settings: object, *names: str) -> None:
 
 
 def printable(value: Any) -> Any:
-    r"""Text, or lists and dicts of it, with the bytes of a file's name that are not UTF-8 written as ``\xe9``."""
+    r"""Escape the bytes of file names that are not UTF-8 as ``\xe9``, in text or in lists and dicts of it."""
     if isinstance(value, str):
         return value.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
     if isinstance(value, dict):

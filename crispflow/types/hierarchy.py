@@ -51,7 +51,7 @@ class Hierarchy:
         grid = as_edges(ucm2).strength
         if min(grid.shape) < 3 or not all(side % 2 for side in grid.shape):
             raise InputError(f"expected a ucm2 of shape (2H + 1, 2W + 1), got {grid.shape}")
-        # Pixels, and the cracks between them that hold no contour. The frame round the image joins nothing.
+        # Pixels, and the cracks between them that hold no contour. The frame around the image joins nothing.
         is_open = grid[1:-1, 1:-1] == 0
         is_open[::2, ::2], is_open[1::2, 1::2] = True, False
         labels, count = label(is_open)
@@ -78,7 +78,7 @@ class Hierarchy:
         return parents
 
     def cut(self, *, level: float | None = None, regions: int | None = None) -> np.ndarray:
-        """``(H, W)`` int32 labels from 0: the regions between contours above ``level``, or so many ``regions``.
+        """Cut the tree at a ``level``, or into a number of ``regions``. Returns ``(H, W)`` int32 labels from 0.
 
         Asking for more regions than there are superpixels gives the superpixels.
         """
@@ -95,7 +95,7 @@ class Hierarchy:
         return int(np.searchsorted(self.heights, np.float32(level), side="right"))
 
     def coarsened(self, regions: int) -> "Hierarchy":
-        """The top of the tree, whose superpixels are the `cut` into so many ``regions``.
+        """Prune the tree to its top, whose leaves are the `cut` into this many ``regions``.
 
         They are numbered so that every region of the tree is a run of consecutive labels.
         """
@@ -114,7 +114,7 @@ class Hierarchy:
         return Hierarchy(numbers[groups][self.superpixels], numbers[merges], self.heights[done:])
 
     def _groups(self, done: int) -> tuple[np.ndarray, np.ndarray]:
-        """The nodes that are left after so many merges, ascending, and each superpixel's index among them."""
+        """The nodes that are left after this many merges, ascending, and each superpixel's index among them."""
         roots = np.arange(self.leaves + done)
         roots[self.merges[:done]] = np.arange(self.leaves, len(roots))[:, None]
         while not np.array_equal(roots, above := roots[roots]):
@@ -123,7 +123,7 @@ class Hierarchy:
         return nodes, groups.astype(np.int32)
 
     def merge_heights(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """float32: the height at which each of two arrays of superpixels joins the other; 0 where equal."""
+        """The ultrametric distance between two arrays of superpixels: float32 merge heights, 0 where they are equal."""
         if first.size == 0 or self.leaves == 1:
             return np.zeros(first.shape, np.float32)
         # In a dendrogram, two leaves join at the highest of the joins between the neighbours from one to the other.
@@ -188,7 +188,7 @@ class Hierarchy:
 
 
 def require_cut(level: float | None, regions: int | None) -> None:
-    """Raise unless the two say where to `Hierarchy.cut`."""
+    """Raise unless exactly one of a valid ``level`` and a valid number of ``regions`` is given."""
     if (level is None) == (regions is None):
         raise InputError("expected either a level or a number of regions")
     if regions is not None and not (isinstance(regions, int | np.integer) and regions >= 1):

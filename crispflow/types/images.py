@@ -16,7 +16,7 @@ from crispflow.types.errors import InputError
 from crispflow.types.intensities import RANGE_OPTION, Bounds, IntensityRange, as_intensity_range, stretch, used_range
 from crispflow.types.transparency import composite, contrasting_background, is_mask
 
-# A clip that fades in is bright within so many frames.
+# A clip that fades in is bright within this many frames.
 _FADE_FRAMES = 100
 # An 8-bit image is faint if it stays below this.
 _FAINT_LEVELS = 16
@@ -108,7 +108,7 @@ def as_alpha(values: np.ndarray) -> np.ndarray:
 
 
 def upright(pixels: np.ndarray, orientation: int | None) -> np.ndarray:
-    """A view of ``(H, W, C)`` stored pixels as they are shown, by their EXIF or TIFF orientation of 1 to 8."""
+    """Apply an EXIF or TIFF orientation of 1 to 8 to ``(H, W, C)`` pixels, as a view."""
     turned = pixels.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else pixels
     return turned[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
 
@@ -128,7 +128,7 @@ def _pil_pixels(image: Image.Image) -> np.ndarray:
 
 
 class ImageConverter:
-    """Converts the frames of one pair or clip alike. ``clip`` gives them all anew, if they must be measured."""
+    """Converts the frames of one pair or clip to uint8 alike. ``clip`` reads them again if their range is needed."""
 
     def __init__(self, intensity_range: IntensityRange, clip: Callable[[], Iterable[RawImage]]) -> None:
         self._range, self._clip = as_intensity_range(intensity_range), clip
@@ -216,7 +216,7 @@ def _fits(bounds: Bounds, white: int) -> bool:
 
 
 def _is_plainly_bright(values: np.ndarray) -> bool:
-    """A quick look at some rows of 8-bit data. The quantiles of `used_range` cost more than decoding a JPEG."""
+    """A quick check on some rows of 8-bit data, since the quantiles of `used_range` cost more than decoding a JPEG."""
     rows = values[::7]
     return bool(np.count_nonzero(rows >= _FAINT_LEVELS) > rows.size / 10 and rows.min() < rows.max())
 

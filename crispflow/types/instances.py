@@ -19,7 +19,7 @@ _MOST_UNNAMED_CLASSES = 65536
 
 
 class Cutout(NamedTuple):
-    """A mask that is not empty, as ``(h, w)`` bool within its tight box, whose top left pixel is ``(x, y)``."""
+    """A non-empty mask cropped to its bounding box: ``(h, w)`` bool, whose top left pixel is at ``(x, y)``."""
 
     x: int
     y: int

@@ -13,12 +13,12 @@ from crispflow.types.labels import VOID, Annotation, as_labels, as_plane, number
 
 Void = int | Literal["auto"] | None
 
-SOFT_TRUTH = "the truth has soft grey masks, which are cut at half"
+SOFT_TRUTH = "the ground truth has soft grey masks, which are cut at half"
 
 
 @dataclass(frozen=True)
 class LabelCoding:
-    """How to read every image of one set. One image cannot tell: background and void look like a 0/255 mask.
+    """How to interpret the label images of one set. One alone is ambiguous: background and void look like 0/255.
 
     Attributes:
         void: the value that is ignored, if any.
@@ -69,7 +69,7 @@ class LabelCoding:
         return np.where(is_void, values, inside).astype(np.int32) if is_void.any() else inside.astype(np.uint8)
 
     def with_usual_void(self, image: Any) -> np.ndarray:
-        """As `labels`, with 255 for void and for nothing else, as an `Annotation` has it."""
+        """As `labels`, recoded so that 255 is void and nothing else, as in an `Annotation`."""
         labels = self.labels(image)
         if self.void == VOID or (self.void is None and VOID not in labels):
             return labels
@@ -86,7 +86,7 @@ def as_label_values(image: Any) -> np.ndarray:
     return values
 
 
-def as_true_regions(image: Any, source: object = "the truth") -> np.ndarray:
+def as_true_regions(image: Any, source: object = "the ground truth") -> np.ndarray:
     """``(H, W)`` labels of one annotator's regions. A soft mask gives two, with a warning that names ``source``."""
     values = as_label_values(image)
     if not looks_soft(values):

@@ -25,7 +25,7 @@ CITYSCAPES_IDS = (7, 8, 11, 12, 13, 17, *range(19, 29), 31, 32, 33)
 
 
 def as_plane(image: Any, what: str) -> np.ndarray:
-    """``(H, W)`` values of any type, from an array that may have unit axes, or be grey in three channels."""
+    """Convert to ``(H, W)`` values of any type. Unit axes are dropped, and three equal channels become one."""
     array = drop_unit_axes(as_array(image, what), 2)
     if array.ndim == 3 and array.shape[2] == 3 and min(array.shape[:2]) > 4:
         if (array != array[..., :1]).any():
@@ -47,7 +47,7 @@ def as_labels(labels: Any, what: str = "a label image") -> np.ndarray:
 
 
 def number_labels(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted distinct values of an integer image, and the image as int32 indices into them."""
+    """Relabel sequentially: the sorted distinct values of an integer image, and the image as their int32 indices."""
     if labels.min() < 0 or labels.max() > labels.size:
         values, indices = np.unique(labels, return_inverse=True)
         return values, indices.reshape(labels.shape).astype(np.int32)
@@ -58,7 +58,7 @@ def number_labels(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @dataclass(frozen=True, eq=False)
 class Annotation:
-    """What is where in one photograph.
+    """The ground truth of the objects in one photograph: semantic and instance labels.
 
     Attributes:
         classes: ``(H, W)`` integers: 1 to K for the classes, 0 for anything else, 255 for void.

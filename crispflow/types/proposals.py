@@ -106,7 +106,7 @@ class Proposals:
         return self.membership(index)[self.superpixels]
 
     def sums(self, values: np.ndarray) -> np.ndarray:
-        """``(N, ...)`` float64: the total over each proposal of ``(S, ...)`` values, one row a superpixel."""
+        """``(N, ...)`` float64: the total over each proposal of ``(S, ...)`` values, one row per superpixel."""
         totals = np.empty((len(self), *values.shape[1:]))
         for block in self._blocks():
             totals[block] = self.membership(block)[:, : len(values)] @ values.astype(np.float64)
@@ -147,7 +147,7 @@ def as_proposals_or_boxes(array: np.ndarray) -> "Proposals | np.ndarray":
 
 
 def label_boxes(labels: np.ndarray, count: int) -> np.ndarray:
-    """``(count, 4)`` int32 ``x0, y0, x1, y1`` of each label from 0; inside out for one that is not there."""
+    """Each label's bounding box, ``(count, 4)`` int32 ``x0, y0, x1, y1``. An absent label has ``x0 > x1``."""
     from scipy.ndimage import find_objects
 
     nowhere = (slice(labels.shape[0], 0), slice(labels.shape[1], 0))

@@ -8,7 +8,7 @@ _LEAST_CONTRAST = 64
 
 
 def is_mask(colours: np.ndarray, alpha: np.ndarray) -> bool:
-    """Whether ``(H, W)`` uint8 ``alpha`` gives ``(H, W, C)`` colours a shape.
+    """Whether a fourth channel, ``(H, W)`` uint8 ``alpha``, really is the opacity of ``(H, W, C)`` colours.
 
     A fourth channel that is constant is padding. One that is hardly anywhere clear or opaque, beside colours that
     vary, is data such as depth or infrared.
@@ -19,7 +19,7 @@ def is_mask(colours: np.ndarray, alpha: np.ndarray) -> bool:
 
 
 def contrasting_background(colours: np.ndarray, alpha: np.ndarray) -> int:
-    """White; or black or grey, if much more of the outline of the uint8 ``colours`` shows against that."""
+    """Choose the background level: white, or black or grey if much more of the colours' outline shows against it."""
     inside = alpha > (int(alpha.min()) + int(alpha.max())) // 2
     padded = np.pad(inside, 1, "edge")
     interior = padded[:-2, 1:-1] & padded[2:, 1:-1] & padded[1:-1, :-2] & padded[1:-1, 2:]
@@ -30,6 +30,6 @@ def contrasting_background(colours: np.ndarray, alpha: np.ndarray) -> int:
 
 
 def composite(colours: np.ndarray, alpha: np.ndarray, background: int) -> np.ndarray:
-    """``(H, W, C)`` uint8 ``colours`` with straight ``(H, W)`` uint8 ``alpha``, over a grey level."""
+    """Alpha-composite ``(H, W, C)`` uint8 ``colours`` with straight ``(H, W)`` uint8 ``alpha`` over a grey level."""
     weight = alpha[..., None].astype(np.uint16)
     return ((colours * weight + background * (255 - weight) + 127) // 255).astype(np.uint8)

@@ -14,7 +14,7 @@ _SEEN = 0.5
 
 
 def class_picture(edges: EdgeMap, *, legend: bool = True) -> np.ndarray:
-    """On white: a hue a class, mixed by their responses, with the strongest as saturation."""
+    """Draw semantic edges on white: a hue per class, mixed by their responses, with the strongest as saturation."""
     edges = as_edges(edges)
     if edges.classes is None:
         raise InputError("expected edges with classes, as casenet gives them")

@@ -10,7 +10,7 @@ _TRUE, _FALSE, _MISSED = (0, 160, 0), (230, 0, 0), (40, 90, 255)
 
 
 def boundary_picture(edges: Any, truths: Any, threshold: float, **protocol: Any) -> np.ndarray:
-    """One image at one threshold, on white: true edges green, false ones red, missed ones blue.
+    """Draw the boundary matches at one threshold: true positives green, false positives red, misses blue.
 
     ``protocol`` takes ``tolerance``, ``nms`` and ``thin`` as `crispflow.eval.boundaries` does.
     """

@@ -37,7 +37,7 @@ def flow_colours(flow: Any, longest: float | None = None, *, max_flow: float | N
 def flow_error_picture(flow: Any, truth: Any) -> np.ndarray:
     """End-point error: dark blue up to 0.1 px, pale yellow at 3 px, dark red from 30 px; unknown is black."""
     flow, truth = as_flow(flow), as_flow(truth)
-    require_same_size("the flow", flow.shape, "its truth", truth.shape)
+    require_same_size("the flow", flow.shape, "its ground truth", truth.shape)
     error = np.linalg.norm(flow - truth, axis=2)
     return np.nan_to_num(_ramp(np.log(error + 1e-9), _ERROR_STOPS, _ERROR_COLOURS)).astype(np.uint8)
 

@@ -87,7 +87,7 @@ def new_axes(x_title: str, y_title: str) -> tuple[Figure, Any]:
 
 
 def draw_equal_f(axes: Any) -> None:
-    """Make the axes the unit square of recall and precision, with lines of equal F."""
+    """Set up the axes as the unit square of recall and precision, with iso-F curves."""
     for f in np.arange(1, 10) / 10:
         recall = np.linspace(f / (2 - f), 1, 100)
         axes.plot(recall, f * recall / (2 * recall - f), color="0.85", linewidth=0.8, zorder=0)

@@ -40,7 +40,7 @@ def test_boundaries_find_their_split_and_write_every_report(maps, tiny_bsds, sco
 def test_the_set_is_never_silently_smaller(maps, tiny_bsds, refused, run):
     command = ("eval", "boundaries", maps, tiny_bsds, "--no-nms")
     cf.write_edges(maps / "stray.png", np.zeros((48, 64)))
-    assert "stray.png: no truth" in refused(*command)
+    assert "stray.png: no ground truth" in refused(*command)
     (maps / "stray.png").unlink()
     (maps / "3.png").unlink()
     assert "no file for 3" in refused(*command)

@@ -64,7 +64,7 @@ def test_suspicious_maps_warn_by_name(edges, message):
 @pytest.mark.parametrize(
     ("maps", "truths", "message"),
     [
-        ([column(1)] * 2, [column(1)], "2 predictions but 1 truths"),
+        ([column(1)] * 2, [column(1)], "2 predictions but 1 ground-truth items"),
         ({"a": column(1)}, {"a": column(1), "b": column(1)}, "b: no prediction"),
         ([column(1, 255)], [column(1)], "item 0: .*divide by 255"),
         ([column(1, np.nan)], [column(1)], "NaN"),

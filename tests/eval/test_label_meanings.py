@@ -192,7 +192,7 @@ def test_cityscapes_in_each_of_its_forms(tmp_path, scored, found):
 def test_other_numberings_are_pointed_out():
     truth = LABEL_IDS.copy()
     truth[0] = 1
-    with pytest.warns(UserWarning, match="0 where the truth has 7.*--train-ids"):
+    with pytest.warns(UserWarning, match="0 where the ground truth has 7.*--train-ids"):
         assert cf.eval.masks(TRAIN_IDS, truth).jaccard == 0
     assert cf.eval.masks(TRAIN_IDS, truth, train_ids=True).jaccard == 1
     for found, true in ((STREET, STREET + 1), (1 - WHOLE, WHOLE * 255)):

@@ -15,7 +15,7 @@ def boundaries(
     truth: Truth,
     tolerance: Annotated[float, typer.Option(help="The matching radius as a share of the diagonal.")] = 0.0075,
     thresholds: Thresholds = 99,
-    nms: Annotated[bool | None, typer.Option(help="Suppress first. Default: yes, unless the maps are ucm2.")] = None,
+    nms: Annotated[bool | None, typer.Option(help="Apply NMS. Default: yes, unless the maps are ucm2.")] = None,
     thin: Annotated[bool, typer.Option(help="Thin the binary map at each threshold.")] = True,
     crispness: Annotated[
         bool, typer.Option("--crispness", help="Also score at half and a quarter of the tolerance, and raw.")

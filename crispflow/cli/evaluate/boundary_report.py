@@ -14,7 +14,7 @@ from crispflow.types import EdgeMap, InputError
 
 
 class BoundaryRun:
-    """Prediction files with their ground truth, and the protocol to score them by."""
+    """Prediction files paired with their ground truth, and the settings of the boundary benchmark."""
 
     def __init__(
         self,
@@ -37,7 +37,7 @@ class BoundaryRun:
         }
 
     def score(self, crispness: bool) -> tuple[Score, scores.BoundaryScore]:
-        """The score to show, and its part at the full tolerance."""
+        """The score to print, and the boundary score at the full tolerance. They differ only with ``crispness``."""
         loaders = (self._edges, lambda _, item: item.boundaries())
         if crispness:
             crisp = score_pairs(scores.crispness, self.pairs, *loaders, **self.options)
@@ -68,7 +68,7 @@ class BoundaryRun:
             plots.save_plot(path, plots.plot_precision_recall({title: plain}, humans))
 
     def draw(self, paths: Sequence[Path], threshold: float) -> None:
-        """Each image's verdicts at one threshold."""
+        """Draw each image's true positives, false positives and misses at one threshold."""
         from crispflow.viz import boundary_picture
 
         for path, (file, item) in zip(paths, self.pairs, strict=True):

@@ -74,7 +74,7 @@ class ClassMaps:
     def truth(self, _: Path, item: ObjectsItem) -> Annotation | np.ndarray:
         """One image's annotation, or the array in its ``.npy`` file, which may be ``(K, H, W)`` edges."""
         if _is_array(item):
-            with reading(item.class_path, "truth") as file:
+            with reading(item.class_path, "ground truth") as file:
                 return load_npy(file)
         return item.annotation()
 

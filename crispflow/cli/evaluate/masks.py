@@ -15,7 +15,7 @@ def masks(
     truth: Truth,
     void: Void = None,
     threshold: Annotated[
-        float | None, typer.Option(help="Cut soft masks above this share of white. Default: 0.5.")
+        float | None, typer.Option(help="Binarise soft masks at this threshold, from 0 to 1. Default: 0.5.")
     ] = None,
     train_ids: Annotated[
         bool | None, typer.Option(help="The predictions are Cityscapes' train ids. Default: as the first one fits.")

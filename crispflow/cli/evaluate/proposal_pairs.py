@@ -1,4 +1,4 @@
-"""Pairing proposals with their truth, where either may be a file an image or one COCO file for all."""
+"""Pairing proposals with their ground truth. Either may be one file per image, or one COCO file for all."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -103,9 +103,9 @@ def _pair_in_one_file(path: Path, find_truths: FindTruths, subset: bool) -> list
         if key is not None or not subset:
             pairs.append((Results(item.name, groups.pop(key, []), shapes.get(key), has_masks), item))
     if groups:
-        raise InputError(f"{path}: no truth for the image {next(iter(groups))!r}")
+        raise InputError(f"{path}: no ground truth for the image {next(iter(groups))!r}")
     if subset:
-        say("note", f"scoring {len(pairs)} of the {len(items)} items that have truth")
+        say("note", f"scoring {len(pairs)} of the {len(items)} items that have ground truth")
     return pairs
 
 

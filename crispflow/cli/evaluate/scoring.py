@@ -30,7 +30,7 @@ _PHOTOGRAPH_ENDING = "_leftImg8bit"
 def pair(
     predictions: Path, suffixes: Collection[str], find_truths: Callable[[set[str]], Sequence[T]], subset: bool
 ) -> list[tuple[Path, T]]:
-    """Each prediction file with its item. None may be missing or left over.
+    """Pair each prediction file with its ground-truth item. A missing or an extra file is an error.
 
     ``find_truths`` gets the predictions' stems, by which it may choose a split.
     """
@@ -41,7 +41,7 @@ def pair(
         own = [item for item in items if len(items) == 1 or item.name.rpartition("/")[2] == predictions.stem]
         if len(own) != 1:
             raise InputError(
-                f"{predictions}: {len(own)} of the {len(items)} truths have this name; name the truth's file"
+                f"{predictions}: {len(own)} of the {len(items)} ground-truth items have this name; name its file"
             )
         return [(predictions, own[0])]
     index = FileIndex(predictions, suffixes)
@@ -52,7 +52,7 @@ def pair(
     by_name = [(item.name.removesuffix(ending) + ending, item) for item in items]
     if subset:
         present = set(index.present([name for name, _ in by_name]))
-        say("note", f"scoring {len(present)} of the {len(items)} items that have truth")
+        say("note", f"scoring {len(present)} of the {len(items)} items that have ground truth")
         by_name = [(name, item) for name, item in by_name if name in present]
     files = index.pair([name for name, _ in by_name])
     return [(file, item) for file, (_, item) in zip(files, by_name, strict=True)]
@@ -65,14 +65,14 @@ def score_pairs(
     scheduler: str | None,
     **options: Any,
 ) -> S:
-    """Run a metric with progress. Each loader reads one of its columns from a prediction's path and its item."""
+    """Run a metric with a progress bar. Each ``loader(path, item)`` supplies one of its arguments, lazily."""
     columns = [Lazy(lambda both, load=load: load(*both), pairs) for load in loaders]  # type: ignore[misc]
     with connected(scheduler) as executor, progress("scoring") as report:
         return metric(*columns, names=[str(file) for file, _ in pairs], progress=report, executor=executor, **options)
 
 
 def void_of(stated: int | None, item: ObjectsItem) -> Void:
-    """``--void``; or else 255 if the ground truth's palette says so, which its values alone cannot."""
+    """The void label: ``--void``, else 255 if the ground truth's palette marks it as void, else ``auto``."""
     if stated is not None:
         return stated
     return VOID if marks_void(item.class_path) else "auto"

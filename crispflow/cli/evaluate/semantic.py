@@ -15,7 +15,7 @@ def semantic(
     predictions: Annotated[Path, typer.Argument(help="Folders class_001, ... of maps; or (K, H, W) .npy files.")],
     truth: Truth,
     preset: Annotated[str | None, typer.Option(help=_PRESETS)] = None,
-    tolerance: Annotated[float | None, typer.Option(help="In place of the preset's.")] = None,
+    tolerance: Annotated[float | None, typer.Option(help="The matching radius, in place of the preset's.")] = None,
     thresholds: Thresholds = 99,
     instances: Annotated[
         Path | None, typer.Option(help="Instance label images, beside a plain folder of class images.")

@@ -34,7 +34,7 @@ class EdgeNetwork(nn.Module):
         raise NotImplementedError
 
     def padded(self, images: torch.Tensor, tokens: torch.Tensor | None) -> tuple[torch.Tensor, torch.Tensor | None]:
-        """Whole images and their tokens, mirrored into a margin that `without_margin` takes off again.
+        """Reflection-pad images and their tokens by `margin`, which `without_margin` crops off again.
 
         A network learns to ignore its zero padding only as it falls on a training crop. At any other size the
         strided layers meet the padding in another phase, and draw it as an edge along the bottom and the right.
@@ -51,7 +51,7 @@ class EdgeNetwork(nn.Module):
         return images.contiguous(memory_format=torch.channels_last), tokens
 
     def without_margin(self, maps: torch.Tensor, size: Sequence[int]) -> torch.Tensor:
-        """The part of maps of `padded` images that shows the images of this ``size``."""
+        """Crop the output of `padded` images back to the original ``size``."""
         return maps[..., self.margin : self.margin + size[0], self.margin : self.margin + size[1]]
 
     def padded_logits(self, images: torch.Tensor, tokens: torch.Tensor | None = None) -> torch.Tensor:
@@ -59,16 +59,16 @@ class EdgeNetwork(nn.Module):
         return self.without_margin(self.logits(*self.padded(images, tokens)), images.shape[2:])
 
     def presence(self, logits: torch.Tensor) -> torch.Tensor:
-        """How likely an edge is near: the part of the map that can be averaged over scales."""
+        """The probability that an edge is near: the part of the map that is averaged over scales."""
         return logits.sigmoid().mean(dim=1, keepdim=True)
 
     def sharpen(self, presence: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
-        """The final map."""
+        """The final edge map, from the `presence` and the logits at the image's own scale."""
         return presence
 
     def without_flat_areas(self, maps: torch.Tensor, images: torch.Tensor) -> torch.Tensor:
-        """The maps with no edge 8 px or more into one plain colour, which photographs never showed a network."""
-        # One number a colour, and maxima over reshaped blocks: pooling three channels is several times slower.
+        """Zero the edges that lie 8 px or more inside a constant colour, which training photographs never show."""
+        # Hash each colour to one number, and reduce over reshaped blocks: pooling three channels is much slower.
         shades = images[:, :1] + 0.7071 * images[:, 1:2] + 0.3183 * images[:, 2:]
         rows, columns = ((side + 7) // 8 for side in images.shape[2:])
         overhang = [0, 8 * columns - images.shape[3], 0, 8 * rows - images.shape[2]]
@@ -93,13 +93,13 @@ def _mirrored(maps: torch.Tensor, axis: int, before: int, after: int) -> torch.T
 
 
 def _far_margin(side: int, margin: int) -> int:
-    """The margin after a side that makes the whole a multiple of `ALIGNMENT`: at least ``margin`` less one pixel."""
+    """The bottom or right padding, at least ``margin - 1``, that makes the padded side a multiple of `ALIGNMENT`."""
     least = margin + side + margin - 1
     return (least + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT - margin - side
 
 
 def enlarge(maps: torch.Tensor, stride: int, size: Sequence[int]) -> torch.Tensor:
-    """A stage's maps at full ``size``, bilinearly. Encoders round sizes up, so the surplus is cut off."""
+    """Upsample a stage's maps bilinearly and crop them to ``size``, since encoders round sizes up."""
     if stride > 1:
         maps = functional.interpolate(maps.float(), scale_factor=stride, mode="bilinear")
     return maps[..., : size[0], : size[1]].float()

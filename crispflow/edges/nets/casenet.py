@@ -11,7 +11,7 @@ from crispflow.edges.nets.base import EdgeNetwork, enlarge
 from crispflow.types import InputError, choose
 
 HEADS = ("casenet", "dsn", "basic", "softmax")
-# Few pixels are an edge of any one class, and a start that knows so spares many steps.
+# The initial bias. Few pixels are an edge of any one class, and starting from that prior saves many steps.
 RARE = -4.0
 _SHARED_SIDES = 3
 
@@ -20,7 +20,7 @@ class Activations(NamedTuple):
     """Logits, all ``(N, C, H, W)`` float32 but the last.
 
     Attributes:
-        fused: the answer: a channel a class, and with a softmax a first one for no edge.
+        fused: the output: one channel per class, and with a softmax a first one for no edge.
         class_sides: K channels each, finest first. They have losses of their own.
         shared_sides: one channel each, seen by every class.
         regions: ``(N, 1 + K, h, w)`` of a segmentation head, if there is one, in cells of 8 px.
@@ -65,7 +65,7 @@ class SemanticNetwork(EdgeNetwork):
         self.backbone, self.class_names, self.outputs = backbone, tuple(classes), tuple(classes)
 
     def activations(self, images: torch.Tensor, tokens: torch.Tensor | None = None) -> Activations:
-        """The answer and what it was fused from."""
+        """The fused logits and the side outputs."""
         raise NotImplementedError
 
     def logits(self, images: torch.Tensor, tokens: torch.Tensor | None = None) -> torch.Tensor:

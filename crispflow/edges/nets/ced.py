@@ -19,7 +19,7 @@ CONFIDENCE_RADIUS = 2
 # Chosen on BSDS val: more of the first, or less of the second, raises the score with no NMS and slowly lowers the one
 # with it.
 _SHARPNESS, _CONFIDENCE_POWER = 1.25, 0.6
-# Where the annotators' mean lies on the dial from the outlines of objects, at 0, to every edge, at 1.
+# The value of ``detail`` that gives the annotators' mean. 0 is the outlines of objects, and 1 is every edge.
 USUAL_DETAIL = 0.5
 
 

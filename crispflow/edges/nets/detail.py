@@ -16,7 +16,7 @@ _STEM_CHANNELS = 16
 class DetailBranch(nn.Module):
     """A second backward path over a CED's features, to ``(N, 2, H, W)`` logits.
 
-    The first is the confidence of the annotator who drew least, and the second is of any real edge at all.
+    The first is the confidence of the sparsest annotator's edges, and the second that of any real edge.
 
     Args:
         channels: of the CED's features at each of `STRIDES`; 0 at stride 1 if it has none there.

@@ -44,7 +44,7 @@ class RegionHead(nn.Module):
 
 
 class ClassOutlines(nn.Module):
-    """From each class's area and class-blind features to that class's edge logits at twice their resolution.
+    """From each class's mask and class-agnostic features to its edge logits, at twice their resolution.
 
     All classes share the weights, so a rare one draws its outline as well as a common one.
     """
@@ -68,7 +68,7 @@ class ClassOutlines(nn.Module):
 class GuidedCASENet(SemanticNetwork):
     """A CASENet that learns from a few hundred photographs.
 
-    Departures from the paper: the class logits are drawn round the areas of a segmentation head, and the
+    Departures from the paper: the class logits are drawn around the areas of a segmentation head, and the
     shared sides are a frozen ``ced-tiny``'s location and confidence, and a learned outline of any object.
     """
 

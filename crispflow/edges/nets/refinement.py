@@ -29,7 +29,7 @@ UPSAMPLERS: dict[str, Upsampler] = {
 
 
 def require_doubling(backbone: Backbone, *, stages: int, first: int) -> None:
-    """Raise unless the backbone has so many stages, whose stride starts at ``first`` and doubles."""
+    """Raise unless the backbone has ``stages`` stages, whose stride starts at ``first`` and doubles."""
     expected = tuple(first * 2**stage for stage in range(stages))
     if backbone.strides != expected:
         raise InputError(f"this network needs stages at the strides {expected}; the backbone has {backbone.strides}")

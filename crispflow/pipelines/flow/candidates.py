@@ -26,7 +26,7 @@ _PATCH = np.array(
 # Plain numbers would turn the kernels' arithmetic into float64.
 _F = np.float32
 _MOST_GROUPS, _MOST_CANDIDATES = 8, 3
-# What a group of neighbours with one motion adds up. The votes of the rings come first.
+# The columns of a group: sums over the neighbours that share one motion. The rings' votes come first.
 _NEAR, _FAR, _ALIKE, _SIMILAR, _SUPPORT, _RESIDUAL, _COUNT, _SIDE_X, _SIDE_Y, _CROSSED, _COLOUR_GAP, _WEIGHT, _U, _V = (
     range(5, 19)
 )
@@ -36,7 +36,7 @@ FEATURES = 2 * _OWN_FEATURES + _SHARED_FEATURES
 
 @inline_kernel
 def _squashed(value: float, half: float) -> np.float32:
-    """From 0 to 1, like a logarithm in its middle, and much quicker."""
+    """Saturate to [0, 1), reaching 0.5 at ``half``. It is like a logarithm in the middle, and much quicker."""
     return _F(value) / (_F(value) + _F(half))
 
 
@@ -44,7 +44,7 @@ def _squashed(value: float, half: float) -> np.float32:
 def _group_neighbours(
     x: int, y: int, first: np.ndarray, crossed: np.ndarray, nodes: np.ndarray, groups: np.ndarray
 ) -> int:
-    """Sort the neighbours by the flow that their surface would have at the pixel. Group 0 starts as its own."""
+    """Cluster the neighbours by their flow extrapolated to the pixel, and count the groups. Group 0 is its own flow."""
     _, height, width = crossed.shape
     count, own_u, own_v = 1, groups[0, _U], groups[0, _V]
     red, green, blue = (
@@ -149,7 +149,7 @@ def _describe(
     out[row, start + 3], out[row, start + 4] = _squashed(wide_colour, 15), _squashed(wide_contrast, 15)
     out[row, start + 5] = is_inside
 
-    # A pixel may be hidden, and so look wrong under its true motion, if another surface claims its end.
+    # An occluded pixel has a high cost under its true motion. The cue is that another surface maps to its target.
     rows, columns = owners.shape
     owner = owners[
         min((end_row - 2 * PATCH_RADIUS + 1) >> 2, rows - 1), min((end_column - 2 * PATCH_RADIUS + 1) >> 2, columns - 1)
@@ -185,7 +185,7 @@ def candidates(
     owners: np.ndarray,
     usual: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Up to three other motions for each of ``(N, 2)`` rows and columns, given an `Appearance` and its nodes.
+    """Up to three candidate motions for each of ``(N, 2)`` rows and columns, given an `Appearance` and its nodes.
 
     Returns each one's index into ``pixels``, the ``(M, 2)`` flows, and the ``(M, FEATURES)`` features.
     """
@@ -202,7 +202,7 @@ def candidates(
         own_u, own_v = flow[y, x, 0], flow[y, x, 1]
         _clear(groups, 0, own_u, own_v)
         count = _group_neighbours(x, y, first, crossed, nodes, groups)
-        # The pixel's own match may have been pruned, or outvoted in the fits.
+        # The pixel's own match may have been pruned, or outweighed in the interpolation.
         match_u, match_v, score = (
             nodes[y >> 1, x >> 1, MATCH],
             nodes[y >> 1, x >> 1, MATCH + 1],
@@ -255,7 +255,7 @@ def candidates(
             jump = math.sqrt((u - own_u) ** 2 + (v - own_v) ** 2) + 1e-3
             speed, own_speed = math.sqrt(u * u + v * v), math.sqrt(own_u * own_u + own_v * own_v)
             features[found, shared] = _squashed(jump, 6)
-            # In a rigid scene the quicker surface is the nearer one, and owns the outline.
+            # In a rigid scene the faster surface is the nearer one, and owns the boundary.
             features[found, shared + 1] = (speed - own_speed) / jump
             features[found, shared + 2] = _squashed(jump, own_speed + 1)
             for slot, group in ((3, 0), (4, best)):

@@ -19,7 +19,7 @@ def automatic_edge_scale(edges: EdgeMap) -> float:
 
 
 def require_cost_scale(scale: float | None) -> None:
-    """Raise unless the scale is left open or `edge_cost` takes it."""
+    """Raise unless the edge scale is None, or finite and not negative."""
     if scale is not None and not (math.isfinite(scale) and scale >= 0):
         raise InputError(f"expected an edge scale of 0 or more, got {scale}")
 

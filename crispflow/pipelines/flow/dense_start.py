@@ -12,7 +12,7 @@ _BLURRED_JUMP = 2.0
 
 
 def sampled_matches(flow: np.ndarray) -> Matches:
-    """Those of an ``(H, W, 2)`` float32 flow on a grid, scored low where it blends two motions."""
+    """Sample an ``(H, W, 2)`` float32 flow on a grid as matches, with low scores at blurred motion boundaries."""
     grid = np.s_[min(_STEP // 2, len(flow) - 1) :: _STEP, min(_STEP // 2, flow.shape[1] - 1) :: _STEP]
     ranges = flow_range(flow, _WINDOW)[grid].sum(axis=2).ravel()
     rows, columns = (np.arange(side)[span] for side, span in zip(flow.shape, grid, strict=False))
@@ -22,6 +22,6 @@ def sampled_matches(flow: np.ndarray) -> Matches:
 
 
 def near_jumps(flow: np.ndarray) -> np.ndarray:
-    """``(H, W, 1)`` bool: within a few pixels of where an ``(H, W, 2)`` float32 flow blends two motions."""
+    """``(H, W, 1)`` bool: the pixels near the motion boundaries of an ``(H, W, 2)`` float32 flow."""
     ranges = flow_range(flow, _WINDOW).sum(axis=2)
     return cv2.dilate((ranges > _BLURRED_JUMP).view(np.uint8), np.ones((9, 9), np.uint8))[..., None] > 0

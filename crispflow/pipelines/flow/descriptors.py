@@ -59,7 +59,7 @@ def _orient(
                 energy = across * across + down * down
                 if energy > strongest:
                     dx, dy, strongest = across, down, energy
-            # Lowering the cosine narrows each orientation to its own and its neighbours' sectors.
+            # Subtracting from the cosine narrows each orientation bin to its own and its neighbours' sectors.
             lowered = np.float32(0.5) * np.sqrt(strongest)
             for bin_ in range(_ORIENTATIONS):
                 response = dx * directions[0, bin_] + dy * directions[1, bin_] - lowered

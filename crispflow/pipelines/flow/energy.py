@@ -1,4 +1,4 @@
-"""The terms of the variational energy, linearised round the current flow. Arrays are planar float32."""
+"""The terms of the variational energy, linearised around the current flow. Arrays are planar float32."""
 
 import numpy as np
 
@@ -26,10 +26,10 @@ def data_term(
     noise: float = 0.0,
     cubic: bool = False,
 ) -> np.ndarray:
-    """``(5, H, W)``: ``a11, a12, a22, b1, b2`` from gradient and colour constancy of ``(3, H, W)`` frames.
+    """The linearised data term of ``(3, H, W)`` frames: ``(5, H, W)`` ``a11, a12, a22, b1, b2`` of each pixel.
 
-    They are zero where the flow leaves the frame, or a pixel is not ``visible``. Derivatives below ``noise``, in grey
-    levels a pixel, are not stretched to full weight. ``cubic`` warps by Catmull-Rom splines, and not bilinearly.
+    It holds gradient and colour constancy, and is zero where the flow leaves the frame or a pixel is not ``visible``.
+    Derivatives below ``noise``, in grey levels a pixel, get less weight. ``cubic`` warps by Catmull-Rom splines.
     """
     height, width = flow.shape[1:]
     pair, inside = np.empty((6, height, width), np.float32), np.empty((height, width), np.float32)
@@ -43,7 +43,7 @@ def data_term(
 
 
 def smoothness_term(flow: np.ndarray, stiffness: np.ndarray, slope: np.ndarray | None = None) -> np.ndarray:
-    """``(2, H, W)`` weights of the links to the right and below, given each pixel's ``(H, W)`` stiffness.
+    """The smoothness term's ``(2, H, W)`` weights to the right and below, given each pixel's ``(H, W)`` stiffness.
 
     With a ``(2, 2, H, W)`` ``slope``, by axis and then by component, only departures from it are penalised.
     """
@@ -56,7 +56,7 @@ def smoothness_term(flow: np.ndarray, stiffness: np.ndarray, slope: np.ndarray |
 
 @vector_kernel
 def add_slope(data: np.ndarray, links: np.ndarray, slope: np.ndarray) -> None:
-    """Change the right-hand side so that each link pulls its ends towards the ``slope``, and not together."""
+    """Add the expected flow gradient ``slope`` to the right-hand side, so that smoothness pulls towards it."""
     _, height, width = links.shape
     for c in range(2):
         for y in range(height):
@@ -113,7 +113,7 @@ def _target(flow: np.ndarray, x: int, y: int, inside: np.ndarray) -> tuple[np.fl
 def _warp(
     start: int, stop: int, first: np.ndarray, second: np.ndarray, flow: np.ndarray, pair: np.ndarray, inside: np.ndarray
 ) -> None:
-    """``pair`` gets the mean of the first and the warped second frame, then their difference."""
+    """Warp the second frame bilinearly. ``pair`` gets its mean with the first frame, then their difference."""
     height, width = inside.shape
     for y in range(start, stop):
         for x in range(width):
@@ -141,7 +141,7 @@ def _catmull_rom(t: np.float32) -> tuple[np.float32, np.float32, np.float32, np.
 def _warp_cubic(
     start: int, stop: int, first: np.ndarray, second: np.ndarray, flow: np.ndarray, pair: np.ndarray, inside: np.ndarray
 ) -> None:
-    """As `_warp`. Bilinear warping blurs the second frame, and only between the pixels."""
+    """As `_warp`, by Catmull-Rom splines, which avoid the bilinear blur that varies with the sub-pixel offset."""
     height, width = inside.shape
     for y in range(start, stop):
         for x in range(width):

@@ -12,7 +12,7 @@ from crispflow.types import InputError, Matches, as_image
 
 @dataclass(frozen=True)
 class MatcherEnsemble:
-    """A pipeline makes a flow from each one's matches, and goes on from their median. A call gives all the matches."""
+    """Several matchers. A pipeline takes the median of the flows from each one; a direct call gives all matches."""
 
     matchers: tuple[Callable[[np.ndarray, np.ndarray], Matches], ...]
 
@@ -26,7 +26,7 @@ class MatcherEnsemble:
 
 
 def joined(parts: Sequence[Matches]) -> Matches:
-    """All of them, with scores if each that has matches has scores."""
+    """Concatenate matches. The result has scores if every non-empty part has them."""
     if len(parts) == 1:
         return parts[0]
     scores = [part.scores for part in parts if part.scores is not None]

@@ -3,19 +3,19 @@
 import cv2
 import numpy as np
 
-# A change of more than this many pixels a pixel is a jump.
+# A flow gradient above this, in pixels per pixel, is a discontinuity.
 _JUMP = 0.4
 
 
 def flow_range(flow: np.ndarray, window: int) -> np.ndarray:
-    """``(H, W, 2)`` float32: each component's maximum less its minimum, in a square of ``window`` px."""
+    """The morphological gradient of a flow: ``(H, W, 2)`` float32, the maximum less the minimum over ``window`` px."""
     return cv2.morphologyEx(flow, cv2.MORPH_GRADIENT, np.ones((window, window), np.uint8))
 
 
 def flow_gradient(flow: np.ndarray, step: int, window: int) -> np.ndarray:
     """``(h, w, 4)`` float32 ``du/dx, dv/dx, du/dy, dv/dy`` of an ``(h, w, 2)`` flow sampled every ``step`` px.
 
-    It is the mean over a square of ``window`` samples, in which jumps have no say.
+    It is a robust mean over a square of ``window`` samples, which ignores discontinuities.
     """
     parts = []
     for along_x in (1, 0):

@@ -16,7 +16,7 @@ _FAR = 1e30
 
 
 def as_cost(cost: np.ndarray) -> np.ndarray:
-    """``(H, W)`` float32, checked for the kernels: the price of crossing each pixel."""
+    """Validate a cost map for the kernels: ``(H, W)`` float32, the cost of crossing each pixel."""
     array = as_array(cost, "a cost map")
     if array.ndim != 2 or array.size == 0:
         raise InputError(f"expected a cost map of shape (H, W), got {array.shape}")
@@ -32,7 +32,7 @@ def pixels_of(points: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, n
 
 
 def voronoi(points: np.ndarray, cost: np.ndarray, tolerance: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
-    """Each pixel's nearest point, ``(H, W)`` int32, and the distance to it, ``(H, W)`` float32.
+    """Geodesic Voronoi diagram: each pixel's nearest point, ``(H, W)`` int32, and its distance, ``(H, W)`` float32.
 
     Solves the eikonal equation by fast sweeping, until three sweeps in a row change nothing by more than
     ``tolerance``. A point starts at its own pixel's cost; of points on one pixel, the last takes the cell.
@@ -51,7 +51,7 @@ def voronoi(points: np.ndarray, cost: np.ndarray, tolerance: float = 1.0) -> tup
 
 @dataclass(frozen=True)
 class CellGraph:
-    """Voronoi cells and, in compressed rows, the shortest way between the points of touching cells."""
+    """The adjacency graph of Voronoi cells in CSR form, weighted by the geodesic distance between their points."""
 
     cells: np.ndarray
     own_cost: np.ndarray

@@ -87,7 +87,7 @@ def interpolate(matches: Matches, edges: EdgesLike, *, edge_scale: float | None 
 
 
 def as_matches(matches: Matches | np.ndarray, shape: tuple[int, ...]) -> Matches:
-    """A user's matches, or their ``(N, 4)`` rows: at least one, and made for a frame of this shape."""
+    """Validate a user's matches, or their ``(N, 4)`` rows: at least one, and inside a frame of this shape."""
     checked = matches if isinstance(matches, Matches) else Matches.from_rows(matches)
     if len(checked) == 0:
         raise InputError("expected at least one match, got none")
@@ -118,7 +118,7 @@ def weighted_mean(values: np.ndarray, indices: np.ndarray, weights: np.ndarray) 
 def _discounted(
     source: np.ndarray, motion: np.ndarray, scale: float, indices: np.ndarray, weights: np.ndarray, models: np.ndarray
 ) -> np.ndarray:
-    """The weights, lowered by Cauchy's rule once the fit has squared them."""
+    """One step of iteratively reweighted least squares: Cauchy weights, as roots because the fit squares them."""
     lowered = np.empty_like(weights)
     for row in range(len(indices)):
         for column in range(indices.shape[1]):

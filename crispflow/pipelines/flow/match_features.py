@@ -1,4 +1,4 @@
-"""The evidence for and against each match of a `PatchMatcher`, from which a network predicts its confidence."""
+"""Features of each match of a `PatchMatcher`, from which a network predicts its confidence."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ from crispflow.pipelines.flow.patchmatch import SeedField, cost_at
 from crispflow.pipelines.flow.rigidity import epipolar_distances, fundamental_matrix
 from crispflow.types import Matches
 
-# Neighbours are looked at in eight directions, so many seeds away.
+# Neighbours are sampled in eight directions, at these distances in seeds.
 _RINGS = (1, 2, 4, 8, 16, 32)
 _DIRECTIONS = ((1, 0), (1, 1), (0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1))
 _DENSE = 0.4
@@ -20,16 +20,16 @@ _LOCAL_FEATURES = 11 + 2 * len(_RINGS)
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """What a matcher has found on one level of its pyramid. Arrays have an entry for each seed.
+    """A matcher's results on one level of its pyramid. Arrays have an entry for each seed.
 
     Attributes:
         ours: the first frame's descriptors, and ``theirs`` the second's.
         fields: from the coarsest level to this one.
         zoom: the frame's pixels to one of this level's.
         flow: ``(rows, columns, 2)``, between the pixels.
-        miss: pixels by which the backward flow misses the start.
-        islands: sizes of the coherent groups.
-        finer: the share of the seeds round each that have a firm match on a finer level.
+        miss: the forward-backward error in pixels.
+        islands: the size of the connected group of similar flows that each seed belongs to.
+        finer: the share of the seeds around each that have a reliable match on a finer level.
         keep: whether it passed the checks.
     """
 
@@ -45,23 +45,23 @@ class Evidence:
 
     @property
     def offered(self) -> np.ndarray:
-        """The kept seeds that no finer level makes needless."""
+        """The kept seeds that are not covered by the matches of a finer level."""
         return self.keep & (self.finer < _DENSE)
 
     @property
     def matches(self) -> Matches:
-        """Those that are offered, in the frame's pixels."""
+        """The `offered` seeds as matches, in the frame's pixels."""
         source = self.fields[-1].seeds[self.offered]
         return Matches(self.zoom * source, self.zoom * (source + self.flow[self.offered]))
 
     def density_at(self, points: np.ndarray) -> np.ndarray:
-        """The next level's ``finer``, at its seeds in this level's pixels."""
+        """The local density of reliable matches at ``points`` in this level's pixels: the next level's ``finer``."""
         is_firm = self.keep & (self.miss <= 1.5) & (self.islands >= 8)
         return np.maximum(cv2.blur(is_firm.astype(np.float32), (5, 5)), self.finer)[self.fields[-1].nearest(points)]
 
 
 def match_features(found: Evidence) -> np.ndarray:
-    """``(N, F)`` float32 for the offered seeds, of which there is at least one. No feature favours a direction."""
+    """``(N, F)`` float32 features of the one or more offered seeds. None favours a direction."""
     field, keep = found.fields[-1], found.keep
     places, source, flow = np.argwhere(keep), field.seeds[keep], found.flow[keep]
     local = np.empty((len(places), _LOCAL_FEATURES), np.float32)
@@ -115,7 +115,7 @@ def _local(
     keep: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """How the cost rises round a match and at its neighbours' flows, and how many of those agree with it."""
+    """Local features: the cost's curvature at a match, its cost at its neighbours' flows, and their agreement."""
     rows, columns = keep.shape
     for index in range(start, stop):
         row, column = places[index, 0], places[index, 1]
@@ -175,7 +175,7 @@ def _local(
 
 @kernel
 def _colour_difference(descriptors: np.ndarray, x: int, y: int, other_x: int, other_y: int) -> float:
-    """Between the cells to the left and right of two pixels, whose colours end a descriptor."""
+    """The L1 colour distance between two pixels' descriptors, over their left and right cells."""
     total = np.int32(0)
     for slot in range(GRADIENT_BYTES + 9, GRADIENT_BYTES + 15):
         total += abs(np.int32(descriptors[y, x, slot]) - np.int32(descriptors[other_y, other_x, slot]))
@@ -184,7 +184,7 @@ def _colour_difference(descriptors: np.ndarray, x: int, y: int, other_x: int, ot
 
 @kernel
 def _colour_spread(descriptors: np.ndarray, x: int, y: int) -> float:
-    """Between a descriptor's opposite cells. It is high on an outline, whose motion may be either side's."""
+    """The colour distance between a descriptor's opposite cells. It is high on an object boundary."""
     total = np.int32(0)
     for cell in range(4):
         for channel in range(3):

@@ -11,7 +11,7 @@ from crispflow.types import InputError, Matches, as_array, as_flow, require_same
 
 # Fewer matches, or those of a smaller frame, may lie in one corner by chance.
 _LEAST_MATCHES, _LEAST_SIDE = 30, 16
-# The share of each side that matches from frames of two thirds the size, or less, stay within.
+# Matches from frames of two thirds the size, or less, stay within this share of each side.
 _CORNER = 0.67
 
 

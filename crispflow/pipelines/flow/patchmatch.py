@@ -46,9 +46,9 @@ def search(
     passes: int,
     guess: SeedField | None = None,
 ) -> SeedField:
-    """Match two descriptor images, starting from the level above or else from no motion.
+    """PatchMatch between two descriptor images, initialised from the ``coarser`` level or else with zero flow.
 
-    Each pass tries the neighbours' flows, then random ones within ``radius`` px, half of it, and so on.
+    Each pass propagates the neighbours' flows, then searches at random within ``radius`` px, half of it, and so on.
     A seed starts from the ``guess`` instead where that fits better.
     """
     step = min(step, *first.shape[:2])
@@ -68,7 +68,7 @@ def search(
 
 
 def sub_pixel_offsets(first: np.ndarray, second: np.ndarray, field: SeedField) -> np.ndarray:
-    """``(rows, columns, 2)`` float32 in [-0.5, 0.5]: the tip of a V through each axis's three costs."""
+    """Sub-pixel offsets by equiangular line fitting to three costs per axis: ``(rows, columns, 2)`` in [-0.5, 0.5]."""
     offsets = np.zeros(field.flow.shape, np.float32)
     parallel_range(_fit_tips, len(offsets), first, second, field.step, field.flow, offsets)
     return offsets

@@ -62,7 +62,7 @@ class Perceptron:
 
 @vector_kernel
 def _layer(inputs: np.ndarray, weight: np.ndarray, bias: np.ndarray, floor: np.float32, outputs: np.ndarray) -> None:
-    """Samples run along the rows. Four inputs are added at once, which spares loads and stores."""
+    """One linear layer, clipped below at ``floor``. Samples run along rows; adding four inputs at once saves stores."""
     count = weight.shape[1]
     for unit in range(len(weight)):
         total = outputs[unit]

@@ -7,7 +7,7 @@ from crispflow.types import Matches
 
 
 def pooled(matches: Matches, side: int) -> Matches:
-    """One match for each motion in each square of ``side`` px: the weighted mean, which is exact for affine flow.
+    """Pool the matches of each motion in each ``side`` px square to their weighted mean, exact for affine flow.
 
     Squared scores add up, as the fits' weights do, and are then scaled so that the highest is 1.
     """
@@ -26,7 +26,7 @@ def pooled(matches: Matches, side: int) -> Matches:
 
 @kernel
 def _groups(keys: np.ndarray, motion: np.ndarray, tolerance: float) -> np.ndarray:
-    """Numbers from 0. A match joins the first group of its square whose first match moves as it does."""
+    """Greedy clustering: each match joins the first group of its square whose first match has the same motion."""
     groups, leaders = np.empty(len(keys), np.int64), np.empty(len(keys), np.int64)
     first_of_square = count = 0
     for index in range(len(keys)):

@@ -19,7 +19,7 @@ _SURE = 0.6
 
 @dataclass(frozen=True)
 class TwoRoundMatcher:
-    """Descriptors fail on what turns, grows or shears. Warped by a smooth first estimate, it no longer does.
+    """Matches twice, the second time on the frame warped by a smooth first estimate, to undo rotation and scaling.
 
     The estimate uses no edges, so the matches are the same for every detector.
     """
@@ -28,7 +28,7 @@ class TwoRoundMatcher:
     smoothing: float = 8.0
 
     def __call__(self, first: Any, second: Any) -> Matches:
-        """The first round's matches, and the second's where the first has no sure one."""
+        """The first round's matches, and the second's where the first has no confident one."""
         first, second = as_image(first), as_image(second)
         early = as_found_matches(self.matcher(first, second), first.shape)
         if len(early) == 0:

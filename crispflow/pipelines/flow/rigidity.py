@@ -7,7 +7,7 @@ _SAMPLES = 600
 
 
 def fundamental_matrix(source: np.ndarray, flow: np.ndarray, quality: np.ndarray) -> np.ndarray | None:
-    """The ``(3, 3)`` matrix that the better half of ``(N, 2)`` correspondences best agree on, or None."""
+    """Estimate the ``(3, 3)`` fundamental matrix by RANSAC on the better half of ``(N, 2)`` matches, or None."""
     chosen = np.flatnonzero(quality >= np.median(quality))
     chosen = chosen[np.linspace(0, len(chosen) - 1, min(len(chosen), _SAMPLES)).astype(int)]
     if len(chosen) < 20:

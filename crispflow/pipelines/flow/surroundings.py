@@ -1,4 +1,4 @@
-"""The image, edge and flow features that motion selection samples round a pixel."""
+"""The image, edge and flow features that motion selection samples around a pixel."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,10 +14,10 @@ from crispflow.types import Matches
 
 # Patches reach this far, and the frames are padded by it.
 PATCH_RADIUS = 4
-# A node, at every second pixel, holds these in one cache line. The slope takes four entries, colour and match three.
+# The layout of a node, one per 2x2 pixels, in one cache line. The slope takes four entries, colour and match three.
 FLOW, SLOPE, COLOUR, SUPPORT, RESIDUAL, MATCH = 0, 2, 6, 9, 10, 11
 _NODE_SIZE = 16
-# The confidence of matches that bring none.
+# The confidence of matches that have no scores.
 _USUAL_SCORE = 0.8
 
 
@@ -26,7 +26,7 @@ class Appearance:
     """The inputs of motion selection that do not depend on the flow.
 
     Attributes:
-        first: ``(H + 8, W + 8, 4)`` uint8: RGB, and the lightness over its local contrast, which light does not change.
+        first: ``(H + 8, W + 8, 4)`` uint8: RGB, and the contrast-normalised lightness, which is robust to lighting.
         second: the same at twice the size, so that the nearest sample is within a quarter of a pixel.
         crossed: ``(4, H, W)`` float32 running sums of the cost: rightwards, down and right, down, down and left.
         matches: ``(h, w, 3)`` float32 flow and score of the match at each node, if one is near.
@@ -48,7 +48,7 @@ class Appearance:
         return cls(ours, enlarged, _running_sums(cost), nodes)
 
     def nodes(self, flow: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The ``(h, w, 16)`` nodes; for each, the node that best claims it as its end, or -1; the usual residuals."""
+        """The ``(h, w, 16)`` nodes; for each, the best node whose flow ends there, or -1; and the median residuals."""
         coarse = np.ascontiguousarray(flow[::2, ::2])
         nodes, evidence = (
             np.empty((*coarse.shape[:2], _NODE_SIZE), np.float32),
@@ -81,7 +81,7 @@ def end_of(second: np.ndarray, x: float, y: float) -> tuple[int, int, bool]:
 def colour_distance(
     one: np.ndarray, row: int, column: int, other: np.ndarray, other_row: int, other_column: int
 ) -> int:
-    """The sum over RGB."""
+    """The L1 distance between two RGB pixels."""
     total: Any = 0
     for channel in range(3):
         total += abs(

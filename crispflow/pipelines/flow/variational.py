@@ -34,7 +34,7 @@ class VariationalRefiner:
         colour: the weight of colour constancy (delta).
         sigma: both frames are first blurred by this many pixels.
         edge_relief: smoothness is multiplied by ``exp(-edge_relief * cost)``; the original has 0.
-        occlusions: pixels that the starting flow hides have no data term; the original keeps it.
+        occlusions: pixels that are occluded under the starting flow have no data term; the original keeps it.
         noise: derivatives below this many times the frames' measured noise count for less; the original has 0.
         slant: if not 0, smoothness is towards the starting flow's mean slope over so many pixels, which spares
             ground planes and zooms. The original flattens them.
@@ -77,7 +77,7 @@ class VariationalRefiner:
             if slope is not None:
                 add_slope(data, links, slope)
             relax(planar, data, links, self.sweeps)
-            # Or they would still be there at the peak of memory, while the next are made.
+            # Free them before the next iteration allocates its own, which lowers the peak of memory.
             del data, links
         return np.stack(list(planar), axis=2)
 
@@ -98,14 +98,14 @@ class VariationalRefiner:
 
 
 def _noise_level(first: np.ndarray, second: np.ndarray, flow: np.ndarray) -> float:
-    """The usual size in grey levels of the fine differences that the flow does not explain."""
+    """Estimate the noise in grey levels: the median of the high-pass residual after warping."""
     ours, theirs = (blur(cv2.cvtColor(each, cv2.COLOR_RGB2GRAY).astype(np.float32), 0.7) for each in (first, second))
     difference = ours - warp(theirs, flow)
     return float(np.median(np.abs(difference - cv2.blur(difference, (5, 5)))[::3, ::3]))
 
 
 def _slope(flow: np.ndarray, window: int) -> np.ndarray:
-    """``(2, 2, H, W)`` float32, by axis and then by component."""
+    """The flow's smoothed gradient: ``(2, 2, H, W)`` float32, by axis and then by component."""
     coarse = flow_gradient(np.ascontiguousarray(flow[::2, ::2]), 2, window // 4 * 2 + 1)
     # A gentle slope is as likely the start's error as the surface's own.
     squares = cv2.transform(coarse * coarse, np.ones((1, 4)))[..., None]

@@ -25,13 +25,13 @@ Builder = Callable[[Sequence[np.ndarray]], Sequence[Hierarchy]]
 
 @dataclass(frozen=True)
 class HierarchyBuilder:
-    """Turns one image's maps into trees over one set of superpixels.
+    """Builds hierarchies over one set of superpixels from an image's edge maps at several scales.
 
     Departures from MCG: every scale is aligned straight to the superpixels of the maps' mean, by one
     majority vote that serves all levels; small regions merge early; and heights pass through no logistic.
 
     Attributes:
-        superpixels: the most leaves; the weakest merges of the watershed's basins are made for good.
+        superpixels: the largest number of leaves; the watershed's basins are merged down to it.
         small: the share of the image below which a region's borders count for less.
         globalise: ``(graph, strengths) -> strengths``, or None to go by local contours alone.
     """
@@ -73,14 +73,14 @@ def _as_strengths(output: Any, count: int) -> np.ndarray:
 
 
 def _projected(tree: Hierarchy, graph: RegionGraph) -> np.ndarray:
-    """``(E,)``: the height in ``tree`` of each arc, whose ends stand for the leaves that they overlap most."""
+    """Project ``tree`` onto the graph: the ``(E,)`` merge heights of the leaves that overlap each arc's ends most."""
     pixels = (graph.superpixels.ravel(), tree.superpixels.ravel())
     leaves = np.ravel(csr_array((np.ones(graph.superpixels.size, np.int32), pixels)).argmax(axis=1))
     return tree.merge_heights(*leaves[graph.pairs.T])
 
 
 def in_own_units(hierarchy: Hierarchy, tone: Tone) -> Hierarchy:
-    """Heights back on the detector's scale, where a level means the same from image to image."""
+    """Map the heights back to the detector's own scale, on which a level means the same in every image."""
     return replace(hierarchy, heights=np.maximum.accumulate(tone.undo(hierarchy.heights)))
 
 

@@ -1,4 +1,4 @@
-"""Superpixels, and the arcs between those that touch."""
+"""The region adjacency graph of superpixels."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from crispflow.ops.adjacency import border_pairs
 
 @dataclass(frozen=True, eq=False)
 class RegionGraph:
-    """An arc is the whole border of two superpixels. It consists of cracks, each between two pixels.
+    """A region adjacency graph. An arc is the border of two superpixels, and a crack is the side between two pixels.
 
     Attributes:
         superpixels: ``(H, W)`` int32 labels 0 to S - 1.
@@ -32,24 +32,24 @@ class RegionGraph:
 
     @classmethod
     def of(cls, superpixels: np.ndarray) -> "RegionGraph":
-        """From labels that leave no number out."""
+        """Build it from ``(H, W)`` consecutive labels from 0."""
         areas = np.bincount(superpixels.ravel())
         pairs, arc, here, there = border_pairs(superpixels, len(areas))
         return cls(superpixels, areas, pairs, np.bincount(arc, minlength=len(pairs)), arc, here, there)
 
     @property
     def is_upright(self) -> np.ndarray:
-        """``(B,)`` bool: the cracks between a left and a right pixel."""
+        """``(B,)`` bool: the vertical cracks, between a left and a right pixel."""
         return self.there - self.here != self.superpixels.shape[1]
 
     def on_cracks(self, corners: np.ndarray) -> np.ndarray:
-        """``(B,)``: an ``(H, W)`` map of pixel corners, as the mean of each crack's two ends."""
+        """Sample an ``(H, W)`` edge map, whose values lie on pixel corners, at the ``(B,)`` cracks' midpoints."""
         width = self.superpixels.shape[1]
         back = np.where(self.is_upright, width * (self.here >= width), self.here % width > 0)
         return (corners.ravel()[self.here] + corners.ravel()[self.here - back]) / 2
 
     def arc_means(self, values: np.ndarray) -> np.ndarray:
-        """``(E,)`` float64 from a value a crack."""
+        """Each arc's mean, ``(E,)`` float64, of ``(B,)`` values on the cracks."""
         return np.bincount(self.arc, values, len(self.pairs)) / self.lengths
 
     def normals(self) -> np.ndarray:
@@ -59,15 +59,15 @@ class RegionGraph:
         return np.column_stack([self.arc_means(outwards * cracks) for cracks in (upright, ~upright)])
 
     def region_means(self, values: np.ndarray) -> np.ndarray:
-        """``(S,)`` float64 from an ``(H, W)`` map."""
+        """Each superpixel's mean, ``(S,)`` float64, of an ``(H, W)`` map."""
         return np.bincount(self.superpixels.ravel(), values.ravel()) / self.areas
 
     def matrix(self, weights: np.ndarray) -> csr_array:
-        """``(S, S)``, symmetric, from a weight an arc."""
+        """The symmetric ``(S, S)`` adjacency matrix, from ``(E,)`` weights."""
         upper = csr_array((weights, tuple(self.pairs.T)), shape=(len(self.areas),) * 2, dtype=np.float64)
         return upper + upper.T
 
     def laplacian(self, weights: np.ndarray) -> csr_array:
-        """``(S, S)``, from an affinity an arc."""
+        """The ``(S, S)`` graph Laplacian, from ``(E,)`` affinities."""
         affinities = self.matrix(weights)
         return diags_array(affinities.sum(axis=1)) - affinities

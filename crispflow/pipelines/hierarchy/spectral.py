@@ -1,4 +1,4 @@
-"""Globalisation: contours that part the whole image gain strength (Arbeláez et al., CVPR 2014)."""
+"""Spectral globalisation, which strengthens contours that divide the whole image (Arbeláez et al., CVPR 2014)."""
 
 from dataclasses import dataclass
 
@@ -34,7 +34,7 @@ class SpectralGlobaliser:
             raise InputError(f"share must lie in [0, 1], got {self.share}")
 
     def __call__(self, graph: RegionGraph, strengths: np.ndarray) -> np.ndarray:
-        """``(E,)`` strengths in [0, 1], from such."""
+        """Globalise the arcs' ``(E,)`` strengths in [0, 1]."""
         if len(graph.areas) < self.eigenvectors + 3:
             return strengths
         laplacian = graph.laplacian(graph.lengths * (np.exp(-strengths / self.softness) + 1e-6))

@@ -18,7 +18,7 @@ from crispflow.types import EdgesLike, InputError, as_edges, as_image
 _COLOUR_UNIT = 25.0
 _EDGE_COST = 30.0
 _OUTLINE_COST = 2.0
-# What a step of one Lab unit adds to the edges, so that basins also part where the detector sees nothing.
+# The weight of the Lab gradient in the watershed's relief, so that basins also divide where there is no edge.
 _COLOUR_RELIEF = 0.002
 _SWEEPS = 8
 _MERGED_IN_A_ROUND = 0.15
@@ -57,7 +57,7 @@ def require_count(count: Any) -> None:
 
 
 def reconnected(labels: np.ndarray) -> np.ndarray:
-    """``(H, W)`` labels from 0, where each keeps its largest 4-connected piece and neighbours grow over the others."""
+    """Enforce connectivity: each label keeps its largest 4-connected piece, and neighbours grow over the others."""
     pieces = label(labels, background=-1, connectivity=1)
     areas = np.bincount(pieces.ravel())
     owners = np.zeros(len(areas), np.int64)
@@ -76,7 +76,7 @@ def reconnected(labels: np.ndarray) -> np.ndarray:
 
 
 def _pieces(lab: np.ndarray, edges: np.ndarray, width: float) -> np.ndarray:
-    """``(H, W)`` int32: the basins, cut by a grid that is finer than the superpixels, so that flat ground divides."""
+    """The initial oversegmentation, ``(H, W)`` int32: watershed basins, cut by a fine grid to divide flat areas."""
     smooth = blur(lab, 0.8)
     diagonals = smooth[1:, 1:] - smooth[:-1, :-1], smooth[1:, :-1] - smooth[:-1, 1:]
     relief = edges.copy()
@@ -89,7 +89,7 @@ def _pieces(lab: np.ndarray, edges: np.ndarray, width: float) -> np.ndarray:
 
 
 def _merge(graph: RegionGraph, features: np.ndarray, edges: np.ndarray, count: int) -> np.ndarray:
-    """``(S,)`` int32, each piece's region. Each round joins some disjoint pairs, the cheapest first."""
+    """Merge pieces down to ``count`` regions: ``(S,)`` int32. Each round joins some disjoint pairs, cheapest first."""
     means = np.column_stack([graph.region_means(plane) for plane in np.moveaxis(features, 2, 0)])
     areas, pairs, lengths = graph.areas.astype(np.float64), graph.pairs.astype(np.int64), graph.lengths
     strengths, regions = graph.arc_means(graph.on_cracks(edges)), np.arange(len(areas))
@@ -116,7 +116,7 @@ def _merge(graph: RegionGraph, features: np.ndarray, edges: np.ndarray, count: i
 
 @kernel
 def _match(pairs: np.ndarray, count: int, most: int) -> np.ndarray:
-    """New numbers for ``count`` regions, after joining up to ``most`` of the pairs in order, each region once."""
+    """Greedy matching: join up to ``most`` disjoint pairs in order, and return the ``count`` regions' new labels."""
     numbers, used = np.full(count, -1), 0
     for first, second in pairs:
         if used < most and numbers[first] < 0 and numbers[second] < 0:
@@ -131,7 +131,7 @@ def _match(pairs: np.ndarray, count: int, most: int) -> np.ndarray:
 
 @kernel
 def _relax(labels: np.ndarray, features: np.ndarray, lengths: np.ndarray, count: int, sweeps: int) -> None:
-    """Give pixels on outlines to the cheapest neighbouring region, but never split or empty one.
+    """Boundary refinement: move each boundary pixel to its cheapest neighbouring region, never splitting one.
 
     ``labels`` have a frame of -1. ``lengths``, framed too, is what an outline costs at each pixel's lower right corner.
     """
@@ -164,7 +164,7 @@ def _relax(labels: np.ndarray, features: np.ndarray, lengths: np.ndarray, count:
 
 @inline_kernel
 def _may_leave(labels: np.ndarray, y: int, x: int) -> bool:
-    """Whether the pixel has 4-neighbours in its region, and they are all joined round it."""
+    """Whether the pixel is a simple point: its region stays 4-connected, and not empty, without it."""
     own = labels[y, x]
     up, down = labels[y - 1, x] == own, labels[y + 1, x] == own
     left, right = labels[y, x - 1] == own, labels[y, x + 1] == own

@@ -8,7 +8,7 @@ from crispflow.ops.kernels import kernel
 from crispflow.ops.partitions import find_root
 from crispflow.pipelines.hierarchy.graph import RegionGraph
 
-# Faint, wide copies of the map slope the flat ground between thin lines, so that basins close across gaps.
+# (sigma, weight) of blurred copies that are added to the map, so that basins close across gaps in thin lines.
 _HALOS = ((1.0, 0.25), (4.0, 0.02))
 
 
@@ -33,7 +33,7 @@ def oriented_watershed(strength: np.ndarray) -> tuple[RegionGraph, np.ndarray]:
 
 @kernel
 def _basins(ground: np.ndarray) -> np.ndarray:
-    """``(H, W)`` int32 from 0. A pixel joins its lowest neighbour, or else those on its plateau."""
+    """Watershed by steepest descent: ``(H, W)`` int32 basins from 0. A plateau is one basin."""
     width, heights = ground.shape[1], ground.ravel()
     parents, is_level = np.arange(len(heights)), np.zeros(len(heights), np.bool_)
     for row in range(0, len(heights), width):

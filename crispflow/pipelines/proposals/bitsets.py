@@ -18,7 +18,7 @@ def pack(members: np.ndarray) -> np.ndarray:
 
 
 def sets_of(proposals: Proposals) -> np.ndarray:
-    """The proposals' members as words. Bits beyond the last superpixel are cleared, since kernels index by them."""
+    """The proposals as bit sets. Bits beyond the last superpixel are cleared, since kernels index by them."""
     return _words(proposals.members) & pack(np.ones((1, proposals.superpixels.max() + 1), bool))
 
 
@@ -94,14 +94,14 @@ def lowest_bit(_context: Any, _word: Any) -> Any:
 
 
 def area_table(areas: np.ndarray) -> np.ndarray:
-    """``(8 W, 256)`` int32: for each byte of a set, the area that each of its values stands for."""
+    """A lookup table of areas, ``(8 W, 256)`` int32: for each byte of a bit set, the pixels of each of its values."""
     bits = np.unpackbits(np.arange(256, dtype=np.uint8)[None], axis=0, bitorder="little")
     return (np.pad(areas, (0, -len(areas) % 64)).reshape(-1, 8) @ bits).astype(np.int32)
 
 
 @inline_kernel
 def word_area(table: np.ndarray, word: int, bits: np.uint64) -> int:
-    """The pixels that one word of a set stands for, by an `area_table`."""
+    """The area in pixels of one word of a bit set, by an `area_table`."""
     total = 0
     for byte in range(8):
         total += table[np.uint64(8 * word + byte), bits >> np.uint64(8 * byte) & np.uint64(255)]
@@ -110,7 +110,7 @@ def word_area(table: np.ndarray, word: int, bits: np.uint64) -> int:
 
 @inline_kernel
 def shared_area(table: np.ndarray, first: np.ndarray, row: int, second: np.ndarray, other: int) -> int:
-    """The pixels in both ``first[row]`` and ``second[other]``."""
+    """The area in pixels of the intersection of ``first[row]`` and ``second[other]``."""
     total = 0
     for word in range(first.shape[1]):
         both = first[row, word] & second[other, word]
@@ -121,7 +121,7 @@ def shared_area(table: np.ndarray, first: np.ndarray, row: int, second: np.ndarr
 
 @kernel
 def set_areas(table: np.ndarray, sets: np.ndarray) -> np.ndarray:
-    """``(N,)`` int64 pixels."""
+    """The bit sets' areas in pixels, ``(N,)`` int64."""
     areas = np.empty(len(sets), np.int64)
     for row in range(len(sets)):
         areas[row] = shared_area(table, sets, row, sets, row)

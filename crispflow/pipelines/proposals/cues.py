@@ -1,4 +1,4 @@
-"""What is measured on each superpixel and each arc, for candidates to add up."""
+"""The features of superpixels and of their borders, which the ranker sums over each candidate."""
 
 import cv2
 import numpy as np
@@ -18,7 +18,7 @@ _WAVES = np.vstack([_AXES / 18, _AXES / 7]).T * [[0.6], [1], [1]]
 
 
 def cue_pool(scene: Scene) -> Pool:
-    """The cues of a scene. Areas are shares of the image, and lengths are in roots of its area."""
+    """A scene's features, ready for pooling. Areas are divided by the image's area, and lengths by its root."""
     graph, (height, width) = scene.graph, scene.superpixels.shape
     count, unit = len(graph.areas), (height * width) ** 0.5
     area, length = graph.areas / unit**2, graph.lengths / unit
@@ -40,7 +40,7 @@ def cue_pool(scene: Scene) -> Pool:
     contour = np.hstack([contour, passed])
 
     on_frame = np.flatnonzero(frame.any(axis=1))
-    # How much lies between a superpixel and the frame, and how unlike the frame and the whole it looks.
+    # Objectness cues: the geodesic distance to the image's border, and the contrast with the whole and the border.
     walls = [strength**2, *(gap**2 for gap in gaps.values())]
     depths = [np.sqrt(dijkstra(graph.matrix(wall + 1e-6), indices=on_frame, min_only=True)) for wall in walls]
     rarities = [

@@ -13,7 +13,7 @@ from crispflow.types.errors import require_positive
 
 @dataclass(frozen=True)
 class Diversifier:
-    """Repeatedly takes the candidate that promises most beyond those already taken.
+    """Maximum marginal relevance: repeatedly takes the candidate whose score, discounted for overlap, is highest.
 
     Its value is its score times ``(1 - u) ** price``, where ``u`` is its largest IoU with them. Departures from
     MCG: overlap multiplies the score and is not subtracted, and a proposal keeps its value as its score, so
@@ -99,7 +99,7 @@ def _iou_bounds(
     stop: int,
     bounds: np.ndarray,
 ) -> None:
-    """Within each word two sets share at most the smaller area. A word's superpixels lie together, so that is tight."""
+    """Upper bounds on IoU: in each word two sets share at most the smaller area. A word's superpixels are adjacent."""
     span = range(np.uint64(start), np.uint64(stop))
     for other in span:
         bounds[other] = 0

@@ -11,17 +11,17 @@ _LEAST_CHANGE = 0.04
 
 
 def filled(scene: Scene, sets: np.ndarray) -> np.ndarray:
-    """Each set with all that cannot be reached from the frame."""
+    """Fill each set's holes: add all superpixels that cannot be reached from the image's border."""
     on_frame = np.zeros((1, len(scene.neighbours)), bool)
     for side in (scene.superpixels[[0, -1]], scene.superpixels[:, [0, -1]]):
         on_frame[0, side] = True
     result = ~_reached(sets, pack(on_frame)[0], scene.neighbours) & pack(np.ones_like(on_frame))
-    # A set that takes in the whole frame surrounds everything, and has no holes to speak of.
+    # A set that covers the whole border would be filled to the whole image, so it stays as it is.
     return np.where((pack(on_frame) & ~sets).any(axis=1, keepdims=True), result, sets)
 
 
 def edited(scene: Scene, sets: np.ndarray, each: int) -> np.ndarray:
-    """Up to ``each`` edits of every set for each tree, by its coarsest regions that are no larger than the set."""
+    """Add or remove one region: up to ``each`` edits per set and tree, by its coarsest regions that are no larger."""
     table = area_table(scene.graph.areas)
     areas = set_areas(table, sets)
     return np.vstack([_edits(sets, areas, *tree, set_areas(table, tree[0]), table, each) for tree in scene.regions])

@@ -57,7 +57,7 @@ def embedding_trees(tree: Hierarchy, embedding: np.ndarray) -> tuple[Hierarchy, 
     if tree.leaves == 1:
         return tree, tree
     graph = RegionGraph.of(tree.superpixels)
-    # The root of the area keeps small objects from being swallowed before large ones are whole.
+    # The root of the area keeps small objects from being merged away before large ones are whole.
     masses = np.sqrt(graph.areas / graph.superpixels.size / tree.leaves)
     merges, costs = ward_linkage(graph, embedding, masses)
     costs = np.sqrt(np.maximum.accumulate(costs))

@@ -14,10 +14,10 @@ Columns = Mapping[str, np.ndarray]
 
 
 class Pool:
-    """Adds up named values. Each is ``(rows,)`` or ``(rows, D)``, and so is its sum, with a row a candidate.
+    """Sum pooling of named features over candidates. Each is ``(rows,)`` or ``(rows, D)``; sums have a row a candidate.
 
     Args:
-        inside: a row a superpixel.
+        inside: a row per superpixel.
         outline: two rows an arc: first all as seen from their ``pairs[:, 0]``, then all from the other end.
     """
 
@@ -40,7 +40,7 @@ class Pool:
 
 def _table(columns: Columns) -> np.ndarray:
     table = np.column_stack(list(columns.values())).astype(np.float32)
-    # Whole vectors spare the kernel its scalar tails.
+    # Padding to whole SIMD vectors spares the kernel a scalar remainder loop.
     return np.ascontiguousarray(np.pad(table, ((0, 0), (0, -table.shape[1] % 32))))
 
 

@@ -1,4 +1,4 @@
-"""Scoring candidates by a learned estimate of their best overlap, and searching on from the best."""
+"""Ranking candidates by a learned estimate of their best IoU, with a local search from the best ones."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from crispflow.pipelines.proposals.scene import Scene
 from crispflow.types import InputError, Proposals
 
 _BLOCK = 1024
-# A search finds the ranker's mistakes along with better masks, so each round's finds are trusted less.
+# The search also exploits the ranker's errors, so each round's scores are multiplied by this once more.
 _DOUBT = 0.3
 
 
@@ -68,7 +68,7 @@ class LearnedRanker:
         return as_proposals(scene.superpixels, sets, scores)
 
     def require_embedding(self, is_given: bool) -> None:
-        """Raise unless scenes have an embedding just if these weights were trained with one."""
+        """Raise unless the pipeline has an embedding exactly if these weights were trained with one."""
         if self.model.architecture["embedding"] != is_given:
             kind = "without" if is_given else "with"
             raise InputError(f"the ranker {self.weights} was trained {kind} the stage 'embed'")
@@ -76,7 +76,7 @@ class LearnedRanker:
     def search(
         self, scene: Scene, sets: np.ndarray, score: Callable[[np.ndarray], np.ndarray]
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The bit sets that the search meets and their scores, under any ``score`` of bit sets."""
+        """Local search under any ``score`` of bit sets. Returns all distinct sets visited, and their scores."""
         scores = np.empty(0, np.float32)
         for turn in range(self.rounds + 1):
             if turn:
@@ -89,7 +89,7 @@ class LearnedRanker:
 
 
 def predict(tensors: Mapping[str, np.ndarray], features: np.ndarray) -> np.ndarray:
-    """``(N,)`` float32 from ``(N, F)``: standardised, then two hidden layers with ReLU, then a sigmoid."""
+    """The ranker's forward pass, ``(N, F)`` to ``(N,)`` float32: standardisation, two ReLU layers and a sigmoid."""
     values = ((features - tensors["mean"]) / tensors["spread"]).clip(-5, 5)
     for layer in range(3):
         values = np.maximum(values, 0) if layer else values

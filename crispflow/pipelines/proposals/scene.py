@@ -1,4 +1,4 @@
-"""All that grouping and ranking know about an image."""
+"""The input of the grouping and ranking stages."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -50,7 +50,7 @@ class Scene:
 
     @cached_property
     def regions(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """For each tree its nodes' sets, as they appear on the way down from the root, and the sets they touch."""
+        """For each tree, its nodes' bit sets from the root down, and the bit sets of their neighbours."""
         leaves = pack(np.eye(self.trees[0].leaves, dtype=bool))
         listed = []
         for tree in self.trees:

@@ -16,7 +16,7 @@ from crispflow.types import Proposals
 
 @dataclass(frozen=True)
 class TupleGrouper:
-    """Takes the start of each tree's four lists. ``weights``, a preset's name or a ranker's file, say how much."""
+    """Combinatorial grouping: the first tuples of each tree's four lists. ``weights`` hold how many of each."""
 
     weights: PathLike = "mcg"
 
@@ -55,7 +55,7 @@ def distinct_tuples(scene: Scene, lengths: np.ndarray) -> np.ndarray:
 
 @kernel
 def _tuples(regions: np.ndarray, touched: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """As each region appears, it is grown by one earlier region after another."""
+    """Enumerate tuples of adjacent regions: going down the tree, each region is joined with earlier ones in turn."""
     # A shorter list is also filled while a longer one needs it to grow from.
     room = max(wanted.max(), 1)
     sets, counts = np.empty((len(wanted), room, regions.shape[1]), np.uint64), np.zeros(len(wanted), np.int64)
