@@ -14,7 +14,7 @@ import numpy as np
 from bench import command_cost, data_folder, run_parts
 
 import crispflow as cf
-from crispflow.eval.boundary_counts import suppressed
+from crispflow.eval.boundary_counts import benchmark_nms
 
 DATA = data_folder()
 TEST = cf.datasets.bsds(DATA / "BSDS500", "test")
@@ -65,7 +65,7 @@ def speed():
     ced, count = cf.load_detector("ced"), 2
     sets = {
         "gPb": [ucm[2::2, 2::2].copy() for ucm in UCMS[:count]],
-        "CED after NMS": [suppressed(ced(item.image()).strength) for item in TEST[:count]],
+        "CED after NMS": [benchmark_nms(ced(item.image()).strength) for item in TEST[:count]],
     }
     truths = list(TRUTHS[:count])
     for name, maps in sets.items():

@@ -67,7 +67,7 @@ def conv_norm_relu(inputs: int, outputs: int, size: int) -> nn.Sequential:
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
-def on_grid(maps: torch.Tensor, size: Sequence[int], stride: int) -> torch.Tensor:
+def resample_to_stride(maps: torch.Tensor, size: Sequence[int], stride: int) -> torch.Tensor:
     """Resample maps that cover an image of ``size`` exactly to the grid of ``stride``, which may overhang it."""
     if all(cells * stride == side for cells, side in zip(maps.shape[2:], size, strict=True)):
         return maps

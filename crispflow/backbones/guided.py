@@ -4,7 +4,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from crispflow.backbones.base import Backbone, conv_norm_relu, on_grid
+from crispflow.backbones.base import Backbone, conv_norm_relu, resample_to_stride
 from crispflow.backbones.dinov2 import TOKEN_CHANNELS
 from crispflow.backbones.resnet import ResNet
 
@@ -23,7 +23,7 @@ class BareTokens(Backbone):
 
     def forward(self, images: torch.Tensor, tokens: torch.Tensor | None = None) -> list[torch.Tensor]:
         assert tokens is not None
-        return [on_grid(tokens, images.shape[2:], 8)]
+        return [resample_to_stride(tokens, images.shape[2:], 8)]
 
 
 class TokensOnTop(ResNet):
@@ -37,7 +37,10 @@ class TokensOnTop(ResNet):
         self.reduce_tokens, self.mix_tokens = token_reduction(_WIDTH), conv_norm_relu(_WIDTH, _WIDTH, 3)
 
     def forward(self, images: torch.Tensor, tokens: torch.Tensor | None = None) -> list[torch.Tensor]:
-        return [*super().forward(images), self.mix_tokens(on_grid(self.reduce_tokens(tokens), images.shape[2:], 8))]
+        return [
+            *super().forward(images),
+            self.mix_tokens(resample_to_stride(self.reduce_tokens(tokens), images.shape[2:], 8)),
+        ]
 
 
 class GuidedEncoder(ResNet):
@@ -53,7 +56,7 @@ class GuidedEncoder(ResNet):
 
     def forward(self, images: torch.Tensor, tokens: torch.Tensor | None = None) -> list[torch.Tensor]:
         stages = super().forward(images)
-        fine = self.mix_tokens(on_grid(self.reduce_tokens(tokens), images.shape[2:], 8))
+        fine = self.mix_tokens(resample_to_stride(self.reduce_tokens(tokens), images.shape[2:], 8))
         for stride, features in ((8, fine), (16, functional.avg_pool2d(fine, 2, ceil_mode=True))):
             index = self.strides.index(stride)
             stages[index] = torch.cat([stages[index], features], dim=1)

@@ -31,8 +31,8 @@ def plan_output(
     from crispflow.types import InputError
 
     if file_format not in FORMATS:
-        if meant := get_close_matches(file_format.lower(), FORMATS, n=1):
-            raise InputError(f"unknown format {file_format!r}; did you mean {meant[0]!r}?")
+        if suggestions := get_close_matches(file_format.lower(), FORMATS, n=1):
+            raise InputError(f"unknown format {file_format!r}; did you mean {suggestions[0]!r}?")
         if tolerance is not None or fill_holes or is_named:
             raise InputError(f"--tolerance, --fill-holes and --class need a --format of {', '.join(FORMATS)}")
         return plan_jobs(images, output, f".{file_format}"), None
@@ -66,8 +66,8 @@ def collecting(
         return
     folder = writer.path.parent if writer.index_file == writer.path else writer.path
     folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".partial-", dir=folder) as waiting:
-        by_name = {job.name: Path(waiting, f"{number}.json").absolute() for number, job in enumerate(jobs)}
+    with TemporaryDirectory(prefix=".partial-", dir=folder) as parts_folder:
+        by_name = {job.name: Path(parts_folder, f"{number}.json").absolute() for number, job in enumerate(jobs)}
 
         def finish() -> None:
             entries = [json.loads(part.read_bytes()) for part in by_name.values() if part.exists()]

@@ -21,7 +21,7 @@ from crispflow.types import EdgeMap, InputError, IntensityRange, naming
 
 # Computes a job's result from the job and its image, and returns a function that writes it.
 Work = Callable[..., Callable[[], None]]
-_MOST_FILE_THREADS = 16
+_MAX_FILE_THREADS = 16
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def run_jobs(
 
 def file_threads(detector: Any) -> int:
     """How many files to decode at once, and to write. A GPU finds edges faster than a core encodes a PNG."""
-    return min(max(2, thread_count()), _MOST_FILE_THREADS) if runs_on_gpu(detector) else 2
+    return min(max(2, thread_count()), _MAX_FILE_THREADS) if runs_on_gpu(detector) else 2
 
 
 def _read(intensity_range: IntensityRange, job: Job) -> _State:

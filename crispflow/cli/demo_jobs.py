@@ -26,12 +26,12 @@ def flow(supply: EdgeSupply, folder: Path) -> dict[str, Any]:
     truth[~np.isfinite(disparity)] = np.nan
     result = FlowPipeline(supply.detector)(left, right)
     score = scores.flow(result.flow, truth)
-    longest = float(np.nanmax(np.abs(truth)))
+    max_flow = float(np.nanmax(np.abs(truth)))
     write_image(folder / "frame.png", left)
     write_edges(folder / "edges.png", result.edges, record={"detector": supply.identity})
     write_flow(folder / "flow.flo", result.flow)
-    write_image(folder / "flow.png", viz.flow_colours(result.flow, longest))
-    write_image(folder / "flow_truth.png", viz.flow_colours(truth, longest))
+    write_image(folder / "flow.png", viz.flow_colours(result.flow, max_flow))
+    write_image(folder / "flow_truth.png", viz.flow_colours(truth, max_flow))
     write_image(folder / "flow_error.png", viz.flow_error_picture(result.flow, truth))
     print(f"flow on the motorcycle pair: AEE {score.aee:.2f} px, Fl {100 * score.fl:.1f} %")
     return {"aee": score.aee, "fl": score.fl}

@@ -128,7 +128,7 @@ def run_frames(frames: Frames, jobs: Sequence[Job], work: EdgeWork) -> None:
 
     # A video takes its frames in order.
     threads = 1 if _is_video(output) else file_threads(detector)
-    done, fault = 0, None
+    done, input_error = 0, None
     with progress("edges") as report, ExitStack() as files:
         try:
             for done, _ in enumerate(threaded_map(call, writes(files), threads), 1):
@@ -136,9 +136,9 @@ def run_frames(frames: Frames, jobs: Sequence[Job], work: EdgeWork) -> None:
         except InputError as error:
             if not done:
                 raise
-            fault = error
-    if fault:
-        raise InputError(f"{fault}; the edges of {done} frames were written.") from fault
+            input_error = error
+    if input_error:
+        raise InputError(f"{input_error}; the edges of {done} frames were written.") from input_error
 
 
 def _is_video(path: Path) -> bool:

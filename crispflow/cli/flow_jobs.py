@@ -106,7 +106,7 @@ def run_stream(pipeline: FlowPipeline, supply: EdgeSupply, frames: Frames, outpu
         name, result = named
         if outputs.max_flow is None:
             # One scale for all frames, or the colours would flicker.
-            outputs = replace(outputs, max_flow=_usual_motion(result.flow))
+            outputs = replace(outputs, max_flow=_default_max_flow(result.flow))
         if video and append is None:
             append = files.enter_context(video_writer(video, result.flow.shape, frames.rate))
         outputs.write(outputs.files(name, are_folders=True), result)
@@ -114,7 +114,7 @@ def run_stream(pipeline: FlowPipeline, supply: EdgeSupply, frames: Frames, outpu
             append(flow_colours(result.flow, outputs.max_flow))
         return result
 
-    seconds, done, fault = Counter[str](), 0, None
+    seconds, done, input_error = Counter[str](), 0, None
     with progress("flow") as report, ExitStack() as files:
         try:
             results = _results(pipeline, supply, frames, bool(outputs.backward))
@@ -122,15 +122,17 @@ def run_stream(pipeline: FlowPipeline, supply: EdgeSupply, frames: Frames, outpu
                 seconds.update(result.timings)
                 report(done, max(done, len(names)))
         except InputError as error:
-            fault = error
-    if fault:
-        raise InputError(f"{fault}; the flow of {done} pairs was written." if done else str(fault)) from fault
+            input_error = error
+    if input_error:
+        raise InputError(
+            f"{input_error}; the flow of {done} pairs was written." if done else str(input_error)
+        ) from input_error
     if not done:
         raise InputError(f"{frames.path}: expected two frames, a video or a folder of frames, got fewer")
     return dict(seconds)
 
 
-def _usual_motion(flow: np.ndarray) -> float:
+def _default_max_flow(flow: np.ndarray) -> float:
     """The 99th percentile of the flow's magnitude, and at least a hundredth of the frame's longer side."""
     return float(max(np.quantile(np.linalg.norm(flow, axis=2), 0.99), max(flow.shape) / 100))
 

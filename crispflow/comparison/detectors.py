@@ -11,8 +11,8 @@ import numpy as np
 from crispflow.comparison.items import Item
 from crispflow.comparison.plugins import calling
 from crispflow.comparison.task import Task
+from crispflow.edges.adapters import as_detector
 from crispflow.edges.detector import Detector
-from crispflow.edges.foreign import as_detector
 from crispflow.edges.sources import open_source
 from crispflow.io.cache import file_digest, is_cacheable
 from crispflow.io.edge_maps import EDGE_SUFFIXES, read_edges_or_ucm

@@ -19,7 +19,7 @@ from crispflow.io.cache import Cache
 from crispflow.types import InputError
 from crispflow.types.images import as_picture
 
-_ITEMS_A_TASK, _LONGER_SIDE = 2, 420
+_ITEMS_PER_TASK, _LONGER_SIDE = 2, 420
 
 
 @dataclass(frozen=True)
@@ -56,16 +56,16 @@ def examples(task: Task, section: Section, sources: Mapping[Item, Sequence[EdgeS
         rows += [row for row in section["rows"] if row["detector"] == NO_EDGES]
     key, metric = next(iter(task.metrics.items()))
     values = np.array([row["per_item"][key] for row in rows], float)
-    merits = (np.log(values) if metric.is_geometric else values) * (1 if metric.higher_is_better else -1)
-    spreads = np.ptp(merits, axis=0)
+    signed_values = (np.log(values) if metric.is_geometric else values) * (1 if metric.higher_is_better else -1)
+    spreads = np.ptp(signed_values, axis=0)
     measured = [index for index in np.argsort(-spreads, kind="stable") if not np.isnan(spreads[index])]
     differing = [index for index in measured if spreads[index] > 0]
 
     items = {(item.dataset, item.name): item for item in sources}
-    for index in differing[:_ITEMS_A_TASK] or measured[:1]:
+    for index in differing[:_ITEMS_PER_TASK] or measured[:1]:
         item = items[section["items"][index]["dataset"], section["items"][index]["name"]]
         by_name = {source.name: source for source in sources[item]}
-        ranking = np.argsort(-merits[:, index], kind="stable")
+        ranking = np.argsort(-signed_values[:, index], kind="stable")
         shown = [
             (by_name[rows[row]["detector"]], rows[row]["per_item"]["edge_scale"][index], float(values[row, index]))
             for row in dict.fromkeys((ranking[0], ranking[-1]))

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from crispflow.comparison.plugins import calling
-from crispflow.eval.boundary_counts import true_lines
+from crispflow.eval.boundary_counts import as_true_boundaries
 from crispflow.eval.items import annotators
 from crispflow.io.annotators import read_boundaries, read_segmentations
 from crispflow.io.cache import digest, file_digest, item_digest
@@ -30,7 +30,7 @@ def _as_annotation(labels: Any) -> Annotation:
 
 # The kinds of ground truth that the built-in tasks use: how a file is read, and how a value is converted.
 _KINDS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
-    "boundaries": (read_boundaries, true_lines),
+    "boundaries": (read_boundaries, as_true_boundaries),
     "regions": (read_segmentations, annotators),
     "flow": (read_flow, as_flow),
     "objects": (read_classes, _as_annotation),

@@ -21,7 +21,7 @@ from crispflow.types import InputError
 
 SAMPLE = 3
 # Items that fail are passed over here, and reported when their turn comes.
-_MOST_TRIED = 4 * SAMPLE
+_MAX_TRIED = 4 * SAMPLE
 
 Sample = Sequence[tuple[Item, EdgeSource]]
 
@@ -57,7 +57,7 @@ def plan_scales(
                 if key not in known:
                     (known[key],) = spread(partial(_map_statistics, task), [sample], executor)
                 statistics[name] = known[key]
-        for name in _taking_part(task, statistics):
+        for name in _eligible_detectors(task, statistics):
             scales[task.name, name] = _scales_to_try(task, statistics[name])
     return scales
 
@@ -81,10 +81,10 @@ def _samples(items: Sequence[Item], sources: Mapping[Item, Sequence[EdgeSource]]
     for item in items:
         for source in sources[item]:
             samples.setdefault(source.name, []).append((item, source))
-    return {name: sample[:_MOST_TRIED] for name, sample in samples.items()}
+    return {name: sample[:_MAX_TRIED] for name, sample in samples.items()}
 
 
-def _taking_part(task: Task, statistics: Mapping[str, MapStatistics]) -> list[str]:
+def _eligible_detectors(task: Task, statistics: Mapping[str, MapStatistics]) -> list[str]:
     if not task.needs_classes:
         return list(statistics)
     with_classes = [name for name, each in statistics.items() if each.has_classes]
@@ -121,7 +121,7 @@ def _median_seconds(task: Task, sample: Sample) -> float | None:
         return time.perf_counter() - start
 
     # A small set is repeated, so that the median is never a first call, which loads and compiles.
-    repeated = list(islice(cycle(sample), _MOST_TRIED))
+    repeated = list(islice(cycle(sample), _MAX_TRIED))
     measured = list(islice(_measured(seconds, task, repeated), SAMPLE))
     return float(np.median(measured)) if measured else None
 

@@ -47,7 +47,7 @@ def draw_plot(plot: Plot, detectors: Sequence[str]) -> str:
 
     figure, axes = plots.new_axes(plot.x_title, plot.y_title)
     if plot.iso_f:
-        plots.draw_equal_f(axes)
+        plots.draw_iso_f(axes)
     else:
         axes.grid(color="0.9")
     handles: dict[str, Any] = {}

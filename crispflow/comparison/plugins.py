@@ -11,7 +11,7 @@ from crispflow.io.cache import is_cacheable
 from crispflow.types import InputError
 
 # A user's code may not be thread-safe.
-_USERS_CODE = threading.RLock()
+_USER_CODE_LOCK = threading.RLock()
 
 
 def import_object(spec: str, role: str) -> Any:
@@ -29,7 +29,7 @@ def import_object(spec: str, role: str) -> Any:
 def calling(owner: object) -> Iterator[None]:
     """Guard a call into a detector or a task: lock if it is a user's, and turn its exceptions into `InputError`."""
     try:
-        with nullcontext() if is_cacheable(owner) else _USERS_CODE:
+        with nullcontext() if is_cacheable(owner) else _USER_CODE_LOCK:
             yield
     except InputError:
         raise

@@ -13,7 +13,7 @@ from crispflow.comparison.plugins import calling
 from crispflow.comparison.task import Sums, Task, as_sums, at_scale
 from crispflow.io.cache import Cache, digest, is_cacheable
 from crispflow.types import EdgeMap, InputError, naming
-from crispflow.types.edge_map import checked_already, edge_suspicions
+from crispflow.types.edge_map import checked_already, edge_warnings
 
 # The edge scales to try, by task and detector. None is the automatic scale.
 Scales = Mapping[tuple[str, str], Sequence[float | None]]
@@ -47,7 +47,7 @@ class ItemEdges:
         def compute() -> dict[str, Any]:
             maps = self.maps(task)
             contents = [(isinstance(each, ThinEdgeMap), each.strength, each.classes, each.class_names) for each in maps]
-            warnings = {message for each in maps for message in edge_suspicions(each.strength)}
+            warnings = {message for each in maps for message in edge_warnings(each.strength)}
             return {"digest": digest(contents), "warnings": sorted(warnings)}
 
         key = self.source.cache_key(self.item, task)

@@ -43,9 +43,9 @@ def bsds(root: PathLike, split: str | None = None) -> list[BsdsItem]:
     By default the split is the one that ``root`` lies in, or else the first that is there of test, val, train.
     """
     data, inside = find_root(root, "BSDS500", [f"groundTruth/{name}/*.mat" for name in _SPLITS], ["images"])
-    there = {path.name: path for path in (data / "groundTruth").glob("*/")}
-    split = split or next(name for name in (*inside[1:2], *_SPLITS) if name in there or name in inside)
-    truths = sorted(list_files(choose(there, split, "BSDS split"), [".mat"]), key=lambda path: path.name)
+    splits = {path.name: path for path in (data / "groundTruth").glob("*/")}
+    split = split or next(name for name in (*inside[1:2], *_SPLITS) if name in splits or name in inside)
+    truths = sorted(list_files(choose(splits, split, "BSDS split"), [".mat"]), key=lambda path: path.name)
     if not truths:
         raise InputError(f"{root}: no BSDS ground truth in the split {split!r}")
     return [BsdsItem(path.stem, data / "images" / split / f"{path.stem}.jpg", (path,)) for path in truths]

@@ -48,7 +48,7 @@ class FlowItem:
         """``(H, W, 2)`` float32 ``(dx, dy)`` in pixels, NaN where unknown."""
         flow = read_flow(self.truth_path)
         if self.invalid_path:
-            invalid = _white(self.invalid_path)
+            invalid = _read_mask(self.invalid_path)
             with naming(self.invalid_path):
                 require_same_size("the mask", invalid.shape, "the flow", flow.shape)
             flow[invalid] = np.nan
@@ -59,8 +59,8 @@ class FlowItem:
         if self.visible_path:
             return np.isnan(read_flow(self.visible_path)[..., 0])
         if self.visible_mask_path:
-            return ~_white(self.visible_mask_path)
-        return _white(self.occlusion_path) if self.occlusion_path else None
+            return ~_read_mask(self.visible_mask_path)
+        return _read_mask(self.occlusion_path) if self.occlusion_path else None
 
 
 def sintel(root: PathLike, render: str | None = None) -> list[FlowItem]:
@@ -79,35 +79,35 @@ def sintel(root: PathLike, render: str | None = None) -> list[FlowItem]:
         first, second = data / render / f"{name}.png", data / render / f"{following}.png"
         # A subset may hold a scene in one pass only. With no pass at all, the ground truth alone is of use.
         if first.is_file() or not present:
-            occlusion, invalid = (_if_there(data / kind / f"{name}.png") for kind in ("occlusions", "invalid"))
+            occlusion, invalid = (_existing(data / kind / f"{name}.png") for kind in ("occlusions", "invalid"))
             items.append(FlowItem(name, f"sintel-{render}", first, second, truth, occlusion, None, invalid))
-    return _some(items, root)
+    return _require_pairs(items, root)
 
 
 def middlebury(root: PathLike) -> list[FlowItem]:
     """The pairs with public ground truth (Baker et al. 2011)."""
     frame_folders = ("other-data", "other-data-gray")
     data, inside = find_root(root, "Middlebury flow", ["other-gt-flow/*/flow10.flo"], frame_folders)
-    frames = _first_there(data, frame_folders, inside)
+    frames = _first_existing(data, frame_folders, inside)
     items = []
     for truth in list_files(data.joinpath("other-gt-flow", *inside[1:]), [".flo"], recursive=True):
         scene = frames / truth.parent.name
         items.append(FlowItem(scene.name, "middlebury", scene / "frame10.png", scene / "frame11.png", truth))
-    return _some(items, root)
+    return _require_pairs(items, root)
 
 
 def kitti(root: PathLike) -> list[FlowItem]:
     """The training pairs of KITTI 2012 or 2015, with the ground truth ``flow_occ`` unless ``root`` is ``flow_noc``."""
     truths = ("flow_occ", "flow_noc")
     data, inside = find_root(root, "KITTI flow", [f"{name}/*_10.png" for name in truths], _KITTI_FRAMES)
-    frames, truth_folder = _first_there(data, _KITTI_FRAMES, inside), _first_there(data, truths, inside)
+    frames, truth_folder = _first_existing(data, _KITTI_FRAMES, inside), _first_existing(data, truths, inside)
     dataset = "kitti2015" if frames.name == "image_2" else "kitti2012"
     items = []
     for truth in list_files(truth_folder, [".png"]):
         first, second = frames / truth.name, frames / truth.name.replace("_10.", "_11.")
-        visible = _if_there(data / "flow_noc" / truth.name) if truth_folder.name == "flow_occ" else None
+        visible = _existing(data / "flow_noc" / truth.name) if truth_folder.name == "flow_occ" else None
         items.append(FlowItem(truth.stem, dataset, first, second, truth, visible_path=visible))
-    return _some(items, root)
+    return _require_pairs(items, root)
 
 
 def pairs(root: PathLike) -> list[FlowItem]:
@@ -123,26 +123,26 @@ def pairs(root: PathLike) -> list[FlowItem]:
         name = folder.resolve().name if folder == Path(root) else folder.relative_to(root).as_posix()
         # Of two, the .flo comes first, and has the finer steps.
         flow = next(path for path in flows if path.parent == folder)
-        frames, visible = (folder / "first.png", folder / "second.png"), _if_there(folder / "visible.png")
+        frames, visible = (folder / "first.png", folder / "second.png"), _existing(folder / "visible.png")
         items.append(FlowItem(name, "pairs", *frames, flow, visible_mask_path=visible))
-    return _some(items, root)
+    return _require_pairs(items, root)
 
 
-def _white(path: Path) -> np.ndarray:
+def _read_mask(path: Path) -> np.ndarray:
     return read_image(path)[..., 0] > 127
 
 
-def _if_there(path: Path) -> Path | None:
+def _existing(path: Path) -> Path | None:
     return path if path.is_file() else None
 
 
-def _first_there(data: Path, folders: tuple[str, ...], inside: tuple[str, ...]) -> Path:
+def _first_existing(data: Path, folders: tuple[str, ...], inside: tuple[str, ...]) -> Path:
     """Of ``folders``, the one that the user's path lies in, or else the first that exists."""
-    there = (name for name in (*inside[:1], *folders) if name in folders and (data / name).is_dir())
-    return data / next(there, folders[0])
+    existing = (name for name in (*inside[:1], *folders) if name in folders and (data / name).is_dir())
+    return data / next(existing, folders[0])
 
 
-def _some(items: list[FlowItem], root: PathLike) -> list[FlowItem]:
+def _require_pairs(items: list[FlowItem], root: PathLike) -> list[FlowItem]:
     if not items:
         raise InputError(f"{root}: no frame pairs with true flow")
     return items

@@ -70,7 +70,9 @@ class ObjectsItem:
         if self.coding is None and not self.dataset:
             return read_classes(self.class_path)
         with naming(self.class_path):
-            return (self.coding or LabelCoding()).with_usual_void(read_class_values(self.class_path, self.colour_path))
+            return (self.coding or LabelCoding()).with_standard_void(
+                read_class_values(self.class_path, self.colour_path)
+            )
 
     def _instances(self, classes: np.ndarray) -> np.ndarray | None:
         if self.instance_path is None:
@@ -103,7 +105,7 @@ def voc(root: PathLike, split: str | None = None) -> list[ObjectsItem]:
     objects, classes = data / "SegmentationObject", data / "SegmentationClass"
     masks = _of_split(classes if classes.is_dir() else objects, ".png", data / "ImageSets/Segmentation", split)
     return [
-        ObjectsItem(path.stem, "voc", data / "JPEGImages" / f"{path.stem}.jpg", path, _beside(objects, path.name))
+        ObjectsItem(path.stem, "voc", data / "JPEGImages" / f"{path.stem}.jpg", path, _existing(objects, path.name))
         for path in masks
     ]
 
@@ -112,7 +114,7 @@ def sbd(root: PathLike, split: str | None = None) -> list[ObjectsItem]:
     """The Semantic Boundaries Dataset (Hariharan et al. 2011); splits as in `voc`."""
     data, _ = find_root(root, "SBD", ["cls/*.mat"], ["img", "inst"])
     return [
-        ObjectsItem(path.stem, "sbd", data / "img" / f"{path.stem}.jpg", path, _beside(data / "inst", path.name))
+        ObjectsItem(path.stem, "sbd", data / "img" / f"{path.stem}.jpg", path, _existing(data / "inst", path.name))
         for path in _of_split(data / "cls", ".mat", data, split)
     ]
 
@@ -128,7 +130,7 @@ def cityscapes(root: PathLike, split: str | None = None) -> list[ObjectsItem]:
         if path.name.endswith(ending):
             name = path.name.removesuffix(ending)
             image = data / "leftImg8bit" / split / path.parent.name / f"{name}_leftImg8bit.png"
-            instances = _beside(path.parent, f"{name}_gtFine_instanceIds.png")
+            instances = _existing(path.parent, f"{name}_gtFine_instanceIds.png")
             items.append(ObjectsItem(name, "cityscapes", image, path, instances))
     if not items:
         raise InputError(f"{root}: no Cityscapes labels in the split {split!r}")
@@ -144,7 +146,7 @@ def coco_mval(root: PathLike) -> list[ObjectsItem]:
     ]
 
 
-def _beside(folder: Path, name: str) -> Path | None:
+def _existing(folder: Path, name: str) -> Path | None:
     return folder / name if (folder / name).is_file() else None
 
 

@@ -55,7 +55,7 @@ def _unit_gradient(image: np.ndarray, sigma: float) -> tuple[np.ndarray, np.ndar
     grey = blur(grey, sigma)
     corners = cv2.blur(grey, (2, 2), anchor=(0, 0), borderType=cv2.BORDER_REPLICATE)
     dx, dy = (cv2.Sobel(corners, -1, x, 1 - x, borderType=cv2.BORDER_REPLICATE) for x in (1, 0))
-    longest = float(np.hypot(dx, dy).max())
+    largest = float(np.hypot(dx, dy).max())
     # Rounding noise in a flat image must not be stretched into edges.
-    scale = 1 / longest if longest > 0.01 else 0.0
+    scale = 1 / largest if largest > 0.01 else 0.0
     return dx * scale, dy * scale

@@ -45,26 +45,28 @@ def can_quantise(network: EdgeNetwork) -> bool:
 def quantised(network: EdgeNetwork) -> EdgeNetwork:
     """A copy that computes in int8, of a network on the CPU whose batch norms are folded."""
     # Each layer is replaced by one of another class, so the copy has no static type.
-    twin: Any = deepcopy(network)
-    ranges, strides = _calibrate(twin), twin.backbone.strides
-    twin.backbone = encoder = _Encoder(twin.backbone, ranges)
+    quantised_copy: Any = deepcopy(network)
+    ranges, strides = _calibrate(quantised_copy), quantised_copy.backbone.strides
+    quantised_copy.backbone = encoder = _Encoder(quantised_copy.backbone, ranges)
     kept: dict[int, list[Int8Convolution]] = {}
-    above = twin.top = _rectified(twin.top[0], _joined([encoder.last_layers[-1]]), ranges)
+    above = quantised_copy.top = _conv_relu(
+        quantised_copy.top[0], _concatenated_quantisation([encoder.last_layers[-1]]), ranges
+    )
     for step, (skip, stride) in enumerate(zip(encoder.last_layers[-2::-1], strides[-2::-1], strict=True)):
-        twin.path[step] = refinement = _Refinement(twin.path[step], [skip], above, ranges)
+        quantised_copy.path[step] = refinement = _Refinement(quantised_copy.path[step], [skip], above, ranges)
         above = refinement.fuse
         kept[stride] = [skip, above]
-    twin.head = _head(twin.head, above)
+    quantised_copy.head = _head(quantised_copy.head, above)
 
-    if twin.detail is not None and (branch := twin.detail_branch) is not None:
+    if quantised_copy.detail is not None and (branch := quantised_copy.detail_branch) is not None:
         branch.stem = stem = _FirstLayer(branch.stem[1][0], ranges)
         kept.setdefault(1, []).append(stem)
-        above = branch.top = _rectified(branch.top[0], _joined(kept[STRIDES[0]]), ranges)
+        above = branch.top = _conv_relu(branch.top[0], _concatenated_quantisation(kept[STRIDES[0]]), ranges)
         for step, stride in enumerate(STRIDES[1:]):
             branch.path[step] = refinement = _Refinement(branch.path[step], kept[stride], above, ranges)
             above = refinement.fuse
         branch.head = _head(branch.head, above)
-    return twin
+    return quantised_copy
 
 
 def _calibrate(network: CED) -> Ranges:
@@ -97,17 +99,17 @@ def _unsigned(layer: nn.Module, ranges: Ranges) -> Quantisation:
 
 
 def _signed(layer: nn.Module, ranges: Ranges) -> Quantisation:
-    least, largest = ranges[layer]
-    return Quantisation(max(-least, largest, 1e-6) / 127, SIGNED_ZERO)
+    lowest, highest = ranges[layer]
+    return Quantisation(max(-lowest, highest, 1e-6) / 127, SIGNED_ZERO)
 
 
-def _joined(layers: list[Int8Convolution]) -> Quantisation:
+def _concatenated_quantisation(layers: list[Int8Convolution]) -> Quantisation:
     """The per-channel quantisation of these layers' concatenated outputs, which share a zero point."""
     scales = [torch.full((layer.channels,), float(layer.target.scale)) for layer in layers]
     return Quantisation(torch.cat(scales), layers[0].target.zero_point)
 
 
-def _rectified(convolution: Any, source: Quantisation, ranges: Ranges) -> Int8Convolution:
+def _conv_relu(convolution: Any, source: Quantisation, ranges: Ranges) -> Int8Convolution:
     return Int8Convolution(convolution, source, _unsigned(convolution, ranges), relu=True)
 
 
@@ -133,7 +135,7 @@ class _FirstLayer(Int8Convolution):
 class _Block(nn.Module):
     def __init__(self, block: Any, source: Quantisation, ranges: Ranges) -> None:
         super().__init__()
-        self.first = _rectified(block.conv1, source, ranges)
+        self.first = _conv_relu(block.conv1, source, ranges)
         self.second = Int8Convolution(block.conv2, self.first.target, _unsigned(block, ranges), relu=True)
         self.shortcut, self.residual = torch.clone, source
         if not isinstance(block.downsample, nn.Identity):
@@ -155,7 +157,7 @@ class _Encoder(nn.Module):
         self.last_layers: list[Int8Convolution] = []
         if resnet.stem is not None:
             first = _FirstLayer(resnet.stem[0][0], ranges)
-            self.last_layers.append(_rectified(resnet.stem[1][0], first.target, ranges))
+            self.last_layers.append(_conv_relu(resnet.stem[1][0], first.target, ranges))
             self.stem = nn.Sequential(first, self.last_layers[0])
         self.first = _FirstLayer(resnet.conv1, ranges)
         last: Int8Convolution = self.first
@@ -164,8 +166,8 @@ class _Encoder(nn.Module):
         for name in resnet.stage_names:
             self.stages.append(blocks := nn.Sequential())
             for block in resnet.get_submodule(name).children():
-                blocks.append(twin := _Block(block, last.target, ranges))
-                last = twin.second
+                blocks.append(quantised_copy := _Block(block, last.target, ranges))
+                last = quantised_copy.second
             self.last_layers.append(last)
 
     def forward(self, images: torch.Tensor, tokens: None = None) -> list[torch.Tensor]:
@@ -183,8 +185,8 @@ class _Refinement(nn.Module):
         self.upsample = Int8SubPixel(step.upsample[0], above.target, _signed(step.upsample[0], ranges))
         # Never negative, but it must share a zero point with what it is concatenated to.
         reduced = Quantisation(2 * _unsigned(step.reduce[0], ranges).scale, SIGNED_ZERO)
-        self.reduce = Int8Convolution(step.reduce[0], _joined(skip), reduced, relu=True)
-        self.fuse = _rectified(step.fuse[0], _joined([self.reduce, self.upsample]), ranges)
+        self.reduce = Int8Convolution(step.reduce[0], _concatenated_quantisation(skip), reduced, relu=True)
+        self.fuse = _conv_relu(step.fuse[0], _concatenated_quantisation([self.reduce, self.upsample]), ranges)
 
     def forward(self, skip: torch.Tensor, above: torch.Tensor) -> torch.Tensor:
         return self.fuse(concatenate([self.reduce(skip), self.upsample(above)]))

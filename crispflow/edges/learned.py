@@ -16,8 +16,8 @@ from crispflow.backbones.devices import OutOfMemoryError, place
 from crispflow.backbones.dinov2 import Dinov2Tokens
 from crispflow.edges import int8_layers
 from crispflow.edges.detector import BUNDLED, Detector
-from crispflow.edges.ensembles import averaged
 from crispflow.edges.int8 import can_quantise, quantised
+from crispflow.edges.multiscale import multiscale_average
 from crispflow.edges.nets import network_from_weights
 from crispflow.edges.nets.base import EdgeNetwork
 from crispflow.edges.nets.casenet import SemanticNetwork
@@ -29,7 +29,7 @@ from crispflow.types import EdgeMap, InputError, IntensityRange, as_image, choos
 from crispflow.types.limits import detector_pixels, require_pixels
 
 # A GPU batch holds the pixels of this many tiles: 18 frames of 1024x436.
-_TILES_A_GPU_BATCH = 8
+_TILES_PER_GPU_BATCH = 8
 
 
 class WithTokens(nn.Module):
@@ -127,7 +127,7 @@ class LearnedDetector(Detector):
 
     @property
     def batch_pixels(self) -> int:
-        return 0 if self.placement.target.type == "cpu" else _TILES_A_GPU_BATCH * self.tile**2
+        return 0 if self.placement.target.type == "cpu" else _TILES_PER_GPU_BATCH * self.tile**2
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process loads the weights once, however many tasks it is sent, and resolves the device itself."""
@@ -240,7 +240,7 @@ class LearnedDetector(Detector):
             network = self.network if layers is self.layers else layers
             return self._of_chosen_classes(network(images.contiguous(memory_format=torch.channels_last)))
         tokens = None if self.tokens is None else self.tokens(images)
-        maps = layers.sharpen(*averaged(layers, images, tokens, self.scales, self.mirror))
+        maps = layers.sharpen(*multiscale_average(layers, images, tokens, self.scales, self.mirror))
         return self._of_chosen_classes(layers.without_flat_areas(maps, images))
 
 

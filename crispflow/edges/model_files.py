@@ -16,7 +16,7 @@ from crispflow.types import InputError, as_array
 
 STRUCTURED_SUFFIXES = (".yml", ".yaml", ".gz")
 # OpenCV's forest reads patches of 32 px, and its features are pooled over a few more.
-_LEAST_FOREST_SIDE = 64
+_MIN_FOREST_SIDE = 64
 
 
 class _FileDetector(Detector):
@@ -75,7 +75,7 @@ class StructuredEdges(_FileDetector):
 
     def _strength(self, image: np.ndarray) -> np.ndarray:
         height, width = image.shape[:2]
-        margins = [(0, max(0, _LEAST_FOREST_SIDE - side)) for side in (height, width)]
+        margins = [(0, max(0, _MIN_FOREST_SIDE - side)) for side in (height, width)]
         padded = np.pad(image, [*margins, (0, 0)], "edge").astype(np.float32) / 255
         with self.lock:
             return self.forest.detectEdges(padded)[:height, :width].clip(0, 1)

@@ -19,28 +19,28 @@ MATCHING = "one to one for each annotator: the most pairs, then the least distan
 NMS = "triangle smoothing of radius 1, radius 1, margin 1.01, border 5, then rounded to 8 bits"
 
 
-def radius_of(tolerance: float, shape: tuple[int, ...]) -> float:
+def matching_radius(tolerance: float, shape: tuple[int, ...]) -> float:
     """The matching radius in pixels: ``tolerance`` times the diagonal."""
     if not 0 <= tolerance < 1:
         raise InputError(f"expected a tolerance as a share of the diagonal, such as 0.0075, got {tolerance}")
     return tolerance * math.hypot(*shape[:2])
 
 
-def true_lines(truths: Any) -> list[np.ndarray]:
+def as_true_boundaries(truths: Any) -> list[np.ndarray]:
     """Boundary ground truth as one ``(H, W)`` bool map per annotator, from one map, a list or a stack."""
     return [as_lines(plane) for plane in annotators(truths)]
 
 
-def checked_pair(edges: Any, truths: Any) -> tuple[np.ndarray, list[np.ndarray]]:
+def as_edges_and_boundaries(edges: Any, truths: Any) -> tuple[np.ndarray, list[np.ndarray]]:
     """Validate an edge map and its ground truth: ``(H, W)`` float32, and a bool map per annotator. Takes a ``ucm2``."""
-    strength, lines = as_edges(edges, warn=False).strength, true_lines(truths)
+    strength, lines = as_edges(edges, warn=False).strength, as_true_boundaries(truths)
     if strength.shape == tuple(2 * side + 1 for side in lines[0].shape):
         strength = strength[2::2, 2::2].copy()
     require_same_size("the edge map", strength.shape, "its ground truth", lines[0].shape)
     return strength, lines
 
 
-def suppressed(strength: np.ndarray) -> np.ndarray:
+def benchmark_nms(strength: np.ndarray) -> np.ndarray:
     """The benchmark's NMS, then rounding to 8 bits, which is part of its protocol because it reads PNGs."""
     return np.rint(np.asarray(nms(checked_already(strength))) * 255) / np.float32(255)
 
@@ -61,7 +61,7 @@ def boundary_counts(
     masks = threshold_sequence(strength, threshold_grid(thresholds).astype(np.float32), thinned=thin)
     predicted = masks.sizes if ignored is None else masks.sizes_within(~ignored)
     true_pixels = np.full(thresholds, sum(map(np.count_nonzero, lines)))
-    matchings = (match_sequence(masks, lines, radius_of(tolerance, strength.shape)) for tolerance in tolerances)
+    matchings = (match_sequence(masks, lines, matching_radius(tolerance, strength.shape)) for tolerance in tolerances)
     return np.array([np.column_stack([m.recalled, true_pixels, m.correct, predicted])[::-1] for m in matchings])
 
 
@@ -69,12 +69,14 @@ def boundary_verdicts(
     edges: Any, truths: Any, threshold: float, *, tolerance: float = 0.0075, nms: bool = True, thin: bool = True
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """True positives, false positives and missed ground-truth pixels at one threshold: three ``(H, W)`` bool maps."""
-    strength, lines = checked_pair(edges, truths)
+    strength, lines = as_edges_and_boundaries(edges, truths)
     masks = threshold_sequence(
-        suppressed(strength) if nms else strength, np.array([threshold], np.float32), thinned=thin
+        benchmark_nms(strength) if nms else strength, np.array([threshold], np.float32), thinned=thin
     )
     true, missed = np.zeros((2, *strength.shape), bool)
-    for pairs, line in zip(match_sequence(masks, lines, radius_of(tolerance, true.shape)).pairs, lines, strict=True):
+    for pairs, line in zip(
+        match_sequence(masks, lines, matching_radius(tolerance, true.shape)).pairs, lines, strict=True
+    ):
         true.flat[pairs[:, 0]] = True
         missed.flat[np.setdiff1d(np.flatnonzero(line), pairs[:, 1])] = True
     return true, masks.last() & ~true, missed

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from crispflow.eval.boundary_counts import MATCHING, NMS, boundary_counts, checked_pair, suppressed
+from crispflow.eval.boundary_counts import MATCHING, NMS, as_edges_and_boundaries, benchmark_nms, boundary_counts
 from crispflow.eval.curves import RULES, Curve
 from crispflow.eval.input_warnings import edge_map_warnings, warn_once_each
 from crispflow.eval.items import Progress, score_items
@@ -102,8 +102,8 @@ def boundaries(
     """
 
     def record(edges: Any, masks: Any) -> tuple[np.ndarray, list[str]]:
-        strength, lines = checked_pair(edges, masks)
-        counts = boundary_counts(suppressed(strength) if nms else strength, lines, [tolerance], thresholds, thin)
+        strength, lines = as_edges_and_boundaries(edges, masks)
+        counts = boundary_counts(benchmark_nms(strength) if nms else strength, lines, [tolerance], thresholds, thin)
         return counts[0], edge_map_warnings(strength, lines, nms)
 
     labels, records = score_items(record, maps, truths, item_ndim=2, names=names, progress=progress, executor=executor)

@@ -26,7 +26,7 @@ _RULES = {
     "void": "crowds are ignored; void pixels of a label image are background",
 }
 # pycocotools prints its progress, and all threads share the one stdout that is redirected.
-_SILENCE = threading.Lock()
+_STDOUT_LOCK = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -139,7 +139,7 @@ def _matches(found: list[Row], objects: list[Row], shape: tuple[int, ...], by_bo
 
     if not objects:
         return np.zeros((len(_SIZES), 1 + len(_COUNTS)))
-    with _SILENCE, redirect_stdout(io.StringIO()):
+    with _STDOUT_LOCK, redirect_stdout(io.StringIO()):
         evaluation: Any = COCOeval(indexed(objects), indexed(found), "bbox" if by_box else "segm")
         evaluation.params.maxDets = list(_COUNTS)
         evaluation.evaluate()

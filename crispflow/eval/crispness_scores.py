@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from crispflow.eval.boundary_counts import boundary_counts, checked_pair, suppressed
+from crispflow.eval.boundary_counts import as_edges_and_boundaries, benchmark_nms, boundary_counts
 from crispflow.eval.boundary_scores import BoundaryScore, boundary_protocol
 from crispflow.eval.curves import Curve
 from crispflow.eval.input_warnings import edge_map_warnings, warn_once_each
@@ -77,11 +77,11 @@ def crispness(
     executor: Executor | None = None,
 ) -> CrispnessScore:
     """`boundaries` at ``tolerance``, half and a quarter of it, and raw, in one pass. Arguments are the same."""
-    tolerances = stricter_tolerances(tolerance)
+    tolerances = crispness_tolerances(tolerance)
 
     def record(edges: Any, masks: Any) -> tuple[np.ndarray, tuple[float, float], list[str]]:
-        strength, lines = checked_pair(edges, masks)
-        ridges = suppressed(strength)
+        strength, lines = as_edges_and_boundaries(edges, masks)
+        ridges = benchmark_nms(strength)
         thinned = boundary_counts(ridges if nms else strength, lines, tolerances, thresholds, thin=True)
         raw = boundary_counts(strength, lines, [tolerance], thresholds, thin=False)
         return np.vstack([thinned, raw]), (ridges.sum(), strength.sum()), edge_map_warnings(strength, lines, nms)
@@ -103,7 +103,7 @@ def crispness(
     return CrispnessScore(protocol, labels, by_tolerance, raw_score, np.array(masses, np.float64))
 
 
-def stricter_tolerances(tolerance: float) -> list[float]:
+def crispness_tolerances(tolerance: float) -> list[float]:
     """The tolerance, half of it and a quarter."""
     if not tolerance > 0:
         raise InputError(f"expected a positive tolerance to halve, got {tolerance}")

@@ -9,7 +9,7 @@ import numpy as np
 from crispflow.eval.scores import ratio
 from crispflow.types import InputError
 
-_MOST_THRESHOLDS = 10_000
+_MAX_THRESHOLDS = 10_000
 
 RULES = {
     "ods": "counts added over images; the best F, interpolating between neighbouring thresholds",
@@ -29,8 +29,8 @@ class Point(NamedTuple):
 
 def threshold_grid(count: int) -> np.ndarray:
     """``count`` evenly spaced thresholds strictly between 0 and 1; 99 gives 0.01 to 0.99."""
-    if not (isinstance(count, int | np.integer) and 1 <= count <= _MOST_THRESHOLDS):
-        raise InputError(f"expected a number of thresholds from 1 to {_MOST_THRESHOLDS}, got {count!r}")
+    if not (isinstance(count, int | np.integer) and 1 <= count <= _MAX_THRESHOLDS):
+        raise InputError(f"expected a number of thresholds from 1 to {_MAX_THRESHOLDS}, got {count!r}")
     return np.arange(1, count + 1) / (count + 1)
 
 

@@ -117,9 +117,9 @@ def flow_record(estimate: Any, truth: Any, occluded: Any = None) -> FlowRecord:
 def motion_boundaries(truth: np.ndarray) -> np.ndarray:
     """``(H, W)`` bool: both pixels of each pair of known 4-neighbours whose flow differs by over 1 px."""
     marked = np.zeros(truth.shape[:2], bool)
-    for here, there in ((np.s_[:, :-1], np.s_[:, 1:]), (np.s_[:-1], np.s_[1:])):
-        step = truth[here] - truth[there]
+    for first, second in ((np.s_[:, :-1], np.s_[:, 1:]), (np.s_[:-1], np.s_[1:])):
+        step = truth[first] - truth[second]
         jump = np.hypot(step[..., 0], step[..., 1]) > _JUMP
-        marked[here] |= jump
-        marked[there] |= jump
+        marked[first] |= jump
+        marked[second] |= jump
     return marked

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from crispflow.eval.boundary_counts import boundary_counts, true_lines
+from crispflow.eval.boundary_counts import as_true_boundaries, boundary_counts
 from crispflow.eval.boundary_scores import boundary_protocol
-from crispflow.eval.crispness_scores import stricter_tolerances
+from crispflow.eval.crispness_scores import crispness_tolerances
 from crispflow.eval.curves import Curve
 from crispflow.eval.items import Progress, score_items
 from crispflow.eval.scores import Row, Score, table
@@ -58,10 +58,10 @@ def human_agreement(
     executor: Executor | None = None,
 ) -> HumanScore:
     """Score each annotator's lines against the others' at d, d/2 and d/4, adding all counts."""
-    tolerances = stricter_tolerances(tolerance)
+    tolerances = crispness_tolerances(tolerance)
 
     def record(masks: Any) -> np.ndarray:
-        lines = true_lines(masks)
+        lines = as_true_boundaries(masks)
         if len(lines) < 2:
             raise InputError("human agreement needs at least two annotators, got one")
         counts = [

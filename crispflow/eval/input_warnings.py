@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from crispflow.types.edge_map import edge_suspicions
+from crispflow.types.edge_map import edge_warnings
 
 
 def edge_map_warnings(strength: np.ndarray, lines: Sequence[np.ndarray], nms: bool) -> list[str]:
     """What looks wrong with an ``(H, W)`` map in [0, 1] and its ground truth."""
-    found = edge_suspicions(strength)
+    found = edge_warnings(strength)
     if any(np.count_nonzero(line) > line.size / 2 for line in lines):
         found.append("the ground truth looks inverted; lines must be bright on dark")
     if nms and _looks_thinned(strength):
@@ -29,6 +29,6 @@ def warn_once_each(names: Sequence[str], found: Sequence[Sequence[str]]) -> None
 def _looks_thinned(strength: np.ndarray) -> bool:
     """Whether the map looks non-maximum suppressed already: nearly all its mass lies next to an exact zero."""
     zero = strength == 0
-    exposed = zero[:-2, 1:-1] | zero[2:, 1:-1] | zero[1:-1, :-2] | zero[1:-1, 2:]
+    next_to_zero = zero[:-2, 1:-1] | zero[2:, 1:-1] | zero[1:-1, :-2] | zero[1:-1, 2:]
     inner = strength[1:-1, 1:-1]
-    return bool(inner[exposed].sum() > 0.8 * inner.sum())
+    return bool(inner[next_to_zero].sum() > 0.8 * inner.sum())

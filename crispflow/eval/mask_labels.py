@@ -141,8 +141,12 @@ def label_warnings(pixels: Confusion, void: int | None, is_void_stated: bool) ->
         fit_cityscapes = all(0 <= p < len(CITYSCAPES_IDS) and CITYSCAPES_IDS[p] == t for t, p in moved)
         advice = "for Cityscapes' train ids, pass train_ids=True or --train-ids" if fit_cityscapes else "renumber them"
         yield f"the predictions seem to be numbered otherwise than the ground truth, with {examples}; {advice}"
-    elif (ours := areas.keys() - {0, void}) and (theirs := true_areas.keys() - {0}) and not ours & theirs:
-        found = f"the predictions hold {sorted(ours)[:5]} and the ground truth {sorted(theirs)[:5]}"
+    elif (
+        (predicted_classes := areas.keys() - {0, void})
+        and (true_classes := true_areas.keys() - {0})
+        and not predicted_classes & true_classes
+    ):
+        found = f"the predictions hold {sorted(predicted_classes)[:5]} and the ground truth {sorted(true_classes)[:5]}"
         yield f"{found}, with no class in common; for one object, pass threshold=0 or --threshold 0"
     if is_void_stated:
         return

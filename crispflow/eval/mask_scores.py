@@ -16,7 +16,7 @@ from crispflow.types import InputError
 from crispflow.types.label_coding import Void
 
 _BAND, _TRIMAP = 0.02, 5
-_MOST_CLASSES = 1000
+_MAX_CLASSES = 1000
 _RULES = {
     "jaccard": "for each class in ground truth or prediction, the IoU of the pooled pixels; then the mean",
     "boundary_iou": f"the same on the masks' inner bands, {_BAND:.0%} of the diagonal wide; void and the frame "
@@ -125,36 +125,36 @@ def masks(
         class_names: those of the labels 0, 1, ...
     """
     items, columns = as_columns(labels, truths, item_ndim=2, names=names)
-    reading = MaskLabels.of(items, columns[0], columns[1], void, threshold, train_ids)
+    mapping = MaskLabels.of(items, columns[0], columns[1], void, threshold, train_ids)
 
     def record(prediction: Any, truth: Any) -> tuple[MaskRecord, Confusion]:
-        predicted, true = reading.pair(prediction, truth)
-        return mask_record(predicted, true, reading.void), confusion(predicted, true)
+        predicted, true = mapping.pair(prediction, truth)
+        return mask_record(predicted, true, mapping.void), confusion(predicted, true)
 
     results = score_columns(record, items, columns, progress, executor)
     pixels = Confusion()
     for _, own in results:
         pixels.update(own)
-    for message in label_warnings(pixels, reading.void, is_void_stated=void != "auto"):
+    for message in label_warnings(pixels, mapping.void, is_void_stated=void != "auto"):
         warnings.warn(message, stacklevel=2)
-    return MaskScore({**reading.protocol, **_RULES}, items, [each for each, _ in results], tuple(class_names))
+    return MaskScore({**mapping.protocol, **_RULES}, items, [each for each, _ in results], tuple(class_names))
 
 
 def mask_record(predicted: np.ndarray, truth: np.ndarray, void: int | None) -> MaskRecord:
     """One image's pixel counts, from ``(H, W)`` labels that are numbered alike."""
     known = truth != void
     present = [label for label in np.union1d(truth[known], predicted[known]).tolist() if label != void]
-    if len(present) > _MOST_CLASSES:
-        raise InputError(f"expected at most {_MOST_CLASSES} classes, got {len(present)}; are these regions?")
+    if len(present) > _MAX_CLASSES:
+        raise InputError(f"expected at most {_MAX_CLASSES} classes, got {len(present)}; are these regions?")
     width = max(1, round(_BAND * float(np.hypot(*truth.shape))))
     by_label = {}
     for label in present:
-        ours, true = (predicted == label) & known, truth == label
-        our_band, true_band = _inner_band(ours, width), _inner_band(true, width)
-        areas = (ours & true, ours | true, our_band & true_band, our_band | true_band)
+        found, true = (predicted == label) & known, truth == label
+        found_band, true_band = _inner_band(found, width), _inner_band(true, width)
+        areas = (found & true, found | true, found_band & true_band, found_band | true_band)
         by_label[int(label)] = np.array([np.count_nonzero(area) for area in areas])
-    right, near = (predicted == truth) & known, label_bands(truth[nearest_known(~known)], _TRIMAP) & known
-    return MaskRecord(by_label, (int(right.sum()), int(known.sum())), (int(right[near].sum()), int(near.sum())))
+    correct, near = (predicted == truth) & known, label_bands(truth[nearest_known(~known)], _TRIMAP) & known
+    return MaskRecord(by_label, (int(correct.sum()), int(known.sum())), (int(correct[near].sum()), int(near.sum())))
 
 
 def _inner_band(mask: np.ndarray, width: int) -> np.ndarray:

@@ -196,7 +196,7 @@ def proposal_columns(
         if isinstance(truth, Annotation | CocoObjects):
             return truth
         is_counted_past = void == "auto" and coding.kind == "classes" and VOID - 1 in as_labels(truth)
-        return (LabelCoding(None) if is_counted_past else coding).with_usual_void(truth)
+        return (LabelCoding(None) if is_counted_past else coding).with_standard_void(truth)
 
     return items, columns, as_truth
 

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from crispflow.eval.boundary_counts import MATCHING, boundary_counts, radius_of
+from crispflow.eval.boundary_counts import MATCHING, boundary_counts, matching_radius
 from crispflow.eval.curves import RULES, Curve, threshold_grid
 from crispflow.eval.input_warnings import edge_map_warnings, warn_once_each
 from crispflow.eval.items import Progress, as_columns, coding_of, score_columns
 from crispflow.eval.scores import Row, Score, mean, table
-from crispflow.eval.semantic_truth import PRESETS, SemanticRules, class_truth, without_void
+from crispflow.eval.semantic_rules import PRESETS, SemanticRules, class_truth, without_void
 from crispflow.io.annotators import as_lines
 from crispflow.ops.outlines import distance_to
 from crispflow.types import Annotation, EdgeMap, InputError, as_array, choose, require_same_size
@@ -121,7 +121,7 @@ def semantic(
             count = len(labels or ()) or "K"
             raise InputError(f"expected class edges of shape ({count}, H, W), got {getattr(planes, 'shape', None)}")
         if not (isinstance(truth, Annotation) or _is_edges(truth)):
-            truth = coding.with_usual_void(truth)
+            truth = coding.with_standard_void(truth)
         return *class_counts(planes, truth, labels, rules, thresholds), getattr(edges, "class_names", ())
 
     records = score_columns(record, items, columns, progress, executor)
@@ -175,7 +175,7 @@ def class_counts(
         strength, lines, mask = strength[inner], lines[inner], mask[inner]
         if strength.size == 0:
             raise InputError(f"nothing is left of {shape[1]}x{shape[0]} after cropping {rules.border} px")
-        reach = radius_of(rules.tolerance, lines.shape)
+        reach = matching_radius(rules.tolerance, lines.shape)
         ignored = mask & (distance_to(lines) > reach) if rules.ignore_interiors else None
         row[:] = boundary_counts(strength, [lines], [rules.tolerance], thresholds, rules.thin, ignored)[0]
     # All classes together, since a faint map of one is only a miss.

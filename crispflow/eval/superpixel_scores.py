@@ -78,7 +78,7 @@ def superpixels(
         require_same_size("the superpixels", labels.shape, "their ground truth", planes[0].shape)
         areas, outlines = np.bincount(labels.ravel()), label_boundaries(labels)
         is_near = (distance_to(outlines) <= tolerance) & outlines.any()
-        errors, accuracies = zip(*(_leaks(labels, areas, plane) for plane in planes), strict=True)
+        errors, accuracies = zip(*(_undersegmentation(labels, areas, plane) for plane in planes), strict=True)
         return {
             "count": len(areas),
             "boundary_recall": mean([mean(is_near[label_boundaries(plane)]) for plane in planes]),
@@ -93,7 +93,7 @@ def superpixels(
     return SuperpixelScore({"tolerance": tolerance, **_RULES}, items, records)
 
 
-def _leaks(labels: np.ndarray, areas: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
+def _undersegmentation(labels: np.ndarray, areas: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
     """Undersegmentation error and achievable accuracy against one annotator."""
     regions = int(truth.max()) + 1
     pairs, shared = np.unique(labels.astype(np.int64) * regions + truth, return_counts=True)

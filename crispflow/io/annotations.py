@@ -15,7 +15,7 @@ from PIL import Image
 
 from crispflow.io.coco import coco_image_id, encode_runs
 from crispflow.io.files import PathLike, write_bytes, write_text
-from crispflow.io.polygons import trace, without_holes
+from crispflow.io.polygons import fill_mask_holes, trace
 from crispflow.types import InputError, choose, naming
 from crispflow.types.arrays import size_text
 from crispflow.types.instances import DEFAULT_CLASS, Cutout, Instances, as_names
@@ -117,7 +117,7 @@ class AnnotationWriter:
             _require_size(Path(image), found.shape)
             objects = []
             for cutout, name, score in found.objects():
-                cutout = without_holes(cutout) if self.fill_holes else cutout
+                cutout = fill_mask_holes(cutout) if self.fill_holes else cutout
                 outline = self._outline(cutout, found.shape)
                 objects.append({"class": name, "outline": outline, "box": cutout.box})
                 objects[-1] |= {"area": int(np.count_nonzero(cutout.mask)), "score": score}
@@ -190,7 +190,7 @@ def _write_coco(path: Path, data: _DataSet) -> None:
             shape = {"segmentation": each["outline"], "area": each["area"], "bbox": each["box"], "iscrowd": 0}
             annotations.append({"id": len(annotations) + 1, **owners, **shape, **_score(each)})
     content = {
-        "info": {"crispflow": {**data.about, "image_folder": _way_to(data.folder, path)}},
+        "info": {"crispflow": {**data.about, "image_folder": _relative_path(data.folder, path)}},
         "licenses": [],
         "images": images,
         "categories": [
@@ -210,7 +210,7 @@ def _write_labelme(folder: Path, data: _DataSet) -> None:
                 shape = {"label": each["class"], "points": points, "group_id": number, "shape_type": "polygon"}
                 shapes.append({**shape, "description": "", "flags": {}, **_score(each)})
         height, width = entry["shape"]
-        image = {"imagePath": _way_to(data.folder / name, path), "imageData": None}
+        image = {"imagePath": _relative_path(data.folder / name, path), "imageData": None}
         content: dict[str, Any] = {"version": _LABELME_VERSION, "flags": {}, "shapes": shapes, **image}
         write_text(path, json.dumps({**content, "imageHeight": height, "imageWidth": width, "crispflow": data.about}))
 
@@ -256,7 +256,7 @@ def _absolute(path: PathLike) -> Path:
     return Path(os.path.normpath(Path(path).absolute()))
 
 
-def _way_to(target: Path, file: Path) -> str:
+def _relative_path(target: Path, file: Path) -> str:
     """The path of ``target`` relative to ``file``'s folder, so that the two may be moved together."""
     return Path(os.path.relpath(target.parent.resolve() / target.name, file.parent.resolve())).as_posix()
 

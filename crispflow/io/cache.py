@@ -62,11 +62,11 @@ class Cache:
             return None
         try:
             return self.folder / f"{digest([code_digest(self.code), key])}{suffix}"
-        except _Opaque:
+        except _Uncacheable:
             return None
 
 
-class _Opaque(Exception):
+class _Uncacheable(Exception):
     """The value may hold a user's code, whose behaviour no key can capture."""
 
 
@@ -89,7 +89,7 @@ def describe(value: Any) -> Any:
         return [type(value).__qualname__, value.identity]
     if is_cacheable(value) and is_dataclass(value):
         return [type(value).__qualname__, {f.name: describe(getattr(value, f.name)) for f in fields(value)}]
-    raise _Opaque
+    raise _Uncacheable
 
 
 def digest(value: Any) -> str:

@@ -31,7 +31,7 @@ IMAGE_SUFFIXES = (
 _CAMERA_RAW = (".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".rw2", ".srw")
 # Pictures and videos that not every system's table of media types has.
 _OTHER_MEDIA = (*_CAMERA_RAW, ".czi", ".dcm", ".exr", ".hdr", ".jxl", ".lif", ".mkv", ".nd2", ".pdf")
-_MOST_NAMED = 10
+_MAX_NAMED = 10
 
 
 def read_image(path: PathLike, *, intensity_range: IntensityRange = None) -> np.ndarray:
@@ -110,9 +110,9 @@ def _is_media(path: Path) -> bool:
 
 def _skipped_text(skipped: Sequence[Path]) -> Iterator[str]:
     if skipped:
-        names = ", ".join(path.as_posix() for path in skipped[:_MOST_NAMED])
-        rest = sorted({path.suffix for path in skipped[_MOST_NAMED:]})
-        more = f" and {len(skipped) - _MOST_NAMED} more ({', '.join(rest)})" if rest else ""
+        names = ", ".join(path.as_posix() for path in skipped[:_MAX_NAMED])
+        rest = sorted({path.suffix for path in skipped[_MAX_NAMED:]})
+        more = f" and {len(skipped) - _MAX_NAMED} more ({', '.join(rest)})" if rest else ""
         yield f"skipped {len(skipped)} that cannot be read as images: {names}{more}"
     if any(path.suffix.lower() in HEIC_SUFFIXES for path in skipped):
         yield HEIC_ADVICE

@@ -10,7 +10,7 @@ from crispflow.types.instances import Cutout
 
 # Simplifying moves about a quarter of tolerance x perimeter pixels, so this keeps the Jaccard index near 0.98.
 _THICKNESS_PER_TOLERANCE = 12
-_USUAL_TOLERANCE = 1.0
+_DEFAULT_TOLERANCE = 1.0
 
 # For each contour that is linked to another: the index of its linked point, the other contour, and its point's index.
 _Links = dict[int, tuple[int, int, int]]
@@ -39,14 +39,14 @@ def trace(cutout: Cutout, tolerance: float | None, *, corners: bool, single: boo
         rings = [(ring + 1) // 2 for ring in rings]
     if tolerance is None:
         perimeter = sum(cv2.arcLength(ring, True) for ring in rings)
-        tolerance = min(_USUAL_TOLERANCE, cv2.countNonZero(mask) / max(perimeter, 1) / _THICKNESS_PER_TOLERANCE)
-    hanging = defaultdict(list)
+        tolerance = min(_DEFAULT_TOLERANCE, cv2.countNonZero(mask) / max(perimeter, 1) / _THICKNESS_PER_TOLERANCE)
+    children = defaultdict(list)
     for child, (start, parent, index) in links.items():
-        hanging[parent].append((index, child, start))
-    return [_walk(rings, root, hanging, tolerance) + np.array([cutout.x, cutout.y]) for root in roots]
+        children[parent].append((index, child, start))
+    return [_walk(rings, root, children, tolerance) + np.array([cutout.x, cutout.y]) for root in roots]
 
 
-def without_holes(cutout: Cutout) -> Cutout:
+def fill_mask_holes(cutout: Cutout) -> Cutout:
     """Fill the mask's holes."""
     filled = cutout.mask.astype(np.uint8, order="C")
     cv2.drawContours(filled, cv2.findContours(filled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0], -1, 1, cv2.FILLED)
@@ -106,7 +106,7 @@ def _join_parts(rings: list[np.ndarray], outer_rings: np.ndarray, links: _Links)
     # Pick's theorem gives the pixels on and in a ring. A line across a gap of that length would add as many.
     areas = np.array([cv2.contourArea(ring) for ring in rings]) + lengths / 2 + 1
     largest = newest = int(parts[areas[parts].argmax()])
-    longest, is_open = areas[ring_of] + 1, outer_rings[ring_of] < 0
+    max_gap, is_open = areas[ring_of] + 1, outer_rings[ring_of] < 0
     gaps, targets, (x, y) = np.full(len(points), np.inf), np.zeros(len(points), int), points.T.copy()
     while True:
         joined = np.flatnonzero(part_of == newest)
@@ -114,9 +114,9 @@ def _join_parts(rings: list[np.ndarray], outer_rings: np.ndarray, links: _Links)
         # Most points are too far from the newest part's box to need a search.
         (left, top), (right, bottom) = rings[newest].min(axis=0), rings[newest].max(axis=0)
         outside = np.maximum(np.maximum(left - x, x - right), np.maximum(top - y, y - bottom))
-        near = np.flatnonzero(is_open & (outside < gaps) & (outside < longest))
+        near = np.flatnonzero(is_open & (outside < gaps) & (outside < max_gap))
         distances, nearest = KDTree(points[joined]).query(points[near])
-        is_better = distances < np.minimum(gaps[near], longest[near])
+        is_better = distances < np.minimum(gaps[near], max_gap[near])
         gaps[near[is_better]], targets[near[is_better]] = distances[is_better], joined[nearest[is_better]]
         point = gaps.argmin()
         if gaps[point] == np.inf:
@@ -126,7 +126,7 @@ def _join_parts(rings: list[np.ndarray], outer_rings: np.ndarray, links: _Links)
 
 
 def _walk(
-    rings: list[np.ndarray], root: int, hanging: dict[int, list[tuple[int, int, int]]], tolerance: float
+    rings: list[np.ndarray], root: int, children: dict[int, list[tuple[int, int, int]]], tolerance: float
 ) -> np.ndarray:
     """Join the ``root`` contour and all that are linked to it into one simplified polygon of three or more vertices."""
     stretches: list[np.ndarray] = []
@@ -138,7 +138,7 @@ def _walk(
             continue
         ring, start = step
         points, detours = np.roll(rings[ring], -start, axis=0), defaultdict(list)
-        for index, child, entry in hanging.get(ring, ()):
+        for index, child, entry in children.get(ring, ()):
             detours[(index - start) % len(points)].append((child, entry))
         points = np.vstack([points, points[:1]])
         # With the extremes kept the bounding box stays true, and within a third of its width no ring collapses.

@@ -32,6 +32,6 @@ def class_edges(truth: Any, count: int, *, radius: float = 2, instances: bool = 
 def require_classes(classes: np.ndarray, count: int) -> list[int]:
     """The labels from 1 to ``count`` that an image holds. Any but those, 0 and void is an error."""
     present = [label for label in number_labels(classes)[0].tolist() if label not in (0, VOID)]
-    if strays := [label for label in present if not 1 <= label <= count]:
-        raise InputError(f"expected the labels 0 to {count} and {VOID} for void, got {strays[:5]}")
+    if invalid := [label for label in present if not 1 <= label <= count]:
+        raise InputError(f"expected the labels 0 to {count} and {VOID} for void, got {invalid[:5]}")
     return present

@@ -11,7 +11,7 @@ from crispflow.ops.snapping import snap_to_steps
 from crispflow.types import EdgeMap
 
 # Weaker ridges are not drawn.
-_FAINTEST = 0.02
+_MIN_STRENGTH = 0.02
 # How far a line may move, in pixels of the small map.
 _REACH = 1.25
 
@@ -20,7 +20,7 @@ def enlarge_edges(edges: EdgeMap, image: np.ndarray) -> EdgeMap:
     """Upsample the edges of a downscaled ``image``: link them, snap them to its gradient, and redraw them thin."""
     height, width = image.shape[:2]
     factors = np.array([width / edges.shape[1], height / edges.shape[0]], np.float32)
-    chains = link(edges.strength, _FAINTEST, _FAINTEST)
+    chains = link(edges.strength, _MIN_STRENGTH, _MIN_STRENGTH)
     planes = [edges.strength, *(() if edges.classes is None else edges.classes)]
     smooth = smooth_along(chains.points, chains.points, chains.starts, 1)
     table = np.column_stack([(smooth + 0.5) * factors - 0.5, *(plane.ravel()[chains.pixels] for plane in planes)])

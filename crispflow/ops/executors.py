@@ -19,7 +19,7 @@ R = TypeVar("R")
 
 Progress = Callable[[int, int], None]
 # Enough to keep a cluster busy, without a whole data set in flight.
-_MOST_IN_FLIGHT = 256
+_MAX_IN_FLIGHT = 256
 
 
 def spread(
@@ -44,7 +44,7 @@ def spread(
         for item in items:
             call = partial(function, item)
             waiting.append(executor.submit(call) if is_local else executor.submit(_run, _packed(call)))
-            if len(waiting) == _MOST_IN_FLIGHT:
+            if len(waiting) == _MAX_IN_FLIGHT:
                 results.append(counted(waiting.popleft().result()))
         while waiting:
             results.append(counted(waiting.popleft().result()))

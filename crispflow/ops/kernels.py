@@ -31,11 +31,11 @@ _REORDERING = {"reassoc", "contract", "nsz", "arcp"}
 class _FirstCompilation(event.Listener):
     """Logs once that kernels are being compiled, to explain the wait."""
 
-    has_spoken = False
+    has_logged = False
 
     def on_start(self, started: Any) -> None:
-        if not self.has_spoken and started.data["dispatcher"].py_func.__module__.startswith("crispflow."):
-            self.has_spoken = True
+        if not self.has_logged and started.data["dispatcher"].py_func.__module__.startswith("crispflow."):
+            self.has_logged = True
             logging.getLogger("crispflow").warning("crispflow is compiling kernels for this job; later runs reuse them")
 
     def on_end(self, _: Any) -> None:

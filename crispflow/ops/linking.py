@@ -18,7 +18,7 @@ _SHORT_GAP, _LONG_GAP = 3, 7
 # A spur of at most this many pixels is an artefact of thinning, and so is a line this short between junctions.
 _SPUR = 3
 # So is a branch of this many that is under half as strong as its junction, and a hole of this area under 3 px wide.
-_WEAK_SPUR, _SLIT = 12, 40
+_WEAK_SPUR, _NARROW_HOLE_AREA = 12, 40
 # With this frame of zeros, the kernels need no bounds checks.
 _FRAME = _LONG_GAP + 1
 # The eight neighbours, in order around a pixel. Odd ones are diagonal.
@@ -48,7 +48,7 @@ def link(strength: np.ndarray, low: float, high: float) -> Chains:
     mask[found.rows + _FRAME, found.columns + _FRAME] = True
     mask = thin(mask)
     _close_gaps(mask, framed, low)
-    _fill_slits(mask)
+    _fill_narrow_holes(mask)
     mask = thin(mask)
     _remove_spurs(mask, framed)
     count, components = cv2.connectedComponents(thin(mask).view(np.uint8))
@@ -94,27 +94,29 @@ def _merge_close_junctions(chains: Chains) -> Chains:
 def _links(mask: np.ndarray, row: int, column: int) -> int:
     """A bit mask of the pixel's m-adjacent neighbours: a diagonal counts only if no 4-connected path leads there."""
     bits = 0
-    for way in range(8):
-        other_row, other_column = row + _ROWS[way], column + _COLUMNS[way]
-        if mask[other_row, other_column] and not (way % 2 and (mask[row, other_column] or mask[other_row, column])):
-            bits |= 1 << way
+    for direction in range(8):
+        other_row, other_column = row + _ROWS[direction], column + _COLUMNS[direction]
+        if mask[other_row, other_column] and not (
+            direction % 2 and (mask[row, other_column] or mask[other_row, column])
+        ):
+            bits |= 1 << direction
     return bits
 
 
 @inline_kernel
 def _count(bits: int) -> int:
     count = 0
-    for way in range(8):
-        count += bits >> way & 1
+    for direction in range(8):
+        count += bits >> direction & 1
     return count
 
 
 @inline_kernel
 def _first(bits: int) -> int:
-    way = 0
-    while not bits >> way & 1:
-        way += 1
-    return way
+    direction = 0
+    while not bits >> direction & 1:
+        direction += 1
+    return direction
 
 
 @kernel
@@ -125,9 +127,9 @@ def _follow(mask: np.ndarray, row: int, column: int, path: np.ndarray) -> tuple[
         path[step, 0], path[step, 1] = row, column
         if _count(onward) != 1:
             return step + 1, onward != 0
-        way = _first(onward)
-        row, column = row + _ROWS[way], column + _COLUMNS[way]
-        onward = _links(mask, row, column) & ~(1 << (way + 4) % 8)
+        direction = _first(onward)
+        row, column = row + _ROWS[direction], column + _COLUMNS[direction]
+        onward = _links(mask, row, column) & ~(1 << (direction + 4) % 8)
     return len(path), False
 
 
@@ -163,13 +165,13 @@ def _close_gaps(mask: np.ndarray, strength: np.ndarray, low: float) -> None:
             mask[row + round(best_y * step / steps), column + round(best_x * step / steps)] = True
 
 
-def _fill_slits(mask: np.ndarray) -> None:
+def _fill_narrow_holes(mask: np.ndarray) -> None:
     """Fill narrow holes, which arise between two ridges that nearly coincide and would be traced as a ladder."""
     background = (~mask).view(np.uint8)
     _, holes, statistics, _ = cv2.connectedComponentsWithStats(background, connectivity=4)
-    is_slit = statistics[:, cv2.CC_STAT_AREA] <= _SLIT
-    is_slit[holes[cv2.erode(background, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))) > 0]] = False
-    mask |= is_slit[holes]
+    is_narrow = statistics[:, cv2.CC_STAT_AREA] <= _NARROW_HOLE_AREA
+    is_narrow[holes[cv2.erode(background, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))) > 0]] = False
+    mask |= is_narrow[holes]
 
 
 @kernel
@@ -201,10 +203,10 @@ def _trace(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
                 path[size, 0], path[size, 1] = row, column
                 size += 1
                 while True:
-                    way = _first(unwalked[row, column])
-                    unwalked[row, column] &= ~(1 << way)
-                    row, column = row + _ROWS[way], column + _COLUMNS[way]
-                    unwalked[row, column] &= ~(1 << (way + 4) % 8)
+                    direction = _first(unwalked[row, column])
+                    unwalked[row, column] &= ~(1 << direction)
+                    row, column = row + _ROWS[direction], column + _COLUMNS[direction]
+                    unwalked[row, column] &= ~(1 << (direction + 4) % 8)
                     path[size, 0], path[size, 1] = row, column
                     size += 1
                     if not unwalked[row, column] or _count(_links(mask, row, column)) != 2:

@@ -23,8 +23,10 @@ def forward_backward_occlusion(flow: Any, backward: Any) -> np.ndarray:
     """
     flow, backward = _flow_pair(flow, backward, "the backward flow")
     back = warp(backward, flow)
-    miss, there, home = (np.einsum("yxc,yxc->yx", vectors, vectors) for vectors in (flow + back, flow, back))
-    return ~(stays_inside(flow) & (miss <= 0.01 * (there + home) + 0.5))
+    squared_error, forward_squared, backward_squared = (
+        np.einsum("yxc,yxc->yx", vectors, vectors) for vectors in (flow + back, flow, back)
+    )
+    return ~(stays_inside(flow) & (squared_error <= 0.01 * (forward_squared + backward_squared) + 0.5))
 
 
 def compose_flows(first: Any, second: Any, *, fill: float | None = None) -> np.ndarray:
@@ -137,12 +139,12 @@ def _bilinear_shares(flow: np.ndarray, weights: np.ndarray) -> coo_array:
     # Unknown and distant ends are put just outside the frame, where they give nothing.
     x, y = np.nan_to_num(targets(flow), nan=-2).clip(-2, max(height, width) + 1).reshape(-1, 2).T
     left, top = np.floor(x).astype(np.int64), np.floor(y).astype(np.int64)
-    shares, receivers, givers = [], [], []
+    shares, target_pixels, sources = [], [], []
     for row, column in ((top, left), (top, left + 1), (top + 1, left), (top + 1, left + 1)):
         share = weights.ravel() * (1 - np.abs(x - column)) * (1 - np.abs(y - row))
-        giving = np.flatnonzero((share > 0) & (column >= 0) & (column < width) & (row >= 0) & (row < height))
-        shares.append(share[giving])
-        receivers.append(row[giving] * width + column[giving])
-        givers.append(giving)
-    places = np.concatenate(receivers), np.concatenate(givers)
+        valid = np.flatnonzero((share > 0) & (column >= 0) & (column < width) & (row >= 0) & (row < height))
+        shares.append(share[valid])
+        target_pixels.append(row[valid] * width + column[valid])
+        sources.append(valid)
+    places = np.concatenate(target_pixels), np.concatenate(sources)
     return coo_array((np.concatenate(shares), places), shape=(height * width,) * 2)

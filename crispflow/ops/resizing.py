@@ -7,13 +7,13 @@ import numpy as np
 
 from crispflow.types import InputError
 
-LEAST_MAX_SIZE = 32
+SMALLEST_MAX_SIZE = 32
 
 
 def require_max_size(max_size: int) -> int:
     """``max_size`` as an int, if it is a usable bound on an image's longer side."""
-    if not isinstance(max_size, Integral) or max_size < LEAST_MAX_SIZE:
-        raise InputError(f"expected a max_size of {LEAST_MAX_SIZE} or more whole pixels, got {max_size!r}")
+    if not isinstance(max_size, Integral) or max_size < SMALLEST_MAX_SIZE:
+        raise InputError(f"expected a max_size of {SMALLEST_MAX_SIZE} or more whole pixels, got {max_size!r}")
     return int(max_size)
 
 

@@ -10,14 +10,14 @@ from crispflow.ops.kernels import inline_kernel, kernel, parallel_range
 from crispflow.ops.polylines import rejoin, smooth_along, unit_normals
 
 # Offsets tried on each side of a line. A wider reach is searched in longer steps.
-_MOST_OFFSETS = 8
+_MAX_OFFSETS = 8
 # A point scores 1 on the strongest gradient in reach. These are the penalties for the farthest offset, and for an
 # offset one step from its neighbour's.
-_PULL, _BENDING = 0.5, 0.15
+_OFFSET_PENALTY, _BENDING_PENALTY = 0.5, 0.15
 # The noise floor, in grey levels from one offset to the next.
 _NOISE = 1.5
 # A sharp edge is at least this high, with white at 1, and its gradient has at most this deviation in pixels.
-_LEAST_STEP, _SOFTEST = 0.02, 2.2
+_MIN_STEP, _MAX_SIGMA = 0.02, 2.2
 
 
 def colour_gradient(image: np.ndarray, sigma: float) -> np.ndarray:
@@ -44,7 +44,7 @@ def snap_to_steps(points: np.ndarray, starts: np.ndarray, image: np.ndarray, rea
     changes, by dynamic programming (Amini et al. 1990). Where the image has no step, the line stays.
     """
     normals = unit_normals(points, starts, 3)
-    spacing = max(1.0, reach / _MOST_OFFSETS)
+    spacing = max(1.0, reach / _MAX_OFFSETS)
     smooth = blur(image, max(0.8, reach / 6))
     offsets = np.empty(len(points), np.float32)
     arguments = points, normals, starts, smooth, math.ceil(reach / spacing), spacing, offsets
@@ -59,7 +59,7 @@ def snap_to_gradient(points: np.ndarray, starts: np.ndarray, image: np.ndarray) 
     """
     # The two sides of a thin stroke are equally near, and a line must not jump between them.
     near = snap_to_steps(points, starts, image, 2)
-    crest, is_sharp = _sharp_crests(near, unit_normals(points, starts, 3), colour_gradient(image, 1.0))
+    crest, is_sharp = _sharp_maxima(near, unit_normals(points, starts, 3), colour_gradient(image, 1.0))
     shifts = np.where(is_sharp[:, None], crest - points, np.float32(0))
     # The other points follow their neighbours, so that a line has no kink where its edge softens.
     moved = np.where(is_sharp[:, None], crest, points + smooth_along(shifts, points, starts, 3))
@@ -110,10 +110,12 @@ def _best_offsets(
             for state in range(states):
                 best = 0.0 if index == 0 else -np.inf
                 for before in range(max(0, state - 2), min(states, state + 3) if index else 0):
-                    total = totals[index - 1, before] - _BENDING * (state - before) ** 2
+                    total = totals[index - 1, before] - _BENDING_PENALTY * (state - before) ** 2
                     if total > best:
                         best, previous[index, state] = total, before
-                totals[index, state] = best + steps[index, state] / highest - _PULL * ((state - radius) / radius) ** 2
+                totals[index, state] = (
+                    best + steps[index, state] / highest - _OFFSET_PENALTY * ((state - radius) / radius) ** 2
+                )
         state = totals[length - 1].argmax()
         for index in range(length - 1, -1, -1):
             shift = 0.0
@@ -126,7 +128,7 @@ def _best_offsets(
 
 
 @kernel
-def _sharp_crests(points: np.ndarray, normals: np.ndarray, gradient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _sharp_maxima(points: np.ndarray, normals: np.ndarray, gradient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each point, the gradient's sub-pixel maximum within a pixel and a half, and whether it is sharp."""
     height, width = gradient.shape
     crests, is_sharp = points.copy(), np.zeros(len(points), np.bool_)
@@ -140,11 +142,11 @@ def _sharp_crests(points: np.ndarray, normals: np.ndarray, gradient: np.ndarray)
         if gradient[row + uphill * dy, column + uphill * dx] > gradient[row, column]:
             row, column = row + uphill * dy, column + uphill * dx
         less, own, more = gradient[row - dy, column - dx], gradient[row, column], gradient[row + dy, column + dx]
-        if own < max(less, more, _LEAST_STEP):
+        if own < max(less, more, _MIN_STEP):
             continue
         fall_before, fall_after = math.log(own / max(less, 1e-6)), math.log(own / max(more, 1e-6))
         across = max(abs(normals[index, 0]), abs(normals[index, 1]))
-        if (fall_before + fall_after) * _SOFTEST**2 > across**2:
+        if (fall_before + fall_after) * _MAX_SIGMA**2 > across**2:
             shift = (fall_before - fall_after) / (2 * (fall_before + fall_after))
             crest_x, crest_y = column + 0.5 + shift * dx, row + 0.5 + shift * dy
             # Only the part across the line is taken, which keeps the points in their order along it.

@@ -27,7 +27,7 @@ def _deletion_tables() -> np.ndarray:
 
 # Bit 0: the first sub-iteration deletes a pixel with these neighbours. Bit 1: the second does.
 _DELETES = (_deletion_tables() * np.array([[1], [2]])).sum(axis=0).astype(np.uint8)
-_GONE, _ALIVE, _QUEUED = 0, 1, 2
+_DELETED, _ALIVE, _QUEUED = 0, 1, 2
 
 
 @dataclass(frozen=True)
@@ -91,10 +91,10 @@ def _offsets(width: int) -> tuple[int, ...]:
 
 
 @kernel
-def _peel(
+def _thin_until_stable(
     queue: np.ndarray,
     queued: int,
-    doomed: np.ndarray,
+    to_delete: np.ndarray,
     state: np.ndarray,
     codes: np.ndarray,
     width: int,
@@ -106,18 +106,18 @@ def _peel(
         kept = deleted = 0
         for index in range(queued):
             pixel = queue[index]
-            verdict = deletes[codes[pixel]]
-            if verdict & side:
-                doomed[deleted], state[pixel] = pixel, _GONE
+            deletable_in = deletes[codes[pixel]]
+            if deletable_in & side:
+                to_delete[deleted], state[pixel] = pixel, _DELETED
                 deleted += 1
-            elif verdict:
+            elif deletable_in:
                 queue[kept] = pixel
                 kept += 1
             else:
                 state[pixel] = _ALIVE
         for index in range(deleted):
             for bit in range(8):
-                neighbour = doomed[index] - offsets[bit]
+                neighbour = to_delete[index] - offsets[bit]
                 codes[neighbour] &= ~(1 << bit)
                 if state[neighbour] == _ALIVE:
                     queue[kept], state[neighbour] = neighbour, _QUEUED
@@ -132,7 +132,7 @@ def _thin_growing(
     """Thin ``pixels[:count]`` for each count, keeping the unthinned mask's neighbour codes from step to step."""
     offsets = _offsets(width)
     whole, codes, state = np.zeros((3, height * width), np.uint8)
-    queue, doomed = np.empty_like(pixels), np.empty_like(pixels)
+    queue, to_delete = np.empty_like(pixels), np.empty_like(pixels)
     was_on = np.zeros(len(pixels), np.uint8)
     changes, starts, sizes = (
         np.empty(len(pixels), np.int64),
@@ -149,10 +149,10 @@ def _thin_growing(
             for index in range(count):
                 pixel = pixels[index]
                 codes[pixel] = whole[pixel]
-                can_go = deletes[whole[pixel]] != 0
-                queue[queued], state[pixel] = pixel, _ALIVE + can_go
-                queued += can_go
-            _peel(queue, queued, doomed, state, codes, width, deletes)
+                is_deletable = deletes[whole[pixel]] != 0
+                queue[queued], state[pixel] = pixel, _ALIVE + is_deletable
+                queued += is_deletable
+            _thin_until_stable(queue, queued, to_delete, state, codes, width, deletes)
             if changed + count > len(changes):
                 changes = np.concatenate((changes, changes))
             size = 0

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from crispflow.training.views import View
+from crispflow.training.affine_crops import AffineCrop
 from crispflow.types.errors import InputError, require_positive
 
 
@@ -45,17 +45,19 @@ class Augmentation:
         if not 0 <= self.colour < np.inf:
             raise InputError(f"colour must not be negative, got {self.colour}")
 
-    def view(self, shape: tuple[int, ...], rng: np.random.Generator) -> View:
+    def view(self, shape: tuple[int, ...], rng: np.random.Generator) -> AffineCrop:
         """Draw a random affine crop of an image whose shape starts with ``(H, W)``."""
         angle = rng.uniform(0, 2 * np.pi) if rng.random() < self.rotation else 0.0
-        turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+        rotation_matrix = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
         zoom, stretch = np.array([self.zoom, self.stretch**0.5]) ** rng.uniform(-1, 1, 2)
-        linear = turn @ np.diag([rng.choice([-1, 1]) * stretch / zoom, 1 / stretch / zoom])
+        linear = rotation_matrix @ np.diag([rng.choice([-1, 1]) * stretch / zoom, 1 / stretch / zoom])
         size = np.array(shape[1::-1], float)
         # A crop may overhang a little, or the image's border would hardly ever be sampled.
         reach = np.minimum(0.4 * self.crop / zoom, size / 2)
         centre = rng.uniform(reach, size - reach)
-        return View(self.crop, np.column_stack([linear, centre - linear @ np.full(2, (self.crop - 1) / 2)]), shape[:2])
+        return AffineCrop(
+            self.crop, np.column_stack([linear, centre - linear @ np.full(2, (self.crop - 1) / 2)]), shape[:2]
+        )
 
     def photograph(self, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Photometric augmentation of an ``(S, S, 3)`` uint8 crop, to float32 in [0, 1]."""
@@ -65,7 +67,7 @@ class Augmentation:
         gains = (brightness * np.array(balance) ** 0.3).astype(np.float32)
         crop = ((grey + saturation**2 * (crop - grey)) * gains).clip(0, 1) ** gamma
         if rng.random() < self.blur:
-            crop = cv2.filter2D(crop, -1, _streak(rng))
+            crop = cv2.filter2D(crop, -1, _motion_blur_kernel(rng))
         if rng.random() < self.fog:
             density = cv2.resize(rng.uniform(0.3, 0.75, (3, 3)).astype(np.float32), crop.shape[:2])
             crop += density[..., None] * (rng.uniform(0.3, 0.9) - crop)
@@ -77,7 +79,7 @@ class Augmentation:
         return crop
 
 
-def _streak(rng: np.random.Generator) -> np.ndarray:
+def _motion_blur_kernel(rng: np.random.Generator) -> np.ndarray:
     """A random motion-blur kernel, symmetric about its centre so that edges stay where they are."""
     angle, (y, x) = rng.uniform(0, np.pi), np.indices((9, 9)) - 4
     along, across = x * np.cos(angle) + y * np.sin(angle), y * np.cos(angle) - x * np.sin(angle)

@@ -21,8 +21,8 @@ def batch(
         order = np.random.default_rng([seed, 0, epoch]).permutation(count)
         crops.append(crop(int(order[index]), np.random.default_rng([seed, 1, position])))
     images, targets, tokens = zip(*crops, strict=True)
-    guides = None if tokens[0] is None else channels_first(tokens, device)
-    return channels_first(images, device), torch.from_numpy(np.stack(targets)).to(device), guides
+    token_batch = None if tokens[0] is None else channels_first(tokens, device)
+    return channels_first(images, device), torch.from_numpy(np.stack(targets)).to(device), token_batch
 
 
 def channels_first(arrays: Sequence[np.ndarray], device: torch.device) -> torch.Tensor:

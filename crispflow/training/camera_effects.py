@@ -7,15 +7,15 @@ from crispflow.ops.filters import blur
 from crispflow.training.random_fields import log_uniform, smooth_noise
 
 
-def photographed(frames: np.ndarray, nearness: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-    """Simulate a camera on ``(2, H, W, 3)`` float32 frames, to uint8. ``nearness`` is their inverse depth in [0, 1]."""
+def simulate_camera(frames: np.ndarray, inverse_depths: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+    """Simulate a camera on ``(2, H, W, 3)`` float32 frames, to uint8. ``inverse_depths`` is their inverse depth in [0, 1]."""
     shape = frames.shape[1:3]
     if rng.random() < 0.15:
         softness = rng.uniform(1, 2.5)
         frames = np.stack(
             [
                 sharp + (1 - near[..., None]) * (blur(sharp, softness) - sharp)
-                for sharp, near in zip(frames, nearness, strict=True)
+                for sharp, near in zip(frames, inverse_depths, strict=True)
             ]
         )
     if rng.random() < 0.2:
@@ -24,7 +24,7 @@ def photographed(frames: np.ndarray, nearness: np.ndarray, rng: np.random.Genera
         drifted = cv2.warpAffine(
             clouds, np.column_stack([np.eye(2), rng.normal(0, 12, 2)]), shape[::-1], borderMode=cv2.BORDER_REFLECT
         )
-        haze = rng.uniform(0.3, 0.9) * (1 - 0.7 * nearness) + rng.uniform(0, 0.1) * np.stack([clouds, drifted])
+        haze = rng.uniform(0.3, 0.9) * (1 - 0.7 * inverse_depths) + rng.uniform(0, 0.1) * np.stack([clouds, drifted])
         frames = frames + haze.clip(0, 0.95)[..., None] * (rng.uniform(0.4, 0.9) - frames)
     change = log_uniform(rng, 0.05, 0.4) if rng.random() < 0.25 else log_uniform(rng, 0.002, 0.04)
     light = rng.normal(0, 0.7) + 0.6 * smooth_noise(shape, 160, rng)

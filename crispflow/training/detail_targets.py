@@ -29,9 +29,9 @@ def photograph_targets(image: np.ndarray, lines: np.ndarray) -> np.ndarray:
     # Of the steps beside a line, the annotator meant the highest.
     drawn = near_a_line & (steps > 0.7 * cv2.dilate(steps, disc(_DRAWING_ERROR)))
     coherence, prominence = _coherence(image), _prominence(steps)
-    drawn |= _long((steps > 0) & (prominence > 1) & ((coherence > 0.7) | (prominence > 2)))
-    unknown = _widened(near_a_line & (steps > 0)) | _may_be_edge(steps, coherence, prominence)
-    fine = np.where(drawn, _visibility(steps), IGNORED * (unknown & ~(_widened(drawn) & (steps == 0))))
+    drawn |= _long_components((steps > 0) & (prominence > 1) & ((coherence > 0.7) | (prominence > 2)))
+    unknown = _dilated(near_a_line & (steps > 0)) | _may_be_edge(steps, coherence, prominence)
+    fine = np.where(drawn, _visibility(steps), IGNORED * (unknown & ~(_dilated(drawn) & (steps == 0))))
     return np.stack([outlines, fine]).astype(np.float32)
 
 
@@ -39,7 +39,7 @@ def scene_targets(scene: RenderedScene) -> np.ndarray:
     """``(2, S, S)`` float32. A rendered scene has no objects, and its pieces of photographs hold unknown edges."""
     image = np.rint(scene.image * 255).astype(np.uint8)
     steps = _steps(image)
-    unknown = scene.photographed & _may_be_edge(steps, _coherence(image), _prominence(steps)) & ~_widened(scene.lines)
+    unknown = scene.photographed & _may_be_edge(steps, _coherence(image), _prominence(steps)) & ~_dilated(scene.lines)
     fine = np.where(unknown, IGNORED, scene.lines * _visibility(scene.contrast))
     return np.stack([np.full_like(fine, IGNORED), fine]).astype(np.float32)
 
@@ -48,7 +48,7 @@ def _visibility(contrast: np.ndarray) -> np.ndarray:
     return contrast**1.5 / (contrast**1.5 + _HALF_CONTRAST**1.5)
 
 
-def _widened(mask: np.ndarray) -> np.ndarray:
+def _dilated(mask: np.ndarray) -> np.ndarray:
     return cv2.dilate(mask.astype(np.uint8), np.ones((3, 3), np.uint8)) > 0
 
 
@@ -73,7 +73,7 @@ def _prominence(steps: np.ndarray) -> np.ndarray:
     return steps * (blur((steps > 0).astype(np.float32), 6) + 1e-3) / (blur(steps, 6) + 1e-9)
 
 
-def _long(lines: np.ndarray) -> np.ndarray:
+def _long_components(lines: np.ndarray) -> np.ndarray:
     _, components, statistics, _ = cv2.connectedComponentsWithStats(lines.astype(np.uint8))
     return lines & (statistics[:, cv2.CC_STAT_AREA] >= _LONG)[components]
 
@@ -81,4 +81,4 @@ def _long(lines: np.ndarray) -> np.ndarray:
 def _may_be_edge(steps: np.ndarray, coherence: np.ndarray, prominence: np.ndarray) -> np.ndarray:
     """``(S, S)`` bool: beside the steps that are high, stand out from their surroundings, or run in one direction."""
     is_clear = (steps > _HALF_CONTRAST) & ((coherence > 0.65) | (prominence > 1.5))
-    return _widened(is_clear | (steps > 8 * _HALF_CONTRAST))
+    return _dilated(is_clear | (steps > 8 * _HALF_CONTRAST))

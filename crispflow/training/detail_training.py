@@ -9,7 +9,7 @@ import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from crispflow.edges.nets import build_network, weights_from_network
-from crispflow.edges.nets.ced import CED, USUAL_DETAIL
+from crispflow.edges.nets.ced import CED, DEFAULT_DETAIL
 from crispflow.edges.registry import weights_file
 from crispflow.io.weights import Weights, read_weights
 from crispflow.ops.outlines import label_boundaries
@@ -65,7 +65,7 @@ def train_detail(recipe: DetailRecipe, folder: Path, world: World, report: Repor
     examples = [_sparsest_first(example) for example in recipe.data.examples(recipe.image)]
     branch, augmentation = network.detail_branch, recipe.augmentation
     assert branch is not None
-    network.detail = USUAL_DETAIL
+    network.detail = DEFAULT_DETAIL
     network.requires_grad_(False)
     branch.requires_grad_(True)
 

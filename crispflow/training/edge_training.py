@@ -18,11 +18,11 @@ from crispflow.training.batches import Crop, batch, channels_first
 from crispflow.training.edge_data import Example
 from crispflow.training.edge_recipe import EdgeRecipe
 from crispflow.training.loop import VALIDATION_THRESHOLDS, TrainingTask, fit
-from crispflow.training.losses import with_teacher
+from crispflow.training.losses import distillation_targets
 from crispflow.training.processes import World
 from crispflow.training.reporting import Report
 from crispflow.training.starts import initialise
-from crispflow.training.stores import filled, stored_tokens
+from crispflow.training.stores import precompute, stored_tokens
 from crispflow.types import InputError
 
 
@@ -48,9 +48,11 @@ def train_edges(recipe: EdgeRecipe, folder: Path, world: World, report: Report) 
     teacher_maps: Sequence[np.ndarray] = []
     if stride:
         compute = partial(stored_tokens, cache, stride=stride, placement=world.placement)
-        tokens = filled(compute, images, report, "backbone features")
+        tokens = precompute(compute, images, report, "backbone features")
     if has_teacher:
-        teacher_maps = filled(recipe.teacher.load(cache, world.placement), images[: len(examples)], report, "teacher")
+        teacher_maps = precompute(
+            recipe.teacher.load(cache, world.placement), images[: len(examples)], report, "teacher"
+        )
 
     def crop(index: int, rng: np.random.Generator) -> Crop:
         example = examples[index]
@@ -63,13 +65,13 @@ def train_edges(recipe: EdgeRecipe, folder: Path, world: World, report: Report) 
             location, confidence = (view.corners(plane) for plane in teacher_maps[index])
             # A magnified line is still one pixel wide, so its share spreads over more of them.
             teacher = np.stack([location / view.zoom, confidence]).clip(0, 1)
-            targets = with_teacher(targets, teacher, recipe.teacher.share, example.complete)
+            targets = distillation_targets(targets, teacher, recipe.teacher.share, example.complete)
         pixels = recipe.augmentation.photograph(view.image(example.image), rng)
         return pixels, targets, view.tokens(tokens[index], stride) if stride else None
 
     def loss(positions: range) -> torch.Tensor:
-        pixels, targets, guides = batch(crop, len(examples), recipe.seed, positions, device)
-        return recipe.loss(network.logits(pixels, guides), targets, network.outputs)
+        pixels, targets, token_batch = batch(crop, len(examples), recipe.seed, positions, device)
+        return recipe.loss(network.logits(pixels, token_batch), targets, network.outputs)
 
     validate = partial(_ods, held_out, tokens[len(examples) :], device) if held_out else None
     start = partial(initialise, network, recipe.network.start, recipe.network.pretrained)
@@ -89,7 +91,7 @@ def _flat_crop(recipe: EdgeRecipe, rng: np.random.Generator) -> Crop:
 def _ods(examples: list[Example], tokens: Sequence[np.ndarray], device: torch.device, network: EdgeNetwork) -> float:
     maps = []
     for index, example in enumerate(examples):
-        guide = channels_first([tokens[index]], device) if tokens else None
-        maps.append(network(channels_first([example.image], device) / 255, guide)[0, 0].cpu().numpy())
+        own_tokens = channels_first([tokens[index]], device) if tokens else None
+        maps.append(network(channels_first([example.image], device) / 255, own_tokens)[0, 0].cpu().numpy())
     truths = [[truth if truth.dtype == bool else label_boundaries(truth) for truth in each.truths] for each in examples]
     return boundaries(maps, truths, thresholds=VALIDATION_THRESHOLDS).ods

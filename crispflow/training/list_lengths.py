@@ -18,8 +18,8 @@ def pareto_lengths(overlaps: np.ndarray, budget: int) -> np.ndarray:
     while True:
         extra = STEPS - STEPS[chosen, None]
         gains = (overlaps - best[:, None]).clip(0).mean(axis=1)
-        worth = np.where((extra > 0) & (extra <= budget - STEPS[chosen].sum()), gains / extra.clip(1), 0)
-        if not worth.any():
+        gain_per_candidate = np.where((extra > 0) & (extra <= budget - STEPS[chosen].sum()), gains / extra.clip(1), 0)
+        if not gain_per_candidate.any():
             return STEPS[chosen]
-        index, step = np.unravel_index(worth.argmax(), worth.shape)
+        index, step = np.unravel_index(gain_per_candidate.argmax(), gain_per_candidate.shape)
         chosen[index], best = step, np.maximum(best, overlaps[index, :, step])

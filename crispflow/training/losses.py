@@ -28,7 +28,7 @@ def balanced_cross_entropy(logits: torch.Tensor, labels: torch.Tensor) -> torch.
     return binary_cross_entropy_with_logits(logits, positive.float(), weight, reduction="sum") / counted
 
 
-def with_teacher(targets: np.ndarray, teacher: np.ndarray, share: float, complete: bool) -> np.ndarray:
+def distillation_targets(targets: np.ndarray, teacher: np.ndarray, share: float, complete: bool) -> np.ndarray:
     """Distillation targets: `EdgeLoss.targets` mixed with a teacher's ``(2, H, W)`` location and confidence.
 
     Incomplete ground truth is also placed loosely, so it only raises the confidence.

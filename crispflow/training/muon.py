@@ -7,7 +7,7 @@ import torch
 _MOMENTUM = 0.95
 _ADAM_BETAS = (0.9, 0.999)
 # The first and last layers have fewer channels than this, too few to be orthogonalised.
-_LEAST_CHANNELS = 12
+_MIN_CHANNELS = 12
 
 
 class Muon(torch.optim.Optimizer):
@@ -22,7 +22,7 @@ class Muon(torch.optim.Optimizer):
             for weights in group["params"]:
                 if weights.grad is None:
                     continue
-                is_hidden_convolution = weights.ndim == 4 and min(weights.shape[:2]) >= _LEAST_CHANNELS
+                is_hidden_convolution = weights.ndim == 4 and min(weights.shape[:2]) >= _MIN_CHANNELS
                 direction = _muon_direction if is_hidden_convolution else _adam_direction
                 change = direction(weights.grad, self.state[weights])
                 weights.mul_(1 - group["lr"] * group["weight_decay"]).sub_(change, alpha=group["lr"])

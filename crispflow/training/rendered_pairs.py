@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from crispflow.ops.filters import blur
-from crispflow.training.camera_effects import photographed
+from crispflow.training.camera_effects import simulate_camera
 from crispflow.training.random_fields import log_uniform, smooth_noise
 from crispflow.training.surface_textures import Photograph, object_texture, surface_texture
 
@@ -45,7 +45,7 @@ def render_pair(
     turn, shift = _camera_motion(speed, rng)
     is_rigid = rng.random() < 0.35
     shutter = np.linspace(-1, 1, 5) * rng.uniform(0.05, 0.22) if not is_rigid and rng.random() < 0.5 else np.zeros(1)
-    frames, nearness = np.zeros((2, *SHAPE, 3), np.float32), np.full((2, *SHAPE), -1, np.float32)
+    frames, inverse_depths = np.zeros((2, *SHAPE, 3), np.float32), np.full((2, *SHAPE), -1, np.float32)
     flow = np.zeros((*SHAPE, 2), np.float32)
     for surface in (*_room(photographs, rng), *_objects(photographs, 0 if is_rigid else speed, rng)):
         homography = (turn + np.outer(shift, surface.plane)) @ surface.own_motion
@@ -60,17 +60,17 @@ def render_pair(
             inverse_depth = cv2.transform(origins, surface.plane[None])
             views = [_view(surface, surface.to_texture @ back, places + np.float32(t) * motion) for t in shutter]
             layer = sum(views[1:], views[0]) / len(views)
-            in_front = inverse_depth > nearness[index]
+            in_front = inverse_depth > inverse_depths[index]
             alpha, middle = (
                 in_front * (each[..., 3] if each.shape[2] == 4 else 1) for each in (layer, views[len(views) // 2])
             )
             frames[index] += alpha.astype(np.float32).clip(0, 1)[..., None] * (
                 layer[..., :3] * gain**index - frames[index]
             )
-            np.copyto(nearness[index], inverse_depth, where=middle > 0.5)
+            np.copyto(inverse_depths[index], inverse_depth, where=middle > 0.5)
             if index == 0:
                 np.copyto(flow, motion, where=(middle > 0.5)[..., None])
-    first, second = photographed(frames.clip(0, 1), nearness.clip(0, 1), rng)
+    first, second = simulate_camera(frames.clip(0, 1), inverse_depths.clip(0, 1), rng)
     return first, second, flow
 
 

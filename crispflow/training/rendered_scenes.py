@@ -61,7 +61,7 @@ def render_scene(side: int, photograph: Callable[[], np.ndarray], rng: np.random
     steps = cv2.morphologyEx(flat, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8), anchor=(0, 0))
     contrast = np.sqrt(np.square(steps).mean(axis=2))
     photographed = np.isin(kinds, (1, 2))[layers]
-    return RenderedScene(_through_a_lens(image.clip(0, 1), rng), label_boundaries(layers), contrast, photographed)
+    return RenderedScene(_simulate_lens(image.clip(0, 1), rng), label_boundaries(layers), contrast, photographed)
 
 
 def _layers(side: int, rng: np.random.Generator) -> np.ndarray:
@@ -100,7 +100,7 @@ def _grain(side: int, rng: np.random.Generator) -> np.ndarray:
     return rng.uniform(0.02, 0.1) * sum(octaves[1:], octaves[0])
 
 
-def _through_a_lens(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _simulate_lens(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Simulate defocus, and the halos of a camera's sharpening."""
     image = blur(image, log_uniform(rng, 0.3, 1.3))
     if rng.random() < 0.4:

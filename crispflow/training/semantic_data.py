@@ -12,8 +12,8 @@ from crispflow.io.labels import mask_suffixes
 from crispflow.io.pairing import FileIndex
 from crispflow.ops.class_edges import class_edges, require_classes
 from crispflow.ops.outlines import distance_to, nearest_known
+from crispflow.training.affine_crops import AffineCrop
 from crispflow.training.edge_data import paired_files
-from crispflow.training.views import View
 from crispflow.types import Annotation, InputError, naming, require_same_size
 from crispflow.types.errors import require_positive
 from crispflow.types.labels import CITYSCAPES_CLASSES, VOC_CLASSES, VOID, number_labels
@@ -102,7 +102,7 @@ class Labelling:
     def __post_init__(self) -> None:
         require_positive(self, "radius")
 
-    def targets(self, annotation: Annotation, view: View, count: int) -> np.ndarray:
+    def targets(self, annotation: Annotation, view: AffineCrop, count: int) -> np.ndarray:
         """``(count + 1, S, S)`` uint8: each class's edges, and then the classes themselves."""
         # An edge map's values lie on pixel corners, half a pixel beyond a mask's.
         corners = replace(view, to_source=view.to_source @ [[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])

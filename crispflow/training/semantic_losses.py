@@ -43,7 +43,7 @@ class SemanticLoss:
             share = (known * is_edge).sum((2, 3), keepdim=True) / known.sum((2, 3), keepdim=True).clamp_min(1)
             on, off = (1 - share) * known, share * known
         if outputs.fused.shape[1] > edges.shape[1]:
-            losses = functional.cross_entropy(outputs.fused, one_label(edges, labels), reduction="none")
+            losses = functional.cross_entropy(outputs.fused, softmax_labels(edges, labels), reduction="none")
             total = (losses * torch.where(is_edge, on, off)[:, 0]).sum()
         else:
             truth, weights = edges.float(), torch.where(edges, on, off)
@@ -61,7 +61,7 @@ class SemanticLoss:
         return functional.cross_entropy(logits, cells, weights, ignore_index=VOID, reduction="none").mean()
 
 
-def one_label(edges: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+def softmax_labels(edges: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     """Single labels ``(N, H, W)`` for a softmax: 0 off the edges; where classes meet, the one the pixel lies in."""
     numbers = torch.arange(1, edges.shape[1] + 1, device=edges.device)[:, None, None]
     votes, first = (edges.byte() + (edges & (labels == numbers))).max(dim=1)

@@ -21,7 +21,7 @@ from crispflow.training.reporting import Report, each_reported
 from crispflow.training.semantic_data import check_item
 from crispflow.training.semantic_recipe import SemanticRecipe
 from crispflow.training.starts import initialise, load_every_layer
-from crispflow.training.stores import filled, stored_tokens
+from crispflow.training.stores import precompute, stored_tokens
 from crispflow.types import InputError, naming
 
 
@@ -40,25 +40,25 @@ def train_semantic_edges(recipe: SemanticRecipe, folder: Path, world: World, rep
     device, stride = world.placement.device, network.backbone.token_stride
     tokens = partial(stored_tokens, recipe.cache or folder / "cache", stride=stride or 0, placement=world.placement)
     if stride:
-        filled(lambda item: tokens(image_of(item)), items + held_out, report, "backbone features")
+        precompute(lambda item: tokens(image_of(item)), items + held_out, report, "backbone features")
 
     def crop(index: int, rng: np.random.Generator) -> Crop:
         image = image_of(items[index])
         view = recipe.augmentation.view(image.shape, rng)
         targets = recipe.labels.targets(items[index].annotation(), view, count)
-        guide = view.tokens(tokens(image), stride) if stride else None
-        return recipe.augmentation.photograph(view.image(image), rng), targets, guide
+        own_tokens = view.tokens(tokens(image), stride) if stride else None
+        return recipe.augmentation.photograph(view.image(image), rng), targets, own_tokens
 
     def loss(positions: range) -> torch.Tensor:
-        pixels, targets, guides = batch(crop, len(items), recipe.seed, positions, device)
-        return recipe.loss(network.activations(pixels, guides), targets)
+        pixels, targets, token_batch = batch(crop, len(items), recipe.seed, positions, device)
+        return recipe.loss(network.activations(pixels, token_batch), targets)
 
     def validate(trained: EdgeNetwork) -> float:
         def class_maps(image: np.ndarray) -> np.ndarray:
-            guide = channels_first([tokens(image)], device) if stride else None
+            own_tokens = channels_first([tokens(image)], device) if stride else None
             # Scoring calls this from its own threads, which have their own autograd state.
             with world.placement.inference():
-                return trained(channels_first([image], device) / 255, guide)[0, 1 : 1 + count].cpu().numpy()
+                return trained(channels_first([image], device) / 255, own_tokens)[0, 1 : 1 + count].cpu().numpy()
 
         maps = Lazy(lambda item: class_maps(image_of(item)), held_out)
         truths = Lazy(lambda item: item.annotation(), held_out)

@@ -13,7 +13,9 @@ from crispflow.io.cache import Cache
 from crispflow.training.reporting import Report, each_reported
 
 
-def stored(folder: Path, identity: Any, image: np.ndarray, compute: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+def cached_array(
+    folder: Path, identity: Any, image: np.ndarray, compute: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
     """The cached ``compute(image)``, memory-mapped. ``identity`` is the rest of the key besides image and code."""
     return Cache(folder).mapped([identity, image], lambda: compute(image))
 
@@ -25,7 +27,7 @@ def stored_tokens(folder: Path, image: np.ndarray, stride: float, placement: Pla
     return Cache(folder, code="backbones").mapped(key, lambda: tokens.of_image(image))
 
 
-def filled(store: Callable[[Any], np.ndarray], sources: Sequence[Any], report: Report, remark: str) -> Lazy:
+def precompute(store: Callable[[Any], np.ndarray], sources: Sequence[Any], report: Report, remark: str) -> Lazy:
     """Fill the cache for all sources now, and map each file only when used, since open files are limited."""
     each_reported(lambda source: len(store(source)), sources, report, remark)
     return Lazy(store, sources)

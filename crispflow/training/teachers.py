@@ -9,12 +9,12 @@ import numpy as np
 import torch
 
 from crispflow.backbones.devices import Placement
-from crispflow.edges.ensembles import averaged
 from crispflow.edges.learned import LearnedDetector
+from crispflow.edges.multiscale import multiscale_average
 from crispflow.edges.nets.ced import CRISP_OUTPUTS
 from crispflow.edges.registry import weights_file
 from crispflow.training.recipes import Source
-from crispflow.training.stores import stored, stored_tokens
+from crispflow.training.stores import cached_array, stored_tokens
 from crispflow.types import InputError
 
 
@@ -51,7 +51,9 @@ class Teacher:
                 tokens = torch.tensor(stored_tokens(cache, image, stride, placement), device=placement.device)
                 tokens = tokens.float().permute(2, 0, 1)[None]
             with placement.inference():
-                confidence, logits = averaged(detector.layers, detector.pixels(image), tokens, self.scales, self.mirror)
+                confidence, logits = multiscale_average(
+                    detector.layers, detector.pixels(image), tokens, self.scales, self.mirror
+                )
             return torch.stack([logits[0, 1].sigmoid(), confidence[0, 0]]).half().cpu().numpy()
 
-        return lambda image: stored(cache, detector.identity, image, predict)
+        return lambda image: cached_array(cache, detector.identity, image, predict)

@@ -111,9 +111,6 @@ def edge_warnings(strength: np.ndarray) -> list[str]:
     return [_FAINT] if 0 < strength.max() < 0.01 else []
 
 
-edge_suspicions = edge_warnings
-
-
 def _unit_array(values: Any, what: str, layout: str) -> np.ndarray:
     ndim = layout.count(",") + 1
     array = drop_unit_axes(as_array(values, what), ndim)

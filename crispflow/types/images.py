@@ -193,7 +193,7 @@ class ImageConverter:
             yield from self._clip()
 
     def _warn_if_faint(self, raw: RawImage, white: int) -> None:
-        if white == 255 and _is_plainly_bright(raw.visible()):
+        if white == 255 and _is_clearly_bright(raw.visible()):
             self._checked.add("faint")
             return
         low, high = used_range(raw.visible()) or (0, 0)
@@ -215,7 +215,7 @@ def _fits(bounds: Bounds, white: int) -> bool:
     return bounds[0] >= -1e-3 and bounds[1] <= white + 1e-3
 
 
-def _is_plainly_bright(values: np.ndarray) -> bool:
+def _is_clearly_bright(values: np.ndarray) -> bool:
     """A quick check on some rows of 8-bit data, since the quantiles of `used_range` cost more than decoding a JPEG."""
     rows = values[::7]
     return bool(np.count_nonzero(rows >= _FAINT_LEVELS) > rows.size / 10 and rows.min() < rows.max())

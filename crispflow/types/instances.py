@@ -15,7 +15,7 @@ from crispflow.types.labels import VOID, as_labels, number_labels
 from crispflow.types.proposals import Proposals, label_boxes
 
 DEFAULT_CLASS = "object"
-_MOST_UNNAMED_CLASSES = 65536
+_MAX_UNNAMED_CLASSES = 65536
 
 
 class Cutout(NamedTuple):
@@ -137,7 +137,7 @@ def _named(classes: Any, names: tuple[str, ...]) -> tuple[str | tuple[str, ...],
         raise InputError(f"expected classes as one name, or a name or a number for each mask, got {values!r:.60}")
     if all(isinstance(value, str) for value in values):
         return as_names(values), names
-    limit = len(names) or _MOST_UNNAMED_CLASSES
+    limit = len(names) or _MAX_UNNAMED_CLASSES
     for value in values:
         is_whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
         if not (is_whole and 0 <= value < limit):

@@ -11,7 +11,7 @@ IntensityRange = Bounds | Literal["auto"] | None
 
 RANGE_OPTION = "intensity_range in Python or a recipe, else --range (two values, or auto)"
 _OUTLIER_SHARE = 0.001
-_MOST_MEASURED = 250_000
+_MAX_MEASURED = 250_000
 
 
 def as_intensity_range(value: Any) -> IntensityRange:
@@ -39,7 +39,7 @@ def used_range(values: np.ndarray) -> Bounds | None:
         return None
     low, high = float(pixels.min()), float(pixels.max())
     # An odd step does not fall on the same few columns of every row.
-    some = pixels[:: pixels.size // _MOST_MEASURED | 1].astype(np.float64)
+    some = pixels[:: pixels.size // _MAX_MEASURED | 1].astype(np.float64)
     inner_low, inner_high = np.quantile(some, (_OUTLIER_SHARE, 1 - _OUTLIER_SHARE), method="nearest").tolist()
     return (inner_low, inner_high) if 0 < inner_high - inner_low < (high - low) / 4 else (low, high)
 

@@ -68,7 +68,7 @@ class LabelCoding:
         inside = probabilities(known) > threshold if self.kind == "soft" else known != 0
         return np.where(is_void, values, inside).astype(np.int32) if is_void.any() else inside.astype(np.uint8)
 
-    def with_usual_void(self, image: Any) -> np.ndarray:
+    def with_standard_void(self, image: Any) -> np.ndarray:
         """As `labels`, recoded so that 255 is void and nothing else, as in an `Annotation`."""
         labels = self.labels(image)
         if self.void == VOID or (self.void is None and VOID not in labels):

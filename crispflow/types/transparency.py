@@ -4,7 +4,7 @@ import numpy as np
 
 _BACKGROUNDS = (255, 0, 128)
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
-_LEAST_CONTRAST = 64
+_MIN_CONTRAST = 64
 
 
 def is_mask(colours: np.ndarray, alpha: np.ndarray) -> bool:
@@ -25,7 +25,7 @@ def contrasting_background(colours: np.ndarray, alpha: np.ndarray) -> int:
     interior = padded[:-2, 1:-1] & padded[2:, 1:-1] & padded[1:-1, :-2] & padded[1:-1, 2:]
     outline = colours[inside & ~interior]
     brightness = outline @ _LUMA if outline.shape[1] == 3 else outline[:, 0].astype(np.float32)
-    shown = {level: (np.abs(brightness - level) >= _LEAST_CONTRAST).mean() for level in _BACKGROUNDS}
+    shown = {level: (np.abs(brightness - level) >= _MIN_CONTRAST).mean() for level in _BACKGROUNDS}
     return next(level for level in _BACKGROUNDS if shown[level] >= 0.98 * max(shown.values()))
 
 

@@ -16,7 +16,7 @@ _HUMAN = {"color": "green", "marker": "o"}
 def plot_precision_recall(scores: Mapping[str, BoundaryScore], human: HumanScore | None = None) -> Figure:
     """Precision against recall over lines of equal F, with each ODS point and the annotators' own."""
     figure, axes = new_axes("recall", "precision")
-    draw_equal_f(axes)
+    draw_iso_f(axes)
     lines = {}
     if human is not None:
         point = next(iter(human.curves.values())).best
@@ -86,7 +86,7 @@ def new_axes(x_title: str, y_title: str) -> tuple[Figure, Any]:
     return figure, axes
 
 
-def draw_equal_f(axes: Any) -> None:
+def draw_iso_f(axes: Any) -> None:
     """Set up the axes as the unit square of recall and precision, with iso-F curves."""
     for f in np.arange(1, 10) / 10:
         recall = np.linspace(f / (2 - f), 1, 100)

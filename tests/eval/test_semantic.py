@@ -5,7 +5,7 @@ import pytest
 
 import crispflow as cf
 from crispflow.eval.curves import Curve
-from crispflow.eval.semantic_truth import PRESETS, class_truth, without_void
+from crispflow.eval.semantic_rules import PRESETS, class_truth, without_void
 from crispflow.ops.outlines import label_bands, label_boundaries
 
 

@@ -36,13 +36,13 @@ def boundaries(
     from crispflow.cli.evaluate.boundary_report import BoundaryRun
     from crispflow.cli.evaluate.scoring import check_plot, pair, show
     from crispflow.cli.inputs import protect_inputs
-    from crispflow.datasets.truths import annotator_truths
+    from crispflow.datasets.ground_truth import find_bsds_ground_truth
     from crispflow.io.edge_maps import EDGE_SUFFIXES
     from crispflow.types import InputError
 
     if crispness and not thin:
         raise InputError("--crispness gives the score with and without thinning, so it takes no --no-thin")
-    pairs = pair(predictions, EDGE_SUFFIXES, partial(annotator_truths, truth, split), subset)
+    pairs = pair(predictions, EDGE_SUFFIXES, partial(find_bsds_ground_truth, truth, split), subset)
     inputs = [path for file, item in pairs for path in (file, *item.truth_paths, item.image_path)]
     drawn = [pictures / f"{item.name}.png" for _, item in pairs] if pictures else []
     check_plot(plot, inputs)

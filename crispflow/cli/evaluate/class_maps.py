@@ -10,8 +10,8 @@ import numpy as np
 from crispflow.cli.evaluate.scoring import pair
 from crispflow.cli.messages import say
 from crispflow.datasets import ObjectsItem
+from crispflow.datasets.ground_truth import find_object_ground_truth
 from crispflow.datasets.objects import with_coding
-from crispflow.datasets.truths import object_truths
 from crispflow.io.arrays import load_npy
 from crispflow.io.edge_maps import EDGE_SUFFIXES, read_edges_or_ucm
 from crispflow.io.files import reading
@@ -39,7 +39,7 @@ class ClassMaps:
         root = predictions.parent if _CLASS_FOLDER.fullmatch(predictions.name) else predictions
         folders = [root / numbered[number] for number in sorted(numbered)] or [predictions]
         suffixes = EDGE_SUFFIXES if numbered else (".npy",)
-        self.pairs = pair(folders[0], suffixes, partial(object_truths, truth, split), subset)
+        self.pairs = pair(folders[0], suffixes, partial(find_object_ground_truth, truth, split), subset)
         items = [item for _, item in self.pairs]
         columns = [self.pairs, *(pair(folder, suffixes, lambda _: items, False) for folder in folders[1:])]
         self._files = {row[0][0]: [file for file, _ in row] for row in zip(*columns, strict=True)}

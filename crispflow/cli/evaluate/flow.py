@@ -15,10 +15,10 @@ def flow(
     """AEE, Fl, angular error, and AEE by speed, near motion boundaries and by occlusion."""
     from crispflow import eval as scores
     from crispflow.cli.evaluate.scoring import pair, score_pairs, show
-    from crispflow.datasets.truths import flow_truths
+    from crispflow.datasets.ground_truth import find_flow_ground_truth
     from crispflow.io.flow import FLOW_SUFFIXES, read_flow
 
-    pairs = pair(predictions, FLOW_SUFFIXES, lambda _: flow_truths(truth), subset)
+    pairs = pair(predictions, FLOW_SUFFIXES, lambda _: find_flow_ground_truth(truth), subset)
     score = score_pairs(
         scores.flow,
         pairs,

@@ -33,12 +33,12 @@ def masks(
     """Jaccard for each class and its mean, boundary IoU and trimap accuracy."""
     from crispflow import eval as scores
     from crispflow.cli.evaluate.scoring import pair, score_pairs, show, void_of
-    from crispflow.datasets.truths import object_truths
+    from crispflow.datasets.ground_truth import find_object_ground_truth
     from crispflow.io.label_colours import find_colour_table, read_colour_table
     from crispflow.io.labels import mask_suffixes, read_class_values
     from crispflow.types.labels import VOC_CLASSES
 
-    pairs = pair(predictions, mask_suffixes(predictions), partial(object_truths, truth, split), subset)
+    pairs = pair(predictions, mask_suffixes(predictions), partial(find_object_ground_truth, truth, split), subset)
     first = pairs[0][1]
     table = colours or find_colour_table(first.class_path)
     usual_names = ("background", *VOC_CLASSES) if first.dataset in ("voc", "sbd") else ()

@@ -11,15 +11,15 @@ import numpy as np
 from crispflow.cli.evaluate.scoring import pair
 from crispflow.cli.messages import say
 from crispflow.datasets.coco_objects import CocoItem, coco
+from crispflow.datasets.ground_truth import find_object_ground_truth
 from crispflow.datasets.layout import LayoutError
-from crispflow.datasets.truths import object_truths
 from crispflow.io.coco import by_image, coco_image_id, load_json, ranked
 from crispflow.io.files import reading
 from crispflow.io.labels import read_instance_values
 from crispflow.io.proposals import PROPOSAL_SUFFIXES, read_proposals_or_boxes
 from crispflow.types import InputError
 
-FindTruths = Callable[[set[str]], Sequence[Any]]
+FindGroundTruth = Callable[[set[str]], Sequence[Any]]
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,13 @@ class Results:
 
 def pair_proposals(predictions: Path, truth: Path, split: str | None, subset: bool) -> Sequence[tuple[Any, Any]]:
     """Each image's file or `Results`, with its item."""
-    coco_items = _coco_truths(truth, split)
+    coco_items = _coco_ground_truth(truth, split)
 
-    def find_truths(stems: set[str]) -> Sequence[Any]:
-        return coco_items or object_truths(truth, split, stems)
+    def find_ground_truth(stems: set[str]) -> Sequence[Any]:
+        return coco_items or find_object_ground_truth(truth, split, stems)
 
-    in_one_file = _pair_in_one_file(predictions, find_truths, subset)
-    return in_one_file or pair(predictions, PROPOSAL_SUFFIXES, find_truths, subset)
+    in_one_file = _pair_in_one_file(predictions, find_ground_truth, subset)
+    return in_one_file or pair(predictions, PROPOSAL_SUFFIXES, find_ground_truth, subset)
 
 
 def read_candidates(source: Path | Results, item: Any) -> Any:
@@ -64,7 +64,7 @@ def read_truth(_: object, item: Any) -> Any:
     return item.annotation() if item.dataset else read_instance_values(item.class_path)
 
 
-def _coco_truths(truth: Path, split: str | None) -> list[CocoItem]:
+def _coco_ground_truth(truth: Path, split: str | None) -> list[CocoItem]:
     """The items of a COCO file, or of a folder that has one and nothing that may be label images; else none."""
     if not truth.is_dir():
         return coco(truth, split) if truth.suffix.lower() == ".json" else []
@@ -74,7 +74,7 @@ def _coco_truths(truth: Path, split: str | None) -> list[CocoItem]:
     return []
 
 
-def _pair_in_one_file(path: Path, find_truths: FindTruths, subset: bool) -> list[tuple[Results, Any]]:
+def _pair_in_one_file(path: Path, find_ground_truth: FindGroundTruth, subset: bool) -> list[tuple[Results, Any]]:
     """Each item with its part of a COCO data set or list of results; nothing if ``path`` is one image's file."""
     if path.suffix.lower() != ".json" or not path.is_file():
         return []
@@ -83,7 +83,7 @@ def _pair_in_one_file(path: Path, find_truths: FindTruths, subset: bool) -> list
         is_data_set = isinstance(content, dict) and bool(content.get("images"))
         groups = by_image(content.get("annotations") if isinstance(content, dict) else content)
     if len(groups) < 2:
-        stems = [_stem(item) for item in find_truths({path.stem})]
+        stems = [_stem(item) for item in find_ground_truth({path.stem})]
         if not is_data_set or len(stems) == 1 or path.stem in stems:
             return []
     has_masks = any(entry.get("segmentation") for entries in groups.values() for entry in entries)
@@ -93,7 +93,7 @@ def _pair_in_one_file(path: Path, find_truths: FindTruths, subset: bool) -> list
         groups = {name: objects.entries for name, objects in listed.items()}
         shapes = {name: objects.shape for name, objects in listed.items()}
 
-    items, pairs = find_truths({str(key) for key in groups}), []
+    items, pairs = find_ground_truth({str(key) for key in groups}), []
     for item in items:
         # A data set names its images. A list of results has only their ids, and leaves out those with nothing.
         ids = [getattr(item, "image_id", item.name), coco_image_id(_stem(item))]

@@ -25,11 +25,11 @@ def regions(
     """Covering, PRI and VI of hierarchies (ucm2 or our .npz) or of label images."""
     from crispflow import eval as scores
     from crispflow.cli.evaluate.scoring import pair, score_pairs, show
-    from crispflow.datasets.truths import annotator_truths
+    from crispflow.datasets.ground_truth import find_bsds_ground_truth
     from crispflow.eval import superpixel_scores
     from crispflow.io.hierarchies import REGION_SUFFIXES, read_regions
 
-    pairs = pair(predictions, REGION_SUFFIXES, partial(annotator_truths, truth, split), subset)
+    pairs = pair(predictions, REGION_SUFFIXES, partial(find_bsds_ground_truth, truth, split), subset)
     metric: Any = superpixel_scores.superpixels if superpixels else partial(scores.regions, thresholds=thresholds)
     score = score_pairs(
         metric,

@@ -10,7 +10,7 @@ from crispflow.cli.inputs import protect_inputs
 from crispflow.cli.messages import say
 from crispflow.cli.progress import progress
 from crispflow.datasets import ObjectsItem
-from crispflow.datasets.truths import Named
+from crispflow.datasets.ground_truth import Named
 from crispflow.eval.items import Lazy
 from crispflow.eval.scores import Score, table
 from crispflow.io.files import require_suffix
@@ -28,16 +28,16 @@ _PHOTOGRAPH_ENDING = "_leftImg8bit"
 
 
 def pair(
-    predictions: Path, suffixes: Collection[str], find_truths: Callable[[set[str]], Sequence[T]], subset: bool
+    predictions: Path, suffixes: Collection[str], find_ground_truth: Callable[[set[str]], Sequence[T]], subset: bool
 ) -> list[tuple[Path, T]]:
     """Pair each prediction file with its ground-truth item. A missing or an extra file is an error.
 
-    ``find_truths`` gets the predictions' stems, by which it may choose a split.
+    ``find_ground_truth`` gets the predictions' stems, by which it may choose a split.
     """
     if not predictions.exists():
         raise InputError(f"{predictions}: no such file or folder")
     if not predictions.is_dir():
-        items = find_truths({predictions.stem})
+        items = find_ground_truth({predictions.stem})
         own = [item for item in items if len(items) == 1 or item.name.rpartition("/")[2] == predictions.stem]
         if len(own) != 1:
             raise InputError(
@@ -48,7 +48,7 @@ def pair(
     if not index.files:
         raise InputError(f"{predictions}: no predictions, which end in {', '.join(suffixes)}")
     ending = _PHOTOGRAPH_ENDING if index.files[0].stem.endswith(_PHOTOGRAPH_ENDING) else ""
-    items = find_truths({file.stem.removesuffix(ending) for file in index.files})
+    items = find_ground_truth({file.stem.removesuffix(ending) for file in index.files})
     by_name = [(item.name.removesuffix(ending) + ending, item) for item in items]
     if subset:
         present = set(index.present([name for name, _ in by_name]))

@@ -9,7 +9,7 @@ import numpy as np
 from crispflow.comparison.detectors import CONTROLS, ThinEdgeMap
 from crispflow.comparison.items import Item
 from crispflow.comparison.task import Metric, Plot, Rows, Sums, Task
-from crispflow.eval.boundary_counts import boundary_counts, checked_pair, radius_of, suppressed
+from crispflow.eval.boundary_counts import as_edges_and_boundaries, benchmark_nms, boundary_counts, matching_radius
 from crispflow.eval.curves import average_precision, rates
 from crispflow.eval.scores import ratio
 from crispflow.types import EdgeMap
@@ -51,7 +51,7 @@ def _rates_by_threshold(totals: np.ndarray) -> np.ndarray:
 
 def after_nms(edges: EdgeMap) -> np.ndarray:
     """``(H, W)`` strengths after non-maximum suppression, which a ``ucm2`` does not need."""
-    return edges.strength if isinstance(edges, ThinEdgeMap) else suppressed(edges.strength)
+    return edges.strength if isinstance(edges, ThinEdgeMap) else benchmark_nms(edges.strength)
 
 
 @dataclass(frozen=True)
@@ -69,14 +69,14 @@ class Boundaries(Task):
     }
 
     def __post_init__(self) -> None:
-        radius_of(self.tolerance, (1, 1))
+        matching_radius(self.tolerance, (1, 1))
 
     @property
     def method(self) -> str:
         return f"the BSDS benchmark after NMS, at a tolerance d of {self.tolerance} of the diagonal"
 
     def run(self, item: Item, edges: EdgeMap) -> dict[str, Any]:
-        _, lines = checked_pair(edges, item["boundaries"])
+        _, lines = as_edges_and_boundaries(edges, item["boundaries"])
         (counts,) = boundary_counts(after_nms(edges), lines, [self.tolerance], THRESHOLDS, True)
         return {"counts": counts, "best counts": counts[_f(counts).argmax()]}
 

@@ -10,7 +10,7 @@ from crispflow.comparison.detectors import CONTROLS
 from crispflow.comparison.items import Item
 from crispflow.comparison.task import Metric, Plot, Rows, Task
 from crispflow.comparison.tasks.boundaries import THRESHOLDS, TOLERANCE, Boundaries, after_nms, ods
-from crispflow.eval.boundary_counts import boundary_counts, checked_pair, radius_of
+from crispflow.eval.boundary_counts import as_edges_and_boundaries, boundary_counts, matching_radius
 from crispflow.types import EdgeMap
 
 
@@ -29,14 +29,14 @@ class Crispness(Task):
     }
 
     def __post_init__(self) -> None:
-        radius_of(self.tolerance, (1, 1))
+        matching_radius(self.tolerance, (1, 1))
 
     @property
     def method(self) -> str:
         return f"the BSDS benchmark at stricter tolerances than d = {self.tolerance}, and at d with no NMS or thinning"
 
     def run(self, item: Item, edges: EdgeMap) -> dict[str, Any]:
-        strength, lines = checked_pair(edges, item["boundaries"])
+        strength, lines = as_edges_and_boundaries(edges, item["boundaries"])
         stricter = [self.tolerance / 2, self.tolerance / 4]
         half, quarter = boundary_counts(after_nms(edges), lines, stricter, THRESHOLDS, True)
         raw = boundary_counts(strength, lines, [self.tolerance], THRESHOLDS, False)

@@ -14,7 +14,7 @@ from crispflow.types import EdgeMap, InputError
 from crispflow.viz import flow_colours, flow_error_picture
 
 # Keeps the logarithm of a perfect pair finite, and stops it from deciding a geometric mean.
-_LEAST_AEE = 0.01
+_MIN_AEE = 0.01
 
 
 def _geometric_mean(total_logs: np.ndarray) -> np.ndarray:
@@ -43,7 +43,7 @@ class Flow(PipelineTask):
         record = flow_record(self._flow(item, edges), item["flow"])
         total_error, pixels = record["aee"]
         aee = total_error / pixels
-        return {"aee": aee, "log aee": np.log(max(aee, _LEAST_AEE)), "aee_boundary": record["aee_boundary"]}
+        return {"aee": aee, "log aee": np.log(max(aee, _MIN_AEE)), "aee_boundary": record["aee_boundary"]}
 
     def true_boundaries(self, item: Item, frame: int) -> np.ndarray:
         return motion_boundaries(item["flow"])

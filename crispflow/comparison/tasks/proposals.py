@@ -12,7 +12,7 @@ from crispflow.comparison.items import Dataset, Item
 from crispflow.comparison.task import Metric, PipelineTask, Plot, Rows, Sums, mean
 from crispflow.eval.proposal_scores import mask_overlaps, true_objects
 from crispflow.eval.scores import ratio
-from crispflow.eval.semantic_truth import without_void
+from crispflow.eval.semantic_rules import without_void
 from crispflow.ops.outlines import label_boundaries
 from crispflow.pipelines.proposals import ProposalPipeline
 from crispflow.pipelines.proposals.bitsets import as_proposals, node_sets, pack

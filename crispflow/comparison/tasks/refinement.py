@@ -14,7 +14,7 @@ from crispflow.comparison.task import Metric, PipelineTask
 from crispflow.comparison.tasks.proposals import object_boundaries
 from crispflow.eval.mask_labels import MaskLabels
 from crispflow.eval.mask_scores import mask_record
-from crispflow.eval.semantic_truth import without_void
+from crispflow.eval.semantic_rules import without_void
 from crispflow.io.cache import file_digest
 from crispflow.io.files import reading
 from crispflow.io.labels import LABEL_SUFFIXES, load_labels, require_flat_colours

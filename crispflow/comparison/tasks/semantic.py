@@ -10,8 +10,8 @@ from crispflow.comparison.items import Item
 from crispflow.comparison.task import Metric, Task
 from crispflow.comparison.tasks.boundaries import THRESHOLDS, ods
 from crispflow.comparison.tasks.proposals import object_boundaries
+from crispflow.eval.semantic_rules import PRESETS, without_void
 from crispflow.eval.semantic_scores import class_counts
-from crispflow.eval.semantic_truth import PRESETS, without_void
 from crispflow.types import EdgeMap, InputError
 from crispflow.types.labels import VOC_CLASSES, VOID
 from crispflow.viz import class_picture

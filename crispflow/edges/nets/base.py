@@ -6,7 +6,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from crispflow.backbones.base import Backbone, on_grid
+from crispflow.backbones.base import Backbone, resample_to_stride
 
 # The coarsest stride of any network. Training crops are multiples of it.
 ALIGNMENT = 32
@@ -41,13 +41,15 @@ class EdgeNetwork(nn.Module):
         Repeating the outermost pixels would not do: where texture turns into streaks, the network sees an edge too.
         """
         size = images.shape[2:]
-        bottom, right = (_far_margin(side, self.margin) for side in size)
-        images = _mirrored(_mirrored(images, 2, self.margin, bottom), 3, self.margin, right)
+        bottom, right = (_end_padding(side, self.margin) for side in size)
+        images = _reflection_pad(_reflection_pad(images, 2, self.margin, bottom), 3, self.margin, right)
         if tokens is not None:
             assert self.backbone.token_stride is not None
             stride = int(self.backbone.token_stride)
-            tokens = _mirrored(on_grid(tokens, size, stride), 2, self.margin // stride, bottom // stride)
-            tokens = _mirrored(tokens, 3, self.margin // stride, right // stride)
+            tokens = _reflection_pad(
+                resample_to_stride(tokens, size, stride), 2, self.margin // stride, bottom // stride
+            )
+            tokens = _reflection_pad(tokens, 3, self.margin // stride, right // stride)
         return images.contiguous(memory_format=torch.channels_last), tokens
 
     def without_margin(self, maps: torch.Tensor, size: Sequence[int]) -> torch.Tensor:
@@ -69,10 +71,12 @@ class EdgeNetwork(nn.Module):
     def without_flat_areas(self, maps: torch.Tensor, images: torch.Tensor) -> torch.Tensor:
         """Zero the edges that lie 8 px or more inside a constant colour, which training photographs never show."""
         # Hash each colour to one number, and reduce over reshaped blocks: pooling three channels is much slower.
-        shades = images[:, :1] + 0.7071 * images[:, 1:2] + 0.3183 * images[:, 2:]
+        colour_hashes = images[:, :1] + 0.7071 * images[:, 1:2] + 0.3183 * images[:, 2:]
         rows, columns = ((side + 7) // 8 for side in images.shape[2:])
         overhang = [0, 8 * columns - images.shape[3], 0, 8 * rows - images.shape[2]]
-        blocks = functional.pad(shades.contiguous(), overhang, mode="replicate").reshape(-1, 1, rows, 8, columns, 8)
+        blocks = functional.pad(colour_hashes.contiguous(), overhang, mode="replicate").reshape(
+            -1, 1, rows, 8, columns, 8
+        )
         highest = functional.max_pool2d(blocks.amax(dim=3).amax(dim=4), 3, 1, 1)
         lowest = -functional.max_pool2d(-blocks.amin(dim=3).amin(dim=4), 3, 1, 1)
         varies = (highest > lowest).to(maps.dtype)
@@ -85,14 +89,14 @@ class EdgeNetwork(nn.Module):
         return self.without_flat_areas(self.sharpen(self.presence(logits), logits), images)
 
 
-def _mirrored(maps: torch.Tensor, axis: int, before: int, after: int) -> torch.Tensor:
+def _reflection_pad(maps: torch.Tensor, axis: int, before: int, after: int) -> torch.Tensor:
     """Symmetric padding along one axis. Unlike torch's own, it may be wider than the maps."""
     side = maps.shape[axis]
     places = (torch.arange(before + side + after, device=maps.device) + (2 * side - 1) * before) % (2 * side)
     return maps.index_select(axis, torch.minimum(places, 2 * side - 1 - places))
 
 
-def _far_margin(side: int, margin: int) -> int:
+def _end_padding(side: int, margin: int) -> int:
     """The bottom or right padding, at least ``margin - 1``, that makes the padded side a multiple of `ALIGNMENT`."""
     least = margin + side + margin - 1
     return (least + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT - margin - side

@@ -12,7 +12,7 @@ from crispflow.types import InputError, choose
 
 HEADS = ("casenet", "dsn", "basic", "softmax")
 # The initial bias. Few pixels are an edge of any one class, and starting from that prior saves many steps.
-RARE = -4.0
+EDGE_PRIOR_LOGIT = -4.0
 _SHARED_SIDES = 3
 
 
@@ -105,7 +105,7 @@ class CASENet(SemanticNetwork):
         for layer in (*self.classifiers, *self.sides):
             nn.init.normal_(layer.get_parameter("weight"), std=0.01)
         for layer in self.classifiers:
-            nn.init.constant_(layer.get_parameter("bias")[self.is_softmax :], RARE)
+            nn.init.constant_(layer.get_parameter("bias")[self.is_softmax :], EDGE_PRIOR_LOGIT)
         start = [1 / len(classified)] * len(classified) + [0.25] * len(shared)
         self.fuse = GroupedFusion(count, start) if len(start) > 1 else None
 

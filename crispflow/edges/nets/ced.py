@@ -20,7 +20,7 @@ CONFIDENCE_RADIUS = 2
 # with it.
 _SHARPNESS, _CONFIDENCE_POWER = 1.25, 0.6
 # The value of ``detail`` that gives the annotators' mean. 0 is the outlines of objects, and 1 is every edge.
-USUAL_DETAIL = 0.5
+DEFAULT_DETAIL = 0.5
 
 
 class CED(EdgeNetwork):
@@ -102,10 +102,10 @@ class CED(EdgeNetwork):
         if not self.crisp:
             return logits.sigmoid()
         confidence = logits[:, 2:3].sigmoid()
-        if self.detail is None or self.detail >= USUAL_DETAIL:
+        if self.detail is None or self.detail >= DEFAULT_DETAIL:
             return confidence
         outlines = torch.minimum(confidence, logits[:, 3:4].sigmoid())
-        return outlines.lerp(confidence, self.detail / USUAL_DETAIL)
+        return outlines.lerp(confidence, self.detail / DEFAULT_DETAIL)
 
     def sharpen(self, presence: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
         if not self.crisp:
@@ -114,12 +114,12 @@ class CED(EdgeNetwork):
             presence = presence**_CONFIDENCE_POWER * logits[:, :1].sigmoid().sqrt()
         location = logits[:, 1:2].sigmoid()
         # A wider window than 3x3 would also suppress the second of two close lines.
-        usual = presence * (location / _local_maximum(location, 1).clamp_min(1e-12)) ** _SHARPNESS
-        if self.detail is None or self.detail <= USUAL_DETAIL:
-            return usual
+        default = presence * (location / _local_maximum(location, 1).clamp_min(1e-12)) ** _SHARPNESS
+        if self.detail is None or self.detail <= DEFAULT_DETAIL:
+            return default
         # Squaring keeps the outlines that no step marks, and fades the haze between close lines.
-        finest = torch.maximum(usual**2, logits[:, 4:5].sigmoid())
-        return usual.lerp(finest, (self.detail - USUAL_DETAIL) / (1 - USUAL_DETAIL))
+        finest = torch.maximum(default**2, logits[:, 4:5].sigmoid())
+        return default.lerp(finest, (self.detail - DEFAULT_DETAIL) / (1 - DEFAULT_DETAIL))
 
 
 def _local_maximum(maps: torch.Tensor, radius: int) -> torch.Tensor:

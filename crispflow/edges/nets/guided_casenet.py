@@ -12,7 +12,7 @@ from crispflow.backbones.catalogue import BACKBONES
 from crispflow.backbones.dinov2 import LAYER_CHANNELS, TOKEN_CHANNELS
 from crispflow.backbones.guided import token_reduction
 from crispflow.edges.nets.base import enlarge
-from crispflow.edges.nets.casenet import RARE, Activations, GroupedFusion, SemanticNetwork
+from crispflow.edges.nets.casenet import EDGE_PRIOR_LOGIT, Activations, GroupedFusion, SemanticNetwork
 from crispflow.edges.nets.ced import CED
 from crispflow.edges.nets.refinement import Refinement, SubPixel
 from crispflow.types import InputError
@@ -38,8 +38,8 @@ class RegionHead(nn.Module):
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:
         last = tokens[:, -LAYER_CHANNELS:]
         keys = functional.avg_pool2d(last, 3, padding=1, ceil_mode=True, count_include_pad=False).flatten(2)
-        likeness = functional.normalize(keys).mT @ functional.normalize(last.flatten(2))
-        means = [(keys @ (likeness / each).softmax(dim=1)).view(last.shape) for each in _TEMPERATURES]
+        similarity = functional.normalize(keys).mT @ functional.normalize(last.flatten(2))
+        means = [(keys @ (similarity / each).softmax(dim=1)).view(last.shape) for each in _TEMPERATURES]
         return self.classify(self.drop(torch.cat([tokens[:, -2 * LAYER_CHANNELS :], *means], dim=1))).float()
 
 
@@ -62,7 +62,11 @@ class ClassOutlines(nn.Module):
         logits = self.head(joined + self.mix(joined).relu())
         # The log of the class's probability nearby is a prior, which suppresses edges where the class is unlikely.
         near = functional.max_pool2d(areas, 3, 1, 1).clamp_min(1e-4).log()
-        return logits[:, 0].unflatten(0, areas.shape[:2]) + functional.interpolate(near, scale_factor=2) + RARE / 2
+        return (
+            logits[:, 0].unflatten(0, areas.shape[:2])
+            + functional.interpolate(near, scale_factor=2)
+            + EDGE_PRIOR_LOGIT / 2
+        )
 
 
 class GuidedCASENet(SemanticNetwork):
@@ -97,6 +101,6 @@ class GuidedCASENet(SemanticNetwork):
         own = enlarge(self.outlines(regions.softmax(dim=1)[:, 1:], features), 4, size)
         for refinement, skip in zip(self.path, stages[1::-1], strict=True):
             features = refinement(skip, features)
-        crisp = self.lines.decode(stages, size)[:, 1:] - RARE
+        crisp = self.lines.decode(stages, size)[:, 1:] - EDGE_PRIOR_LOGIT
         shared = [enlarge(self.side(features), 1, size), *crisp.split(1, dim=1)]
         return Activations(self.fuse([own], shared), [own], shared, regions)

@@ -25,7 +25,7 @@ _PATCH = np.array(
 )
 # Plain numbers would turn the kernels' arithmetic into float64.
 _F = np.float32
-_MOST_GROUPS, _MOST_CANDIDATES = 8, 3
+_MAX_GROUPS, _MAX_CANDIDATES = 8, 3
 # The columns of a group: sums over the neighbours that share one motion. The rings' votes come first.
 _NEAR, _FAR, _ALIKE, _SIMILAR, _SUPPORT, _RESIDUAL, _COUNT, _SIDE_X, _SIDE_Y, _CROSSED, _COLOUR_GAP, _WEIGHT, _U, _V = (
     range(5, 19)
@@ -35,7 +35,7 @@ FEATURES = 2 * _OWN_FEATURES + _SHARED_FEATURES
 
 
 @inline_kernel
-def _squashed(value: float, half: float) -> np.float32:
+def _saturate(value: float, half: float) -> np.float32:
     """Saturate to [0, 1), reaching 0.5 at ``half``. It is like a logarithm in the middle, and much quicker."""
     return _F(value) / (_F(value) + _F(half))
 
@@ -55,8 +55,8 @@ def _group_neighbours(
     for ring in range(len(_RINGS)):
         distance = _RINGS[ring]
         nearness = _F(1) / _F(distance)
-        for way in range(8):
-            there_x, there_y = x + _DX[way] * distance, y + _DY[way] * distance
+        for direction in range(8):
+            there_x, there_y = x + _DX[direction] * distance, y + _DY[direction] * distance
             if not (0 <= there_x < width and 0 <= there_y < height):
                 continue
             row, column = np.uint64(there_y >> 1), np.uint64(there_x >> 1)
@@ -68,13 +68,14 @@ def _group_neighbours(
                 tolerance, group = tolerance + _F(0.15) * (abs(u - own_u) + abs(v - own_v)), 1
                 while group < count and abs(u - groups[group, _U]) + abs(v - groups[group, _V]) > tolerance:
                     group += 1
-                if group == _MOST_GROUPS:
+                if group == _MAX_GROUPS:
                     continue
                 if group == count:
                     _clear(groups, group, u, v)
                     count += 1
             edges = abs(
-                crossed[way & 3, np.uint64(there_y), np.uint64(there_x)] - crossed[way & 3, np.uint64(y), np.uint64(x)]
+                crossed[direction & 3, np.uint64(there_y), np.uint64(there_x)]
+                - crossed[direction & 3, np.uint64(y), np.uint64(x)]
             )
             colour_gap = abs(nodes[row, column, COLOUR] - red) + abs(nodes[row, column, COLOUR + 1] - green)
             colour_gap += abs(nodes[row, column, COLOUR + 2] - blue)
@@ -93,8 +94,8 @@ def _group_neighbours(
             groups[group, _SUPPORT] += support
             groups[group, _RESIDUAL] += nodes[row, column, RESIDUAL]
             groups[group, _COUNT] += _F(1)
-            groups[group, _SIDE_X] += _F(_DX[way])
-            groups[group, _SIDE_Y] += _F(_DY[way])
+            groups[group, _SIDE_X] += _F(_DX[direction])
+            groups[group, _SIDE_Y] += _F(_DY[direction])
             groups[group, _CROSSED] = min(groups[group, _CROSSED], edges + (_F(1) - support))
             groups[group, _COLOUR_GAP] = min(groups[group, _COLOUR_GAP], colour_gap + _F(10) * (_F(1) - support))
             weight = (far + _F(0.125) * similar) * nearness
@@ -118,7 +119,7 @@ def _describe(
     second: np.ndarray,
     nodes: np.ndarray,
     owners: np.ndarray,
-    likeness: np.ndarray,
+    patch_weights: np.ndarray,
     groups: np.ndarray,
     group: int,
     totals: np.ndarray,
@@ -141,12 +142,15 @@ def _describe(
         colour = min(colour_distance(first, here_y, here_x, second, there_y, there_x), 120)
         contrast = abs(np.int32(first[here_y, here_x, 3]) - np.int32(second[there_y, there_x, 3]))
         if index == 0:
-            out[row, start] = _squashed(colour, 15)
+            out[row, start] = _saturate(colour, 15)
         if index < 5:
             close_colour, close_contrast = close_colour + colour, close_contrast + contrast
-        wide_colour, wide_contrast = wide_colour + likeness[index] * colour, wide_contrast + likeness[index] * contrast
-    out[row, start + 1], out[row, start + 2] = _squashed(close_colour, 75), _squashed(close_contrast, 75)
-    out[row, start + 3], out[row, start + 4] = _squashed(wide_colour, 15), _squashed(wide_contrast, 15)
+        wide_colour, wide_contrast = (
+            wide_colour + patch_weights[index] * colour,
+            wide_contrast + patch_weights[index] * contrast,
+        )
+    out[row, start + 1], out[row, start + 2] = _saturate(close_colour, 75), _saturate(close_contrast, 75)
+    out[row, start + 3], out[row, start + 4] = _saturate(wide_colour, 15), _saturate(wide_contrast, 15)
     out[row, start + 5] = is_inside
 
     # An occluded pixel has a high cost under its true motion. The cue is that another surface maps to its target.
@@ -160,17 +164,17 @@ def _describe(
     out[row, start + 8] = is_claimed * nodes[owner_row, owner_column, RESIDUAL]
     out[row, start + 9] = is_claimed * nodes[owner_row, owner_column, SUPPORT]
     apart = abs(nodes[y >> 1, x >> 1, MATCH] - u) + abs(nodes[y >> 1, x >> 1, MATCH + 1] - v)
-    out[row, start + 10] = nodes[y >> 1, x >> 1, MATCH + 2] * (1 - _squashed(apart * apart, 2))
+    out[row, start + 10] = nodes[y >> 1, x >> 1, MATCH + 2] * (1 - _saturate(apart * apart, 2))
 
     for index in range(_SUPPORT):
         out[row, start + 11 + index] = groups[group, index] / totals[index]
     members = groups[group, _COUNT] + 1e-3
     out[row, start + 20], out[row, start + 21] = groups[group, _SUPPORT] / members, groups[group, _RESIDUAL] / members
     out[row, start + 22], out[row, start + 23] = (
-        _squashed(groups[group, _CROSSED], 3),
-        _squashed(groups[group, _COLOUR_GAP], 25),
+        _saturate(groups[group, _CROSSED], 3),
+        _saturate(groups[group, _COLOUR_GAP], 25),
     )
-    out[row, start + 24] = _squashed(groups[group, _NEAR], 1)
+    out[row, start + 24] = _saturate(groups[group, _NEAR], 1)
     out[row, start + 25] = math.sqrt(groups[group, _SIDE_X] ** 2 + groups[group, _SIDE_Y] ** 2) / members
 
 
@@ -183,20 +187,20 @@ def candidates(
     crossed: np.ndarray,
     nodes: np.ndarray,
     owners: np.ndarray,
-    usual: np.ndarray,
+    median_residuals: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Up to three candidate motions for each of ``(N, 2)`` rows and columns, given an `Appearance` and its nodes.
 
     Returns each one's index into ``pixels``, the ``(M, 2)`` flows, and the ``(M, FEATURES)`` features.
     """
-    most = _MOST_CANDIDATES * len(pixels)
-    whose, motions, features = (
+    most = _MAX_CANDIDATES * len(pixels)
+    pixel_indices, motions, features = (
         np.empty(most, np.int64),
         np.empty((most, 2), np.float32),
         np.empty((most, FEATURES), np.float32),
     )
-    groups, totals = np.empty((_MOST_GROUPS + 1, _V + 1), np.float32), np.empty(_SUPPORT, np.float32)
-    likeness, merits, found = np.empty(len(_PATCH), np.float32), np.empty(_MOST_GROUPS + 1, np.float32), 0
+    groups, totals = np.empty((_MAX_GROUPS + 1, _V + 1), np.float32), np.empty(_SUPPORT, np.float32)
+    patch_weights, priorities, found = np.empty(len(_PATCH), np.float32), np.empty(_MAX_GROUPS + 1, np.float32), 0
     for index in range(len(pixels)):
         y, x = pixels[index, 0], pixels[index, 1]
         own_u, own_v = flow[y, x, 0], flow[y, x, 1]
@@ -221,18 +225,18 @@ def candidates(
             for group in range(count):
                 totals[entry] += groups[group, entry]
         for group in range(1, count):
-            merits[group] = (groups[group, 0] + groups[group, 1]) / 16 + score * (group == matched)
+            priorities[group] = (groups[group, 0] + groups[group, 1]) / 16 + score * (group == matched)
             for entry in range(_NEAR, _SUPPORT):
-                merits[group] += groups[group, entry] / totals[entry]
+                priorities[group] += groups[group, entry] / totals[entry]
 
         start = found
-        for _ in range(_MOST_CANDIDATES):
+        for _ in range(_MAX_CANDIDATES):
             best = 1
             for group in range(2, count):
-                best = group if merits[group] > merits[best] else best
-            if merits[best] < 0.2:
+                best = group if priorities[group] > priorities[best] else best
+            if priorities[best] < 0.2:
                 break
-            merits[best] = 0
+            priorities[best] = 0
             if found == start:
                 total = 0.0
                 for entry in range(len(_PATCH)):
@@ -240,30 +244,30 @@ def candidates(
                     colour_gap = colour_distance(
                         first, row, column, first, row + _PATCH[entry, 1], column + _PATCH[entry, 0]
                     )
-                    likeness[entry] = 1 / (1 + (colour_gap / 25) ** 2)
-                    total += likeness[entry]
+                    patch_weights[entry] = 1 / (1 + (colour_gap / 25) ** 2)
+                    total += patch_weights[entry]
                 for entry in range(len(_PATCH)):
-                    likeness[entry] /= total
-                _describe(x, y, first, second, nodes, owners, likeness, groups, 0, totals, features, found, 0)
+                    patch_weights[entry] /= total
+                _describe(x, y, first, second, nodes, owners, patch_weights, groups, 0, totals, features, found, 0)
             else:
                 for entry in range(_OWN_FEATURES):
                     features[found, entry] = features[start, entry]
             _describe(
-                x, y, first, second, nodes, owners, likeness, groups, best, totals, features, found, _OWN_FEATURES
+                x, y, first, second, nodes, owners, patch_weights, groups, best, totals, features, found, _OWN_FEATURES
             )
             u, v, shared = groups[best, _U], groups[best, _V], 2 * _OWN_FEATURES
             jump = math.sqrt((u - own_u) ** 2 + (v - own_v) ** 2) + 1e-3
             speed, own_speed = math.sqrt(u * u + v * v), math.sqrt(own_u * own_u + own_v * own_v)
-            features[found, shared] = _squashed(jump, 6)
+            features[found, shared] = _saturate(jump, 6)
             # In a rigid scene the faster surface is the nearer one, and owns the boundary.
             features[found, shared + 1] = (speed - own_speed) / jump
-            features[found, shared + 2] = _squashed(jump, own_speed + 1)
+            features[found, shared + 2] = _saturate(jump, own_speed + 1)
             for slot, group in ((3, 0), (4, best)):
                 closing = groups[group, _SIDE_X] * (u - own_u) + groups[group, _SIDE_Y] * (v - own_v)
                 features[found, shared + slot] = closing / jump / (groups[group, _COUNT] + 1e-3)
-            features[found, shared + 5], features[found, shared + 6] = usual[0], usual[1]
-            features[found, shared + 7], features[found, shared + 8] = score, likeness[0]
+            features[found, shared + 5], features[found, shared + 6] = median_residuals[0], median_residuals[1]
+            features[found, shared + 7], features[found, shared + 8] = score, patch_weights[0]
             features[found, shared + 9] = nodes[y >> 1, x >> 1, SUPPORT]
-            whose[found], motions[found, 0], motions[found, 1] = index, u, v
+            pixel_indices[found], motions[found, 0], motions[found, 1] = index, u, v
             found += 1
-    return whose[:found], motions[:found], features[:found]
+    return pixel_indices[:found], motions[:found], features[:found]

@@ -10,12 +10,12 @@ from crispflow.types import EdgeMap, InputError
 FLAT_COST = 0.002
 _MEAN_COST = 0.12
 # A nearly empty map is noise, and must not be stretched into strong edges.
-_FAINTEST_MEAN = 1e-4
+_MIN_MEAN_STRENGTH = 1e-4
 
 
 def automatic_edge_scale(edges: EdgeMap) -> float:
     """The scale that gives every map the same mean cost, whatever its strength and line width."""
-    return _MEAN_COST / max(float(edges.strength.mean()), _FAINTEST_MEAN)
+    return _MEAN_COST / max(float(edges.strength.mean()), _MIN_MEAN_STRENGTH)
 
 
 def require_cost_scale(scale: float | None) -> None:

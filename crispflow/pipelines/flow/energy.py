@@ -172,7 +172,7 @@ def _accumulate(dx: np.ndarray, dy: np.ndarray, dt: np.ndarray, floor: float, su
 
 
 @vector_kernel
-def _add_robustly(sums: np.ndarray, weight: float, inside: np.ndarray, data: np.ndarray, y: int) -> None:
+def _add_robust_term(sums: np.ndarray, weight: float, inside: np.ndarray, data: np.ndarray, y: int) -> None:
     robust = sums[5]
     for x in range(len(inside)):
         robust[x] = weight * inside[x] / np.sqrt(robust[x] + _EPSILON)
@@ -201,12 +201,12 @@ def _constancy(
             for axis in range(2):
                 _derive_row(slopes[axis, c], y, second[0], second[1])
                 _accumulate(second[0], second[1], slopes[axis, 3 + c, y], floor, sums)
-        _add_robustly(sums, gradient, inside[y], data, y)
+        _add_robust_term(sums, gradient, inside[y], data, y)
         if colour > 0:
             sums[:] = 0
             for c in range(3):
                 _accumulate(slopes[0, c, y], slopes[1, c, y], pair[3 + c, y], floor, sums)
-            _add_robustly(sums, colour, inside[y], data, y)
+            _add_robust_term(sums, colour, inside[y], data, y)
 
 
 @vector_kernel
@@ -225,11 +225,11 @@ def _link(
                 here_plus, here_minus = padded[c, y + 1 + dx, 1 + dy :], padded[c, y + 1 - dx, 1 - dy :]
                 there_plus, there_minus = padded[c, y + 2, 2:], padded[c, y + 2 * dy, 2 * dx :]
                 row = min(y, slope.shape[2] - 1)
-                usual_along, usual_across = slope[axis, c, row], slope[1 - axis, c, row]
+                expected_along, expected_across = slope[axis, c, row], slope[1 - axis, c, row]
                 for x in range(width):
-                    along = there[x] - here[x] - usual_along[x]
+                    along = there[x] - here[x] - expected_along[x]
                     across = np.float32(0.25) * (here_plus[x] - here_minus[x] + there_plus[x] - there_minus[x])
-                    across -= usual_across[x]
+                    across -= expected_across[x]
                     squares[x] += along * along + across * across
             out, near, far = links[axis, y], stiffness[y], stiffness[y + dy, dx:]
             for x in range(width - dx):

@@ -10,8 +10,8 @@ from crispflow.ops.heap import heap_pop, heap_push
 from crispflow.ops.kernels import kernel, parallel_map
 from crispflow.types import InputError, as_array
 
-_MOST_SWEEPS = 40
-_SEEDS_A_TASK = 2048
+_MAX_SWEEPS = 40
+_SEEDS_PER_TASK = 2048
 _FAR = 1e30
 
 
@@ -95,19 +95,19 @@ class CellGraph:
         total = len(self.own_cost)
 
         def block(start: int) -> np.ndarray:
-            indices, distances = self.nearest(start, min(total, start + _SEEDS_A_TASK), min(count, total))
+            indices, distances = self.nearest(start, min(total, start + _SEEDS_PER_TASK), min(count, total))
             found = indices >= 0
             weights = found * (np.exp(-decay * np.where(found, distances, 0)) + np.float32(1e-8))
             return function(indices, weights if scores is None else weights * np.maximum(scores[indices], 1e-3))
 
-        return np.concatenate(parallel_map(block, range(0, total, _SEEDS_A_TASK)))
+        return np.concatenate(parallel_map(block, range(0, total, _SEEDS_PER_TASK)))
 
 
 @kernel
 def _fast_sweep(cost: np.ndarray, distances: np.ndarray, cells: np.ndarray, tolerance: float) -> None:
     height, width = cost.shape
-    quiet = 0
-    for sweep in range(_MOST_SWEEPS):
+    unchanged_sweeps = 0
+    for sweep in range(_MAX_SWEEPS):
         upward, leftward = sweep % 4 in (0, 3), sweep % 4 in (0, 1)
         dy, dx = (1 if upward else -1), (1 if leftward else -1)
         change = np.float32(0)
@@ -117,16 +117,16 @@ def _fast_sweep(cost: np.ndarray, distances: np.ndarray, cells: np.ndarray, tole
                 least = min(beside, above)
                 if least >= now:
                     continue
-                price, gap = cost[y - 1, x - 1], abs(beside - above)
-                reached = least + price
-                if gap < price:
-                    reached = least + np.float32(0.5) * (gap + np.sqrt(np.float32(2) * price**2 - gap**2))
+                pixel_cost, gap = cost[y - 1, x - 1], abs(beside - above)
+                reached = least + pixel_cost
+                if gap < pixel_cost:
+                    reached = least + np.float32(0.5) * (gap + np.sqrt(np.float32(2) * pixel_cost**2 - gap**2))
                 if reached < now:
                     change = max(change, now - reached)
                     distances[y, x] = reached
                     cells[y, x] = cells[y, x + dx] if beside < above else cells[y + dy, x]
-        quiet = 0 if change > tolerance else quiet + 1
-        if quiet >= 3 and sweep >= 3:
+        unchanged_sweeps = 0 if change > tolerance else unchanged_sweeps + 1
+        if unchanged_sweeps >= 3 and sweep >= 3:
             break
 
 

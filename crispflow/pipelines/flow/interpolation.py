@@ -65,8 +65,8 @@ class GeodesicInterpolator:
         def fit(indices: np.ndarray, weights: np.ndarray) -> np.ndarray:
             models = _fit_affine(points, motion, stiffness, indices, weights)
             for _ in range(2 if self.outlier else 0):
-                discounted = _discounted(points, motion, float(self.outlier or 0), indices, weights, models)
-                models = _fit_affine(points, motion, stiffness, indices, discounted)
+                robust_weights = _cauchy_weights(points, motion, float(self.outlier or 0), indices, weights, models)
+                models = _fit_affine(points, motion, stiffness, indices, robust_weights)
             return models
 
         models = graph.reduce(self.neighbours, self.decay, fit, matches.scores)
@@ -115,7 +115,7 @@ def weighted_mean(values: np.ndarray, indices: np.ndarray, weights: np.ndarray) 
 
 
 @vector_kernel
-def _discounted(
+def _cauchy_weights(
     source: np.ndarray, motion: np.ndarray, scale: float, indices: np.ndarray, weights: np.ndarray, models: np.ndarray
 ) -> np.ndarray:
     """One step of iteratively reweighted least squares: Cauchy weights, as roots because the fit squares them."""

@@ -7,8 +7,8 @@ import numpy as np
 
 from crispflow.ops.kernels import kernel, parallel_range
 from crispflow.pipelines.flow.descriptors import GRADIENT_BYTES
+from crispflow.pipelines.flow.epipolar import epipolar_distances, fundamental_matrix
 from crispflow.pipelines.flow.patchmatch import SeedField, cost_at
-from crispflow.pipelines.flow.rigidity import epipolar_distances, fundamental_matrix
 from crispflow.types import Matches
 
 # Neighbours are sampled in eight directions, at these distances in seeds.
@@ -56,8 +56,8 @@ class Evidence:
 
     def density_at(self, points: np.ndarray) -> np.ndarray:
         """The local density of reliable matches at ``points`` in this level's pixels: the next level's ``finer``."""
-        is_firm = self.keep & (self.miss <= 1.5) & (self.islands >= 8)
-        return np.maximum(cv2.blur(is_firm.astype(np.float32), (5, 5)), self.finer)[self.fields[-1].nearest(points)]
+        is_reliable = self.keep & (self.miss <= 1.5) & (self.islands >= 8)
+        return np.maximum(cv2.blur(is_reliable.astype(np.float32), (5, 5)), self.finer)[self.fields[-1].nearest(points)]
 
 
 def match_features(found: Evidence) -> np.ndarray:
@@ -87,13 +87,13 @@ def match_features(found: Evidence) -> np.ndarray:
     for radius in (1, 3):
         mean = np.column_stack([kept_mean(flow[:, axis], radius) for axis in range(2)])
         columns.append(np.log(0.1 + np.hypot(*(mean - flow).T)))
-    unusual = np.hypot(*(flow - np.median(flow, axis=0)).T)
-    columns += [np.log((1 + unusual) / (1 + np.quantile(unusual, share))) for share in (0.5, 0.9)]
-    off_line = epipolar_distances(fundamental_matrix(source, flow, curvature - cost), source, flow)
-    is_rigid = off_line < 1
-    columns += [np.log(0.2 + off_line), is_rigid.mean(), kept_mean(is_rigid, 3), kept_mean(is_rigid, 12)]
+    deviation = np.hypot(*(flow - np.median(flow, axis=0)).T)
+    columns += [np.log((1 + deviation) / (1 + np.quantile(deviation, share))) for share in (0.5, 0.9)]
+    epipolar_error = epipolar_distances(fundamental_matrix(source, flow, curvature - cost), source, flow)
+    is_rigid = epipolar_error < 1
+    columns += [np.log(0.2 + epipolar_error), is_rigid.mean(), kept_mean(is_rigid, 3), kept_mean(is_rigid, 12)]
     columns += [
-        np.log((0.2 + off_line) / (0.2 + np.quantile(off_line, 0.9))),
+        np.log((0.2 + epipolar_error) / (0.2 + np.quantile(epipolar_error, 0.9))),
         is_rigid[curvature >= np.median(curvature)].mean(),
     ]
     columns += [np.log2(found.zoom), found.finer[keep], np.log1p(found.zoom * np.hypot(*flow.T))]
@@ -131,10 +131,10 @@ def _local(
         features[3] = min(cost_at(ours, theirs, x, y, 0, 0) - own, 2000) if abs(u) + abs(v) > 2 else 2000
         features[4:7] = 2000
         alike = alike_agreeing = 1e-3
-        rivals_loss, rivals, opposite_pairs = 0.0, 1e-3, 0
+        neighbour_cost_rise, disagreeing, opposite_pairs = 0.0, 1e-3, 0
         for ring, distance in enumerate(_RINGS):
             tolerance, agreeing, valid = 1 + 0.1 * distance * step, 0, 0
-            for way, (dx, dy) in enumerate(_DIRECTIONS):
+            for direction, (dx, dy) in enumerate(_DIRECTIONS):
                 r, c = row + dy * distance, column + dx * distance
                 if not (0 <= r < rows and 0 <= c < columns and keep[r, c]):
                     continue
@@ -142,11 +142,11 @@ def _local(
                 agrees = max(abs(flow[r, c, 0] - u), abs(flow[r, c, 1] - v)) <= tolerance
                 agreeing += agrees
                 if 0 < ring < 4:
-                    likeness = 1 / (
+                    similarity = 1 / (
                         1
                         + (_colour_difference(ours, x, y, x + dx * distance * step, y + dy * distance * step) / 6) ** 2
                     )
-                    alike, alike_agreeing = alike + likeness, alike_agreeing + likeness * agrees
+                    alike, alike_agreeing = alike + similarity, alike_agreeing + similarity * agrees
                 if not agrees:
                     rise = min(cost_at(ours, theirs, x, y, flow[r, c, 0], flow[r, c, 1]) - own, 2000)
                     features[4 + ring // 2] = min(features[4 + ring // 2], rise)
@@ -154,11 +154,13 @@ def _local(
                         # Would the neighbour do as well with this match's flow?
                         there_x, there_y = c * step + step // 2, r * step + step // 2
                         loss = min(cost_at(ours, theirs, there_x, there_y, u, v), 5000)
-                        rivals_loss += loss - cost_at(ours, theirs, there_x, there_y, flow[r, c, 0], flow[r, c, 1])
-                        rivals += 1
+                        neighbour_cost_rise += loss - cost_at(
+                            ours, theirs, there_x, there_y, flow[r, c, 0], flow[r, c, 1]
+                        )
+                        disagreeing += 1
                 opposite_r, opposite_c = 2 * row - r, 2 * column - c
                 if (
-                    way < 4
+                    direction < 4
                     and ring > 1
                     and 0 <= opposite_r < rows
                     and 0 <= opposite_c < columns
@@ -169,7 +171,11 @@ def _local(
                     bend_v = flow[r, c, 1] + flow[opposite_r, opposite_c, 1] - 2 * v
                     opposite_pairs += abs(bend_u) + abs(bend_v) <= 3
             features[11 + 2 * ring], features[12 + 2 * ring] = agreeing, valid - agreeing
-        features[7], features[8], features[9] = rivals_loss / rivals, alike_agreeing / alike, opposite_pairs
+        features[7], features[8], features[9] = (
+            neighbour_cost_rise / disagreeing,
+            alike_agreeing / alike,
+            opposite_pairs,
+        )
         features[10] = np.log1p(_colour_spread(ours, x, y))
 
 

@@ -10,7 +10,7 @@ from crispflow.pipelines.flow.interpolation import as_matches
 from crispflow.types import InputError, Matches, as_array, as_flow, require_same_size, size_text
 
 # Fewer matches, or those of a smaller frame, may lie in one corner by chance.
-_LEAST_MATCHES, _LEAST_SIDE = 30, 16
+_MIN_MATCHES, _MIN_SIDE = 30, 16
 # Matches from frames of two thirds the size, or less, stay within this share of each side.
 _CORNER = 0.67
 
@@ -25,7 +25,7 @@ def as_found_matches(output: Any, shape: tuple[int, ...]) -> Matches:
 
 def check_grid(matches: Matches, shape: tuple[int, ...]) -> None:
     """Refuse normalised coordinates, and warn of matches that seem to come from smaller copies of the frames."""
-    if len(matches) < _LEAST_MATCHES or min(shape[:2]) < _LEAST_SIDE:
+    if len(matches) < _MIN_MATCHES or min(shape[:2]) < _MIN_SIDE:
         return
     if np.abs(matches.source).max() <= 1:
         raise InputError(f"all matches start between -1 and 1; expected pixels of the {size_text(shape)} frame")

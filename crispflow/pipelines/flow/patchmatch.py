@@ -57,12 +57,12 @@ def search(
     if coarser is not None:
         field.flow[:] = 2 * coarser.flow[coarser.nearest(field.seeds // 2)]
     if guess is not None:
-        parallel_range(_take_better, grid[0], first, second, step, guess.flow, field.flow)
+        parallel_range(_keep_lower_cost, grid[0], first, second, step, guess.flow, field.flow)
     bands = -(-grid[0] // _BAND)
-    for turn in range(passes):
+    for iteration in range(passes):
         before = field.flow.copy()
-        parallel_range(_sweep, bands, first, second, step, before, field.flow, field.cost, radius, turn)
-        if turn and np.count_nonzero(before != field.flow) < _SETTLED_SHARE * before.size:
+        parallel_range(_sweep, bands, first, second, step, before, field.flow, field.cost, radius, iteration)
+        if iteration and np.count_nonzero(before != field.flow) < _SETTLED_SHARE * before.size:
             break
     return field
 
@@ -70,7 +70,7 @@ def search(
 def sub_pixel_offsets(first: np.ndarray, second: np.ndarray, field: SeedField) -> np.ndarray:
     """Sub-pixel offsets by equiangular line fitting to three costs per axis: ``(rows, columns, 2)`` in [-0.5, 0.5]."""
     offsets = np.zeros(field.flow.shape, np.float32)
-    parallel_range(_fit_tips, len(offsets), first, second, field.step, field.flow, offsets)
+    parallel_range(_fit_equiangular, len(offsets), first, second, field.step, field.flow, offsets)
     return offsets
 
 
@@ -84,7 +84,7 @@ def cost_at(first: np.ndarray, second: np.ndarray, x: int, y: int, u: int | np.i
 
 
 @inline_kernel
-def _scramble(state: np.uint64) -> np.uint64:
+def _splitmix64(state: np.uint64) -> np.uint64:
     """SplitMix64, so that a seed's random numbers depend on its place and the pass alone."""
     state += np.uint64(0x9E3779B97F4A7C15)
     state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -93,7 +93,7 @@ def _scramble(state: np.uint64) -> np.uint64:
 
 
 @kernel
-def _take_better(
+def _keep_lower_cost(
     start: int, stop: int, first: np.ndarray, second: np.ndarray, step: int, guess: np.ndarray, flow: np.ndarray
 ) -> None:
     for row in range(start, stop):
@@ -117,17 +117,17 @@ def _sweep(
     flow: np.ndarray,
     cost: np.ndarray,
     radius: int,
-    turn: int,
+    iteration: int,
 ) -> None:
     rows, columns = cost.shape
-    back = 1 if turn % 2 else -1
+    back = 1 if iteration % 2 else -1
     for band in range(first_band, last_band):
         top, bottom = band * _BAND, min(rows, (band + 1) * _BAND)
-        for row in range(bottom - 1, top - 1, -1) if turn % 2 else range(top, bottom, 1):
-            for column in range(columns - 1, -1, -1) if turn % 2 else range(0, columns, 1):
+        for row in range(bottom - 1, top - 1, -1) if iteration % 2 else range(top, bottom, 1):
+            for column in range(columns - 1, -1, -1) if iteration % 2 else range(0, columns, 1):
                 x, y = column * step + step // 2, row * step + step // 2
                 u, v = np.int64(flow[row, column, 0]), np.int64(flow[row, column, 1])
-                best = cost[row, column] if turn else cost_at(first, second, x, y, u, v)
+                best = cost[row, column] if iteration else cost_at(first, second, x, y, u, v)
                 # The four neighbours that this pass has visited, and two far ones that it has not.
                 for down, across in ((0, 1), (1, -1), (1, 0), (1, 1), (0, -4), (-4, 0)):
                     r, c = row + back * down, column + back * across
@@ -141,10 +141,10 @@ def _sweep(
                         tried = cost_at(first, second, x, y, new_u, new_v)
                         if tried < best:
                             best, u, v = tried, new_u, new_v
-                state = np.uint64((turn * rows + row) * columns + column)
+                state = np.uint64((iteration * rows + row) * columns + column)
                 reach = radius
                 while reach >= 1:
-                    state = _scramble(state)
+                    state = _splitmix64(state)
                     span = 2 * reach + 1
                     guess_u = u - reach + (np.int64(state & np.uint64(0xFFFFFF)) * span >> 24)
                     guess_v = v - reach + (np.int64(state >> np.uint64(40)) * span >> 24)
@@ -156,7 +156,7 @@ def _sweep(
 
 
 @kernel
-def _fit_tips(
+def _fit_equiangular(
     start: int, stop: int, first: np.ndarray, second: np.ndarray, step: int, flow: np.ndarray, out: np.ndarray
 ) -> None:
     for row in range(start, stop):

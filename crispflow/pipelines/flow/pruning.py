@@ -38,8 +38,8 @@ class MatchPruner:
         image, cost = as_image(first), as_cost(cost)
         require_same_size("the cost map", cost.shape, "the first frame", image.shape)
         if self.score is not None and matches.scores is not None:
-            is_sure = matches.scores >= self.score
-            return matches[is_sure] if is_sure.any() else matches
+            is_confident = matches.scores >= self.score
+            return matches[is_confident] if is_confident.any() else matches
         if self.saliency > 0:
             salient = saliency(image)[pixels_of(matches.source, cost.shape)] >= self.saliency
             matches = matches[salient] if salient.any() else matches
@@ -57,9 +57,9 @@ def saliency(image: np.ndarray) -> np.ndarray:
     As in EpicFlow, Lab is taken without gamma decoding, and colour fades in very dark and bright places.
     """
     lightness, *colours = cv2.split(cv2.cvtColor(image.astype(np.float32) / 255, cv2.COLOR_LRGB2Lab))
-    trust = np.exp(-1.5 * ((lightness / 100) ** 2 - 0.6) ** 2)
+    chroma_weight = np.exp(-1.5 * ((lightness / 100) ** 2 - 0.6) ** 2)
     tensor = np.zeros((3, *lightness.shape), np.float32)
-    for channel in (lightness, *(colour * trust for colour in colours)):
+    for channel in (lightness, *(colour * chroma_weight for colour in colours)):
         smooth = blur(channel, 0.8)
         dx, dy = (cv2.Sobel(smooth, -1, x, 1 - x, ksize=1, scale=0.5, borderType=cv2.BORDER_REPLICATE) for x in (1, 0))
         for entry, (left, right) in zip(tensor, ((dx, dx), (dx, dy), (dy, dy)), strict=True):

@@ -14,7 +14,7 @@ from crispflow.pipelines.flow.outputs import as_found_matches
 from crispflow.types import Matches, as_image
 
 _SEEDS = 3000
-_SURE = 0.6
+_MIN_CONFIDENCE = 0.6
 
 
 @dataclass(frozen=True)
@@ -30,17 +30,28 @@ class TwoRoundMatcher:
     def __call__(self, first: Any, second: Any) -> Matches:
         """The first round's matches, and the second's where the first has no confident one."""
         first, second = as_image(first), as_image(second)
-        early = as_found_matches(self.matcher(first, second), first.shape)
-        if len(early) == 0:
-            return early
-        sure = early if early.scores is None else early[early.scores >= min(_SURE, early.scores.max())]
-        sparse, plain = sure[:: -(-len(sure) // _SEEDS)], np.full(first.shape[:2], 0.01, np.float32)
-        estimate = blur(GeodesicInterpolator(neighbours=50)(sparse, plain), self.smoothing)
-        late = as_found_matches(self.matcher(first, warp(second, estimate)), first.shape)
-        taken = np.zeros(plain.shape, bool)
-        taken[pixels_of(sure.source, plain.shape)] = True
-        ends = pixels_of(late.target, plain.shape)
-        new = ~taken[pixels_of(late.source, plain.shape)] & stays_inside(estimate)[ends]
-        scores = None if early.scores is None or late.scores is None else np.append(early.scores, late.scores[new])
-        source, target = np.vstack([early.source, late.source[new]]), (late.target + estimate[ends])[new]
-        return Matches(source, np.vstack([early.target, target]), scores)
+        first_round = as_found_matches(self.matcher(first, second), first.shape)
+        if len(first_round) == 0:
+            return first_round
+        confident = (
+            first_round
+            if first_round.scores is None
+            else first_round[first_round.scores >= min(_MIN_CONFIDENCE, first_round.scores.max())]
+        )
+        sparse, uniform_cost = confident[:: -(-len(confident) // _SEEDS)], np.full(first.shape[:2], 0.01, np.float32)
+        estimate = blur(GeodesicInterpolator(neighbours=50)(sparse, uniform_cost), self.smoothing)
+        second_round = as_found_matches(self.matcher(first, warp(second, estimate)), first.shape)
+        taken = np.zeros(uniform_cost.shape, bool)
+        taken[pixels_of(confident.source, uniform_cost.shape)] = True
+        ends = pixels_of(second_round.target, uniform_cost.shape)
+        new = ~taken[pixels_of(second_round.source, uniform_cost.shape)] & stays_inside(estimate)[ends]
+        scores = (
+            None
+            if first_round.scores is None or second_round.scores is None
+            else np.append(first_round.scores, second_round.scores[new])
+        )
+        source, target = (
+            np.vstack([first_round.source, second_round.source[new]]),
+            (second_round.target + estimate[ends])[new],
+        )
+        return Matches(source, np.vstack([first_round.target, target]), scores)

@@ -18,7 +18,7 @@ PATCH_RADIUS = 4
 FLOW, SLOPE, COLOUR, SUPPORT, RESIDUAL, MATCH = 0, 2, 6, 9, 10, 11
 _NODE_SIZE = 16
 # The confidence of matches that have no scores.
-_USUAL_SCORE = 0.8
+_DEFAULT_SCORE = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,13 +39,13 @@ class Appearance:
 
     @classmethod
     def of(cls, first: np.ndarray, second: np.ndarray, cost: np.ndarray, matches: Matches) -> "Appearance":
-        ours, theirs = parallel_map(_channels, (first, second))
+        first_channels, second_channels = parallel_map(_channels, (first, second))
         # Sample 2x + 1 of the enlarged frame lies a quarter of a pixel after x.
-        enlarged = cv2.resize(theirs, None, fx=2, fy=2, interpolation=cv2.INTER_LINEAR)
+        enlarged = cv2.resize(second_channels, None, fx=2, fy=2, interpolation=cv2.INTER_LINEAR)
         nodes = np.zeros((*cost[::2, ::2].shape, 3), np.float32)
-        scores = np.full(len(matches), _USUAL_SCORE, np.float32) if matches.scores is None else matches.scores
-        _spread(*pixels_of(matches.source / 2, nodes.shape), matches.displacement, scores, nodes)
-        return cls(ours, enlarged, _running_sums(cost), nodes)
+        scores = np.full(len(matches), _DEFAULT_SCORE, np.float32) if matches.scores is None else matches.scores
+        _rasterise_matches(*pixels_of(matches.source / 2, nodes.shape), matches.displacement, scores, nodes)
+        return cls(first_channels, enlarged, _running_sums(cost), nodes)
 
     def nodes(self, flow: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The ``(h, w, 16)`` nodes; for each, the best node whose flow ends there, or -1; and the median residuals."""
@@ -57,8 +57,8 @@ class Appearance:
         _fill(self.first, self.second, coarse, flow_gradient(coarse, 2, 9), self.matches, nodes, evidence)
         evidence = cv2.blur(evidence, (3, 3))
         nodes[..., SUPPORT], nodes[..., RESIDUAL] = evidence[..., 0], np.log1p(evidence[..., 1] + evidence[..., 2] / 2)
-        usual = np.log1p(np.median(evidence[::4, ::4, 1:], axis=(0, 1)))
-        return nodes, _claims(nodes), usual
+        median_residuals = np.log1p(np.median(evidence[::4, ::4, 1:], axis=(0, 1)))
+        return nodes, _best_sources(nodes), median_residuals
 
 
 def _channels(image: np.ndarray) -> np.ndarray:
@@ -92,7 +92,9 @@ def colour_distance(
 
 
 @kernel
-def _spread(rows: np.ndarray, columns: np.ndarray, motion: np.ndarray, scores: np.ndarray, nodes: np.ndarray) -> None:
+def _rasterise_matches(
+    rows: np.ndarray, columns: np.ndarray, motion: np.ndarray, scores: np.ndarray, nodes: np.ndarray
+) -> None:
     for index in range(len(scores)):
         for row in range(max(rows[index] - 1, 0), min(rows[index] + 2, nodes.shape[0])):
             for column in range(max(columns[index] - 1, 0), min(columns[index] + 2, nodes.shape[1])):
@@ -144,7 +146,7 @@ def _fill(
 
 
 @kernel
-def _claims(nodes: np.ndarray) -> np.ndarray:
+def _best_sources(nodes: np.ndarray) -> np.ndarray:
     rows, columns, _ = nodes.shape
     owners, least = np.full((rows, columns), -1, np.int32), np.full((rows, columns), np.inf, np.float32)
     for row in range(rows):

@@ -69,10 +69,12 @@ class VariationalRefiner:
         visible = ~hidden_by_collision(flow, residual(first, second, flow)) if self.occlusions else None
         noise = self.noise * _noise_level(first, second, flow) if self.noise else 0.0
         slope = _slope(flow, self.slant) if self.slant else None
-        ours, theirs = self._planes(first), self._planes(second)
-        stiffness, planar = self._stiffness(ours, cost), flow.transpose(2, 0, 1).copy()
+        first_planes, second_planes = self._planes(first), self._planes(second)
+        stiffness, planar = self._stiffness(first_planes, cost), flow.transpose(2, 0, 1).copy()
         for _ in range(self.iterations):
-            data = data_term(ours, theirs, planar, self.gradient, self.colour, visible, noise, self.cubic)
+            data = data_term(
+                first_planes, second_planes, planar, self.gradient, self.colour, visible, noise, self.cubic
+            )
             links = smoothness_term(planar, stiffness, slope)
             if slope is not None:
                 add_slope(data, links, slope)
@@ -99,8 +101,10 @@ class VariationalRefiner:
 
 def _noise_level(first: np.ndarray, second: np.ndarray, flow: np.ndarray) -> float:
     """Estimate the noise in grey levels: the median of the high-pass residual after warping."""
-    ours, theirs = (blur(cv2.cvtColor(each, cv2.COLOR_RGB2GRAY).astype(np.float32), 0.7) for each in (first, second))
-    difference = ours - warp(theirs, flow)
+    first_planes, second_planes = (
+        blur(cv2.cvtColor(each, cv2.COLOR_RGB2GRAY).astype(np.float32), 0.7) for each in (first, second)
+    )
+    difference = first_planes - warp(second_planes, flow)
     return float(np.median(np.abs(difference - cv2.blur(difference, (5, 5)))[::3, ::3]))
 
 

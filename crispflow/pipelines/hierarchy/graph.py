@@ -38,14 +38,14 @@ class RegionGraph:
         return cls(superpixels, areas, pairs, np.bincount(arc, minlength=len(pairs)), arc, here, there)
 
     @property
-    def is_upright(self) -> np.ndarray:
+    def is_vertical(self) -> np.ndarray:
         """``(B,)`` bool: the vertical cracks, between a left and a right pixel."""
         return self.there - self.here != self.superpixels.shape[1]
 
     def on_cracks(self, corners: np.ndarray) -> np.ndarray:
         """Sample an ``(H, W)`` edge map, whose values lie on pixel corners, at the ``(B,)`` cracks' midpoints."""
         width = self.superpixels.shape[1]
-        back = np.where(self.is_upright, width * (self.here >= width), self.here % width > 0)
+        back = np.where(self.is_vertical, width * (self.here >= width), self.here % width > 0)
         return (corners.ravel()[self.here] + corners.ravel()[self.here - back]) / 2
 
     def arc_means(self, values: np.ndarray) -> np.ndarray:
@@ -54,7 +54,7 @@ class RegionGraph:
 
     def normals(self) -> np.ndarray:
         """``(E, 2)`` ``(x, y)``: each arc's mean normal, from its first superpixel to its second; short if it bends."""
-        labels, upright = self.superpixels.ravel(), self.is_upright
+        labels, upright = self.superpixels.ravel(), self.is_vertical
         outwards = np.where(labels[self.here] < labels[self.there], 1.0, -1.0)
         return np.column_stack([self.arc_means(outwards * cracks) for cracks in (upright, ~upright)])
 

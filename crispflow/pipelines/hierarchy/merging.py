@@ -48,30 +48,34 @@ def _merge(
         size = heap_pop(keys, queued, size)
         if lengths[arc] == 0:
             continue
-        kept, gone = ends[arc, 0], ends[arc, 1]
-        cost = _cost(totals[arc], lengths[arc], areas[kept], areas[gone], small)
+        kept, absorbed = ends[arc, 0], ends[arc, 1]
+        cost = _cost(totals[arc], lengths[arc], areas[kept], areas[absorbed], small)
         # Growth only raises costs, so they are brought up to date when they come to the top.
         if cost > key:
             size = heap_push(keys, queued, size, cost, arc)
             continue
-        if degrees[kept] < degrees[gone]:
-            kept, gone = gone, kept
-        merges[done, 0], merges[done, 1], costs[done] = nodes[kept], nodes[gone], cost
-        nodes[kept], areas[kept], lengths[arc] = count + done, areas[kept] + areas[gone], 0
+        if degrees[kept] < degrees[absorbed]:
+            kept, absorbed = absorbed, kept
+        merges[done, 0], merges[done, 1], costs[done] = nodes[kept], nodes[absorbed], cost
+        nodes[kept], areas[kept], lengths[arc] = count + done, areas[kept] + areas[absorbed], 0
         done += 1
-        waiting = head[gone]
+        waiting = head[absorbed]
         while waiting >= 0:
             end, waiting = waiting, following[waiting]
             arc, side = end >> 1, end & 1
             if lengths[arc] == 0:
                 continue
             other = ends[arc, 1 - side]
-            twin = arc_between.setdefault(min(kept, other) * count + max(kept, other), arc)
-            if twin == arc:
+            parallel_arc = arc_between.setdefault(min(kept, other) * count + max(kept, other), arc)
+            if parallel_arc == arc:
                 ends[arc, side], following[end], head[kept] = kept, head[kept], end
                 degrees[kept] += 1
             else:
-                totals[twin], lengths[twin], lengths[arc] = totals[twin] + totals[arc], lengths[twin] + lengths[arc], 0
-                cost = _cost(totals[twin], lengths[twin], areas[kept], areas[other], small)
-                size = heap_push(keys, queued, size, cost, twin)
+                totals[parallel_arc], lengths[parallel_arc], lengths[arc] = (
+                    totals[parallel_arc] + totals[arc],
+                    lengths[parallel_arc] + lengths[arc],
+                    0,
+                )
+                cost = _cost(totals[parallel_arc], lengths[parallel_arc], areas[kept], areas[other], small)
+                size = heap_push(keys, queued, size, cost, parallel_arc)
     return merges, costs

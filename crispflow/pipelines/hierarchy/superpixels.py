@@ -21,7 +21,7 @@ _OUTLINE_COST = 2.0
 # The weight of the Lab gradient in the watershed's relief, so that basins also divide where there is no edge.
 _COLOUR_RELIEF = 0.002
 _SWEEPS = 8
-_MERGED_IN_A_ROUND = 0.15
+_MERGE_SHARE_PER_ROUND = 0.15
 
 
 def superpixels(image: Any, strength: EdgesLike, count: int) -> np.ndarray:
@@ -44,9 +44,9 @@ def superpixels(image: Any, strength: EdgesLike, count: int) -> np.ndarray:
     lab = cv2.cvtColor(image.astype(np.float32) / 255, cv2.COLOR_RGB2Lab)
     rows, columns = np.indices(edges.shape, np.float32)
     features = np.dstack([lab / _COLOUR_UNIT, columns / width, rows / width])
-    graph = RegionGraph.of(_pieces(lab, edges, width))
+    graph = RegionGraph.of(_oversegment(lab, edges, width))
     labels = np.pad(_merge(graph, features, edges, count)[graph.superpixels], 1, constant_values=-1)
-    _relax(labels, features, np.pad(_OUTLINE_COST * (1 - edges) ** 4, 1, "edge"), count, _SWEEPS)
+    _refine_boundaries(labels, features, np.pad(_OUTLINE_COST * (1 - edges) ** 4, 1, "edge"), count, _SWEEPS)
     return np.ascontiguousarray(labels[1:-1, 1:-1])
 
 
@@ -65,9 +65,9 @@ def reconnected(labels: np.ndarray) -> np.ndarray:
     by_size = np.argsort(-areas, kind="stable")
     is_kept = np.zeros(len(areas), bool)
     is_kept[by_size[np.unique(owners[by_size], return_index=True)[1]]] = True
-    is_stray = ~is_kept[pieces]
-    grown = np.pad(np.where(is_stray, -1, labels), 1, constant_values=-1)
-    y, x = (index + 1 for index in np.nonzero(is_stray))
+    is_disconnected = ~is_kept[pieces]
+    grown = np.pad(np.where(is_disconnected, -1, labels), 1, constant_values=-1)
+    y, x = (index + 1 for index in np.nonzero(is_disconnected))
     while len(y):
         grown[y, x] = np.max([grown[y - 1, x], grown[y + 1, x], grown[y, x - 1], grown[y, x + 1]], axis=0)
         is_open = grown[y, x] < 0
@@ -75,7 +75,7 @@ def reconnected(labels: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(grown[1:-1, 1:-1])
 
 
-def _pieces(lab: np.ndarray, edges: np.ndarray, width: float) -> np.ndarray:
+def _oversegment(lab: np.ndarray, edges: np.ndarray, width: float) -> np.ndarray:
     """The initial oversegmentation, ``(H, W)`` int32: watershed basins, cut by a fine grid to divide flat areas."""
     smooth = blur(lab, 0.8)
     diagonals = smooth[1:, 1:] - smooth[:-1, :-1], smooth[1:, :-1] - smooth[:-1, 1:]
@@ -99,7 +99,7 @@ def _merge(graph: RegionGraph, features: np.ndarray, edges: np.ndarray, count: i
         joint = areas[first] + areas[second]
         # The last factor is not Ward's. It keeps sizes even.
         costs = distances * areas[first] * areas[second] / joint * (1 + joint * count / edges.size)
-        most = min(len(areas) - count, math.ceil(_MERGED_IN_A_ROUND * len(areas)))
+        most = min(len(areas) - count, math.ceil(_MERGE_SHARE_PER_ROUND * len(areas)))
         # Pairs far down the list wait, since their neighbours' merges change their costs.
         merged = _match(pairs[np.argsort(costs, kind="stable")[: 2 * most]], len(areas), most)
 
@@ -130,7 +130,7 @@ def _match(pairs: np.ndarray, count: int, most: int) -> np.ndarray:
 
 
 @kernel
-def _relax(labels: np.ndarray, features: np.ndarray, lengths: np.ndarray, count: int, sweeps: int) -> None:
+def _refine_boundaries(labels: np.ndarray, features: np.ndarray, lengths: np.ndarray, count: int, sweeps: int) -> None:
     """Boundary refinement: move each boundary pixel to its cheapest neighbouring region, never splitting one.
 
     ``labels`` have a frame of -1. ``lengths``, framed too, is what an outline costs at each pixel's lower right corner.
@@ -152,7 +152,7 @@ def _relax(labels: np.ndarray, features: np.ndarray, lengths: np.ndarray, count:
                 y, x = (height - row, width - column) if sweep % 2 else (row + 1, column + 1)
                 own = labels[y, x]
                 sides = (labels[y - 1, x], labels[y, x + 1], labels[y + 1, x], labels[y, x - 1])
-                if sides == (own, own, own, own) or not _may_leave(labels, y, x):
+                if sides == (own, own, own, own) or not _is_simple_point(labels, y, x):
                     continue
                 least = _cost(labels, features, lengths, means, y, x, own)
                 for other in sides:
@@ -163,7 +163,7 @@ def _relax(labels: np.ndarray, features: np.ndarray, lengths: np.ndarray, count:
 
 
 @inline_kernel
-def _may_leave(labels: np.ndarray, y: int, x: int) -> bool:
+def _is_simple_point(labels: np.ndarray, y: int, x: int) -> bool:
     """Whether the pixel is a simple point: its region stays 4-connected, and not empty, without it."""
     own = labels[y, x]
     up, down = labels[y - 1, x] == own, labels[y + 1, x] == own

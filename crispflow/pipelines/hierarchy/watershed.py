@@ -9,7 +9,7 @@ from crispflow.ops.partitions import find_root
 from crispflow.pipelines.hierarchy.graph import RegionGraph
 
 # (sigma, weight) of blurred copies that are added to the map, so that basins close across gaps in thin lines.
-_HALOS = ((1.0, 0.25), (4.0, 0.02))
+_BLURS = ((1.0, 0.25), (4.0, 0.02))
 
 
 def oriented_watershed(strength: np.ndarray) -> tuple[RegionGraph, np.ndarray]:
@@ -19,7 +19,7 @@ def oriented_watershed(strength: np.ndarray) -> tuple[RegionGraph, np.ndarray]:
     Departure: an arc's direction is its chord's, and counts less the more the arc is bent.
     """
     pixels = corners_to_pixels(strength)
-    graph = RegionGraph.of(_basins(pixels + sum(weight * blur(pixels, sigma) for sigma, weight in _HALOS)))
+    graph = RegionGraph.of(_basins(pixels + sum(weight * blur(pixels, sigma) for sigma, weight in _BLURS)))
     normal_x, normal_y = graph.normals().T
     straightness = np.abs(normal_x) + np.abs(normal_y)
 
@@ -32,10 +32,10 @@ def oriented_watershed(strength: np.ndarray) -> tuple[RegionGraph, np.ndarray]:
 
 
 @kernel
-def _basins(ground: np.ndarray) -> np.ndarray:
+def _basins(relief: np.ndarray) -> np.ndarray:
     """Watershed by steepest descent: ``(H, W)`` int32 basins from 0. A plateau is one basin."""
-    width, heights = ground.shape[1], ground.ravel()
-    parents, is_level = np.arange(len(heights)), np.zeros(len(heights), np.bool_)
+    width, heights = relief.shape[1], relief.ravel()
+    parents, is_plateau = np.arange(len(heights)), np.zeros(len(heights), np.bool_)
     for row in range(0, len(heights), width):
         for pixel in range(row, row + width):
             left, above = max(pixel - 1, row), pixel - width if row else pixel
@@ -45,9 +45,9 @@ def _basins(ground: np.ndarray) -> np.ndarray:
                     lowest = other
             parents[pixel] = lowest
             if lowest == pixel:
-                is_level[pixel] = True
+                is_plateau[pixel] = True
                 for other in (left, above):
-                    if is_level[other]:
+                    if is_plateau[other]:
                         parents[find_root(parents, pixel)] = find_root(parents, other)
     labels, count = np.full(len(heights), -1, np.int32), 0
     for pixel in range(len(heights)):
@@ -56,4 +56,4 @@ def _basins(ground: np.ndarray) -> np.ndarray:
             labels[root] = count
             count += 1
         labels[pixel] = labels[root]
-    return labels.reshape(ground.shape)
+    return labels.reshape(relief.shape)

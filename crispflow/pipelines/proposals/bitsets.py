@@ -34,20 +34,20 @@ def _words(rows: np.ndarray) -> np.ndarray:
 
 def first_occurrences(sets: np.ndarray) -> np.ndarray:
     """The ascending indices of the rows that are neither empty nor equal to an earlier one."""
-    keys, first = np.unique(_fingerprints(sets), return_index=True)
+    keys, first = np.unique(_hash_sets(sets), return_index=True)
     return np.sort(first[keys != 0])
 
 
 @kernel
-def _fingerprints(sets: np.ndarray) -> np.ndarray:
+def _hash_sets(sets: np.ndarray) -> np.ndarray:
     keys = np.empty(len(sets), np.uint64)
     for row in range(len(sets)):
-        keys[row] = fingerprint(sets[row])
+        keys[row] = hash_set(sets[row])
     return keys
 
 
 @inline_kernel
-def fingerprint(words: np.ndarray) -> np.uint64:
+def hash_set(words: np.ndarray) -> np.uint64:
     """A 64-bit hash, which is 0 for the empty set."""
     key = np.uint64(0)
     for word in words:
@@ -69,7 +69,7 @@ def node_sets(leaves: np.ndarray, merges: np.ndarray) -> np.ndarray:
 
 
 @inline_kernel
-def meet(first: np.ndarray, row: int, second: np.ndarray, other: int) -> bool:
+def intersects(first: np.ndarray, row: int, second: np.ndarray, other: int) -> bool:
     """Whether ``first[row]`` and ``second[other]`` share a member."""
     shared = np.uint64(0)
     for word in range(first.shape[1]):
@@ -78,7 +78,7 @@ def meet(first: np.ndarray, row: int, second: np.ndarray, other: int) -> bool:
 
 
 @inline_kernel
-def holds(sets: np.ndarray, row: int, member: int) -> bool:
+def contains(sets: np.ndarray, row: int, member: int) -> bool:
     """Whether ``sets[row]`` has that member."""
     return bool(sets[row, member >> 6] >> np.uint64(member & 63) & ONE)
 

@@ -23,7 +23,7 @@ class BoxDiversifier(Diversifier):
 
 @vector_kernel
 def _choose(
-    sides: np.ndarray, scores: np.ndarray, count: int, price: float, most: float
+    sides: np.ndarray, scores: np.ndarray, count: int, price: float, max_overlap: float
 ) -> tuple[np.ndarray, np.ndarray]:
     x0, y0, x1, y1 = sides[0], sides[1], sides[2], sides[3]
     areas, overlaps = (x1 - x0) * (y1 - y0), np.zeros_like(scores)
@@ -42,5 +42,5 @@ def _choose(
             overlap = shared / (areas[row] + areas[best] - shared)
             if overlap > overlaps[row] and values[row] >= 0:
                 overlaps[row] = overlap
-                values[row] = scores[row] * max(1 - overlap, 0) ** price if overlap < most else -1
+                values[row] = scores[row] * max(1 - overlap, 0) ** price if overlap < max_overlap else -1
     return rows, kept

@@ -14,7 +14,7 @@ _GOLDEN = (1 + 5**0.5) / 2
 _AXES = np.array([np.roll([0, 1, sign * _GOLDEN], turn) for turn in range(3) for sign in (1, -1)]) / np.hypot(
     1, _GOLDEN
 )
-_WAVES = np.vstack([_AXES / 18, _AXES / 7]).T * [[0.6], [1], [1]]
+_FREQUENCIES = np.vstack([_AXES / 18, _AXES / 7]).T * [[0.6], [1], [1]]
 
 
 def cue_pool(scene: Scene) -> Pool:
@@ -28,28 +28,39 @@ def cue_pool(scene: Scene) -> Pool:
 
     lab = cv2.cvtColor(scene.image.astype(np.float32) / 255, cv2.COLOR_RGB2Lab)
     colour = np.column_stack([graph.region_means(plane) for plane in cv2.split(lab)])
-    looks = {"colour": np.hstack([np.cos(colour @ _WAVES), np.sin(colour @ _WAVES)]) / _WAVES.shape[1] ** 0.5}
+    appearance = {
+        "colour": np.hstack([np.cos(colour @ _FREQUENCIES), np.sin(colour @ _FREQUENCIES)])
+        / _FREQUENCIES.shape[1] ** 0.5
+    }
     if scene.embedding is not None:
-        looks["embedding"] = scene.embedding
-    gaps = {name: np.linalg.norm(np.subtract(*values[graph.pairs.T]), axis=1) for name, values in looks.items()}
+        appearance["embedding"] = scene.embedding
+    differences = {
+        name: np.linalg.norm(np.subtract(*values[graph.pairs.T]), axis=1) for name, values in appearance.items()
+    }
 
     heights = np.column_stack([tree.merge_heights(*graph.pairs.T) for tree in scene.trees])
     strength = graph.arc_means(graph.on_cracks(scene.strength))
-    passed = (1 + (heights[:, :1] - _LEVELS) / 0.1).clip(0, 2) / 2
-    contour = np.column_stack([strength, heights[:, 0], heights.min(axis=1), heights.max(axis=1), *gaps.values()])
-    contour = np.hstack([contour, passed])
+    above_levels = (1 + (heights[:, :1] - _LEVELS) / 0.1).clip(0, 2) / 2
+    contour = np.column_stack(
+        [strength, heights[:, 0], heights.min(axis=1), heights.max(axis=1), *differences.values()]
+    )
+    contour = np.hstack([contour, above_levels])
 
     on_frame = np.flatnonzero(frame.any(axis=1))
     # Objectness cues: the geodesic distance to the image's border, and the contrast with the whole and the border.
-    walls = [strength**2, *(gap**2 for gap in gaps.values())]
-    depths = [np.sqrt(dijkstra(graph.matrix(wall + 1e-6), indices=on_frame, min_only=True)) for wall in walls]
-    rarities = [
+    arc_costs = [strength**2, *(difference**2 for difference in differences.values())]
+    border_distances = [
+        np.sqrt(dijkstra(graph.matrix(arc_cost + 1e-6), indices=on_frame, min_only=True)) for arc_cost in arc_costs
+    ]
+    contrasts = [
         cdist(values, [np.average(values, 0, weights) for weights in (area, frame.sum(axis=1))])
-        for values in looks.values()
+        for values in appearance.values()
     ]
     detail = np.log1p(graph.region_means(np.abs(cv2.Laplacian(lab[..., 0].copy(), -1))))
     chroma = np.hypot(colour[:, 1], colour[:, 2])
-    traits = np.column_stack([*depths, *rarities, detail, graph.region_means(scene.strength), colour / 50, chroma / 50])
+    traits = np.column_stack(
+        [*border_distances, *contrasts, detail, graph.region_means(scene.strength), colour / 50, chroma / 50]
+    )
 
     normal = graph.normals()
     near, far = graph.pairs.T.ravel(), graph.pairs[:, ::-1].T.ravel()
@@ -64,15 +75,15 @@ def cue_pool(scene: Scene) -> Pool:
         "facing height": facing * contour[:, 1:2],
         "near traits": traits[near],
         "far traits": traits[far],
-        **{name: values[far] for name, values in looks.items()},
+        **{name: values[far] for name, values in appearance.items()},
     }
     inside = {
         "area": np.ones(count),
         "moments": np.column_stack([x, y, x * x + area / 12, y * y + area / 12, x * y]),
         "traits": traits,
         "squared traits": traits**2,
-        **looks,
-        **{f"squared {name}": (values**2).sum(axis=1) for name, values in looks.items()},
+        **appearance,
+        **{f"squared {name}": (values**2).sum(axis=1) for name, values in appearance.items()},
     }
     inside = {name: (values.T * area).T for name, values in inside.items()}
     outline = {name: (values.T * length).T for name, values in outline.items()}

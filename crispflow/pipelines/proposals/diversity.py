@@ -53,7 +53,7 @@ class Diversifier:
 
 @kernel
 def _choose(
-    sets: np.ndarray, scores: np.ndarray, table: np.ndarray, count: int, price: float, most: float
+    sets: np.ndarray, scores: np.ndarray, table: np.ndarray, count: int, price: float, max_overlap: float
 ) -> tuple[np.ndarray, np.ndarray]:
     words = sets.shape[1]
     keys, queued, size = np.empty(len(sets) + 1), np.empty(len(sets) + 1, np.int64), 0
@@ -78,7 +78,7 @@ def _choose(
                 shared = shared_area(table, sets, row, sets, rows[other])
                 overlap = max(overlap, shared / (areas[row] + taken_areas[other] - shared))
         overlaps[row], compared[row], value = overlap, taken, scores[row] * (1 - overlap) ** price
-        if overlap >= most:
+        if overlap >= max_overlap:
             continue
         if size and -value > keys[0]:
             size = heap_push(keys, queued, size, -value, row)

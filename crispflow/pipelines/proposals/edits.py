@@ -3,11 +3,11 @@
 import numpy as np
 
 from crispflow.ops.kernels import kernel
-from crispflow.pipelines.proposals.bitsets import ONE, area_table, lowest_bit, meet, pack, set_areas, shared_area
+from crispflow.pipelines.proposals.bitsets import ONE, area_table, intersects, lowest_bit, pack, set_areas, shared_area
 from crispflow.pipelines.proposals.scene import Scene
 
 # Smaller changes give near-duplicates.
-_LEAST_CHANGE = 0.04
+_MIN_CHANGE = 0.04
 
 
 def filled(scene: Scene, sets: np.ndarray) -> np.ndarray:
@@ -15,7 +15,7 @@ def filled(scene: Scene, sets: np.ndarray) -> np.ndarray:
     on_frame = np.zeros((1, len(scene.neighbours)), bool)
     for side in (scene.superpixels[[0, -1]], scene.superpixels[:, [0, -1]]):
         on_frame[0, side] = True
-    result = ~_reached(sets, pack(on_frame)[0], scene.neighbours) & pack(np.ones_like(on_frame))
+    result = ~_flood_fill(sets, pack(on_frame)[0], scene.neighbours) & pack(np.ones_like(on_frame))
     # A set that covers the whole border would be filled to the whole image, so it stays as it is.
     return np.where((pack(on_frame) & ~sets).any(axis=1, keepdims=True), result, sets)
 
@@ -28,11 +28,11 @@ def edited(scene: Scene, sets: np.ndarray, each: int) -> np.ndarray:
 
 
 @kernel
-def _reached(walls: np.ndarray, starts: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
-    reached, done = starts & ~walls, np.zeros_like(walls)
-    for row in range(len(walls)):
+def _flood_fill(blocked: np.ndarray, starts: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    reached, done = starts & ~blocked, np.zeros_like(blocked)
+    for row in range(len(blocked)):
         word = 0
-        while word < walls.shape[1]:
+        while word < blocked.shape[1]:
             waiting = reached[row, word] & ~done[row, word]
             if not waiting:
                 word += 1
@@ -41,8 +41,8 @@ def _reached(walls: np.ndarray, starts: np.ndarray, neighbours: np.ndarray) -> n
             while waiting:
                 member = 64 * word + lowest_bit(waiting)
                 waiting &= waiting - ONE
-                for other in range(walls.shape[1]):
-                    reached[row, other] |= neighbours[member, other] & ~walls[row, other]
+                for other in range(blocked.shape[1]):
+                    reached[row, other] |= neighbours[member, other] & ~blocked[row, other]
             word = 0
     return reached
 
@@ -60,16 +60,16 @@ def _edits(
     results, count = np.empty((len(sets) * each, sets.shape[1]), np.uint64), 0
     outside = ~sets
     for row in range(len(sets)):
-        least, stop = _LEAST_CHANGE * areas[row], count + each
+        least, stop = _MIN_CHANGE * areas[row], count + each
         for region in range(len(regions)):
             size = region_areas[region]
-            if not (least <= size <= areas[row] and meet(sets, row, touched, region)):
+            if not (least <= size <= areas[row] and intersects(sets, row, touched, region)):
                 continue
             shared = shared_area(table, sets, row, regions, region)
             if size - shared >= least and count < stop:
                 results[count] = sets[row] | regions[region]
                 count += 1
-            if least <= shared <= areas[row] / 2 and count < stop and meet(outside, row, touched, region):
+            if least <= shared <= areas[row] / 2 and count < stop and intersects(outside, row, touched, region):
                 results[count] = sets[row] & ~regions[region]
                 count += 1
             if count == stop:

@@ -13,7 +13,7 @@ from crispflow.types import Hierarchy
 
 _STRIDE = 10
 # Attention takes time with the square of this, so large images get coarser tokens.
-_MOST_TOKENS = 2500
+_MAX_TOKENS = 2500
 _COMPONENTS = 24
 
 
@@ -39,7 +39,7 @@ class Dinov2Embedder:
         from crispflow.backbones.devices import place
         from crispflow.backbones.dinov2 import LAYER_CHANNELS, Dinov2Tokens
 
-        stride = max(_STRIDE, (superpixels.size / _MOST_TOKENS) ** 0.5)
+        stride = max(_STRIDE, (superpixels.size / _MAX_TOKENS) ** 0.5)
         grid = Dinov2Tokens(place(self.device, self.precision), stride).of_image(image)[..., -LAYER_CHANNELS:]
         tokens = grid.reshape(-1, LAYER_CHANNELS).astype(np.float32) / LAYER_CHANNELS**0.5
         tokens -= tokens.mean(axis=0)

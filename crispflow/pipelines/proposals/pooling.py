@@ -7,7 +7,7 @@ import numpy as np
 from crispflow.ops.adjacency import symmetric_csr
 from crispflow.ops.kernels import vector_kernel
 from crispflow.pipelines.hierarchy.graph import RegionGraph
-from crispflow.pipelines.proposals.bitsets import ONE, holds, lowest_bit
+from crispflow.pipelines.proposals.bitsets import ONE, contains, lowest_bit
 from crispflow.types.proposals import label_boxes
 
 Columns = Mapping[str, np.ndarray]
@@ -78,7 +78,7 @@ def _pool(
                 # Listed with no branch, which the processor could not predict.
                 for link in range(starts[member], starts[member + 1]):
                     leaving[count] = link
-                    count += not holds(sets, row, neighbours[link])
+                    count += not contains(sets, row, neighbours[link])
         for link in leaving[:count]:
             for column in range(arcs.shape[1]):
                 outline[row, column] += arcs[link, column]

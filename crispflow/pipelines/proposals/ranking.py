@@ -21,7 +21,7 @@ from crispflow.types import InputError, Proposals
 
 _BLOCK = 1024
 # The search also exploits the ranker's errors, so each round's scores are multiplied by this once more.
-_DOUBT = 0.3
+_ROUND_DISCOUNT = 0.3
 
 
 @dataclass(frozen=True)
@@ -78,13 +78,15 @@ class LearnedRanker:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Local search under any ``score`` of bit sets. Returns all distinct sets visited, and their scores."""
         scores = np.empty(0, np.float32)
-        for turn in range(self.rounds + 1):
-            if turn:
+        for search_round in range(self.rounds + 1):
+            if search_round:
                 best = sets[Diversifier(self.starts).choose(sets, scores, scene.graph.areas)[0]]
                 sets = np.vstack([sets, filled(scene, best), edited(scene, best, -(-self.edits // len(scene.trees)))])
             sets = sets[first_occurrences(sets)]
             blocks = (sets[start : start + _BLOCK] for start in range(len(scores), len(sets), _BLOCK))
-            scores = np.concatenate([scores, *(_DOUBT**turn * part for part in parallel_map(score, blocks))])
+            scores = np.concatenate(
+                [scores, *(_ROUND_DISCOUNT**search_round * part for part in parallel_map(score, blocks))]
+            )
         return sets, scores
 
 

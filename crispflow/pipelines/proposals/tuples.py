@@ -8,7 +8,7 @@ import numpy as np
 
 from crispflow.io.files import PathLike
 from crispflow.ops.kernels import kernel, parallel_map
-from crispflow.pipelines.proposals.bitsets import as_proposals, fingerprint, first_occurrences, meet
+from crispflow.pipelines.proposals.bitsets import as_proposals, first_occurrences, hash_set, intersects
 from crispflow.pipelines.proposals.models import read_model
 from crispflow.pipelines.proposals.scene import Scene
 from crispflow.types import Proposals
@@ -61,7 +61,7 @@ def _tuples(regions: np.ndarray, touched: np.ndarray, wanted: np.ndarray) -> tup
     sets, counts = np.empty((len(wanted), room, regions.shape[1]), np.uint64), np.zeros(len(wanted), np.int64)
     seen = {np.uint64(0)}
     for region in regions:
-        seen.add(fingerprint(region))
+        seen.add(hash_set(region))
     for latest in range(len(regions)):
         smaller = regions[latest : latest + 1]
         for size in range(len(wanted)):
@@ -70,13 +70,13 @@ def _tuples(regions: np.ndarray, touched: np.ndarray, wanted: np.ndarray) -> tup
             grown, start = sets[size], counts[size]
             for row in range(len(smaller)):
                 for other in range(latest):
-                    if counts[size] < room and meet(smaller, row, touched, other):
-                        if meet(smaller, row, regions, other):
+                    if counts[size] < room and intersects(smaller, row, touched, other):
+                        if intersects(smaller, row, regions, other):
                             continue
                         for word in range(regions.shape[1]):
                             grown[counts[size], word] = smaller[row, word] | regions[other, word]
                         known = len(seen)
-                        seen.add(fingerprint(grown[counts[size]]))
+                        seen.add(hash_set(grown[counts[size]]))
                         counts[size] += len(seen) - known
             smaller = grown[start : counts[size]]
     return sets, np.minimum(counts, wanted)

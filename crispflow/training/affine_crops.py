@@ -14,7 +14,7 @@ _INNER = np.s_[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
 
 
 @dataclass(frozen=True)
-class View:
+class AffineCrop:
     """An affine crop of ``side`` px, whose pixel ``(x, y)`` shows the photograph at ``to_source @ (x, y, 1)``.
 
     Beyond its border the photograph, of ``shape`` ``(H, W)``, is mirrored.

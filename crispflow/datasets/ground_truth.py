@@ -29,7 +29,7 @@ T = TypeVar("T", bound=Named)
 _SPLITS = (None, "test", "val", "train", "trainval")
 
 
-def flow_truths(path: Path) -> list[FlowItem]:
+def find_flow_ground_truth(path: Path) -> list[FlowItem]:
     """The ground-truth flows. A plain file has no frames, so its own path fills those fields."""
     for layout in (sintel, middlebury, kitti) if path.is_dir() else ():
         with suppress(LayoutError):
@@ -37,7 +37,7 @@ def flow_truths(path: Path) -> list[FlowItem]:
     return [FlowItem(name, "", file, file, file) for name, file in _plain_files(path, FLOW_SUFFIXES)]
 
 
-def annotator_truths(path: Path, split: str | None = None, stems: Collection[str] = ()) -> list[BsdsItem]:
+def find_bsds_ground_truth(path: Path, split: str | None = None, stems: Collection[str] = ()) -> list[BsdsItem]:
     """Boundaries or regions. ``stems`` are the predictions', and choose the split if none is named.
 
     In a plain folder, several annotators are a stack in one file, or the files of a subfolder named as the image.
@@ -50,7 +50,7 @@ def annotator_truths(path: Path, split: str | None = None, stems: Collection[str
     return [BsdsItem(name, None, tuple(paths)) for name, paths in files.items()]
 
 
-def object_truths(path: Path, split: str | None = None, stems: Collection[str] = ()) -> list[ObjectsItem]:
+def find_object_ground_truth(path: Path, split: str | None = None, stems: Collection[str] = ()) -> list[ObjectsItem]:
     """Classes and instances. A plain file's labels serve as both."""
     return _official(path, [voc, sbd, cityscapes], split, stems) or [
         ObjectsItem(name, "", None, file, file) for name, file in _plain_files(path, mask_suffixes(path))

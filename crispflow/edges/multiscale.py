@@ -8,7 +8,7 @@ from torch.nn import functional
 from crispflow.edges.nets.base import EdgeNetwork
 
 
-def averaged(
+def multiscale_average(
     network: EdgeNetwork, images: torch.Tensor, tokens: torch.Tensor | None, scales: Sequence[float], mirror: bool
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Multi-scale and flip averaging. Returns the mean `presence`, and the mean logits at scale 1.
@@ -17,19 +17,21 @@ def averaged(
     again, only mirrored: they span the image at any scale.
     """
     size = images.shape[2:]
-    presences, own = [], []
+    presences, own_scale_logits = [], []
     for flip in (False, True)[: 1 + mirror]:
-        seen = images.flip(3) if flip else images
-        guide = tokens.flip(3) if flip and tokens is not None else tokens
+        flipped = images.flip(3) if flip else images
+        flipped_tokens = tokens.flip(3) if flip and tokens is not None else tokens
         for scale in dict.fromkeys((1, *scales)):
             shape = [max(1, round(side * scale)) for side in size]
-            scaled = seen if scale == 1 else functional.interpolate(seen, shape, mode="bicubic", antialias=True)
-            logits = network.padded_logits(scaled.clamp(0, 1), guide)
+            scaled = flipped if scale == 1 else functional.interpolate(flipped, shape, mode="bicubic", antialias=True)
+            logits = network.padded_logits(scaled.clamp(0, 1), flipped_tokens)
             if scale == 1:
-                own.append(_restore(logits, size, flip))
+                own_scale_logits.append(_restore(logits, size, flip))
             if scale in scales:
                 presences.append(_restore(network.presence(logits), size, flip))
-    return sum(presences[1:], presences[0]) / len(presences), sum(own[1:], own[0]) / len(own)
+    return sum(presences[1:], presences[0]) / len(presences), sum(own_scale_logits[1:], own_scale_logits[0]) / len(
+        own_scale_logits
+    )
 
 
 def _restore(maps: torch.Tensor, size: Sequence[int], flip: bool) -> torch.Tensor:
