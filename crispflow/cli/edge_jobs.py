@@ -27,7 +27,7 @@ from crispflow.ops.streaming import prefetch, threaded_map
 from crispflow.pipelines.batching import with_batched_edges
 from crispflow.pipelines.runner import StageRunner
 from crispflow.types import EdgeMap, InputError
-from crispflow.viz.class_pictures import class_picture, sides_picture
+from crispflow.viz.edge_pictures import class_picture, sides_picture
 
 Append = Callable[[np.ndarray], None]
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from crispflow.eval.items import Progress, score_columns
-from crispflow.eval.proposal_scores import as_boxes, as_candidates, proposal_columns, true_objects
+from crispflow.eval.proposal_scores import as_boxes, as_candidates, overlap_kind, proposal_columns, true_objects
 from crispflow.eval.scores import Row, Score, ratio, table
 from crispflow.io.coco import CocoObjects, encode_runs, is_crowd, segmentation_of
 from crispflow.types import InputError, Proposals
@@ -82,9 +82,7 @@ def coco_recall(
         return _matches(_found_entries(found[: _COUNTS[-1]], by_box), objects, shape, by_box), by_box
 
     records, kinds = zip(*score_columns(record, items, columns, progress, executor), strict=True)
-    if len(set(kinds)) > 1:
-        raise InputError(f"{items[kinds.index(True)]} has boxes, but {items[kinds.index(False)]} has masks")
-    return CocoRecallScore({"overlap": "boxes" if kinds[0] else "masks", **_RULES}, items, list(records))
+    return CocoRecallScore({"overlap": overlap_kind(items, kinds), **_RULES}, items, list(records))
 
 
 def _figures(row: np.ndarray) -> Row:

@@ -37,7 +37,7 @@ def threshold_grid(count: int) -> np.ndarray:
 def rates(counts: np.ndarray) -> np.ndarray:
     """Recall, precision and F-measure as ``(3, ...)``, from ``(..., 4)`` counts. 0/0 is 0."""
     recall, precision = ratio(counts[..., 0], counts[..., 1], 0), ratio(counts[..., 2], counts[..., 3], 0)
-    return np.array([recall, precision, _f(recall, precision)])
+    return np.array([recall, precision, f_measure(recall, precision)])
 
 
 def average_precision(recall: np.ndarray, precision: np.ndarray) -> float:
@@ -76,7 +76,7 @@ class Curve:
         shares = np.linspace(0, 1, 100)[:, None]
         between = grid[:-1, None] * (1 - shares) + grid[1:, None] * shares
         threshold, recall, precision = np.vstack([grid[:1], between.reshape(-1, 3)]).T
-        f = _f(recall, precision)
+        f = f_measure(recall, precision)
         # Rounding along a flat stretch must not decide which of its points is the first highest.
         index = np.argmax(f >= f.max() - 1e-12)
         return Point(*(float(values[index]) for values in (threshold, recall, precision, f)))
@@ -106,5 +106,6 @@ class Curve:
         return Curve(self.counts[index : index + 1])
 
 
-def _f(recall: np.ndarray, precision: np.ndarray) -> np.ndarray:
+def f_measure(recall: np.ndarray, precision: np.ndarray) -> np.ndarray:
+    """The harmonic mean of recall and precision, or 0 where both are 0."""
     return ratio(2 * recall * precision, recall + precision, 0)

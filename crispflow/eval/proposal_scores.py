@@ -171,12 +171,10 @@ def proposals(
         return replace(_record(*overlaps, classes), areas=areas, pixels=is_void.size), by_box
 
     results = score_columns(record, items, columns, progress, executor)
-    kinds = [by_box for _, by_box in results]
-    if len(set(kinds)) > 1:
-        raise InputError(f"{items[kinds.index(True)]} has boxes, but {items[kinds.index(False)]} has masks")
+    overlap = overlap_kind(items, [by_box for _, by_box in results])
     if not any(len(each.classes) for each, _ in results):
         warnings.warn("the ground truth holds no objects, only 0 (background) and void", stacklevel=2)
-    return ProposalScore({"overlap": "boxes" if kinds[0] else "masks", **_RULES}, items, [each for each, _ in results])
+    return ProposalScore({"overlap": overlap, **_RULES}, items, [each for each, _ in results])
 
 
 def proposal_columns(
@@ -199,6 +197,13 @@ def proposal_columns(
         return (LabelCoding(None) if is_counted_past else coding).with_standard_void(truth)
 
     return items, columns, as_truth
+
+
+def overlap_kind(names: Sequence[str], by_box: Sequence[bool]) -> str:
+    """``boxes`` or ``masks``, whichever all the items were scored by. A mix is an error."""
+    if len(set(by_box)) > 1:
+        raise InputError(f"{names[by_box.index(True)]} has boxes, but {names[by_box.index(False)]} has masks")
+    return "boxes" if by_box[0] else "masks"
 
 
 def as_candidates(given: Any, shape: tuple[int, ...], boxes: bool | None) -> Proposals | np.ndarray:

@@ -39,10 +39,9 @@ def with_other_scales(
     An image is enlarged no further than a detector's limit, which the caller's own image has passed.
     """
     require_scales(scales)
-    planes = 1 + sum(len(each) for each in (own.classes, own.class_scores) if each is not None)
     maps = [own]
     for scale in (scale for scale in scales if scale != 1):
-        height, width = _scaled_shape(image.shape, scale, detector_pixels(planes))
+        height, width = _scaled_shape(image.shape, scale, detector_pixels(own.planes))
         if detector is None:
             strength = resize_edges(own.strength, (height, width))
         else:

@@ -42,8 +42,7 @@ class WorkingSize:
     def full_edges(self, edges: EdgeMap) -> EdgeMap:
         """The caller's own map, or else these edges of `image` at full size."""
         if self._full_edges is None:
-            planes = 1 + sum(len(stack) for stack in (edges.classes, edges.class_scores) if stack is not None)
-            require_pixels(self._full_image.shape, detector_pixels(planes), "this detector")
+            require_pixels(self._full_image.shape, detector_pixels(edges.planes), "this detector")
             self._full_edges = enlarge_edges(edges, np.asarray(self._full_image)) if self.is_shrunken else edges
         return self._full_edges
 

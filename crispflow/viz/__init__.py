@@ -3,8 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from crispflow.viz.class_pictures import class_picture, sides_picture
-from crispflow.viz.edge_pictures import boundary_picture
+from crispflow.viz.edge_pictures import boundary_picture, class_picture, sides_picture
 from crispflow.viz.flow_pictures import flow_colours, flow_error_picture
 from crispflow.viz.region_pictures import contact_sheet, label_picture
 

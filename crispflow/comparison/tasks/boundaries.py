@@ -10,8 +10,7 @@ from crispflow.comparison.detectors import CONTROLS, ThinEdgeMap
 from crispflow.comparison.items import Item
 from crispflow.comparison.task import Metric, Plot, Rows, Sums, Task
 from crispflow.eval.boundary_counts import as_edges_and_boundaries, benchmark_nms, boundary_counts, matching_radius
-from crispflow.eval.curves import average_precision, rates
-from crispflow.eval.scores import ratio
+from crispflow.eval.curves import average_precision, f_measure, rates
 from crispflow.types import EdgeMap
 from crispflow.viz import boundary_picture
 
@@ -31,7 +30,7 @@ def ods(totals: np.ndarray) -> np.ndarray:
         return at_best * (1 - abs(steps)) + at_neighbour * abs(steps)
 
     recall, precision = interpolated(recall), interpolated(precision)
-    best_f = ratio(2 * recall * precision, recall + precision, 0).max(axis=-1)
+    best_f = f_measure(recall, precision).max(axis=-1)
     has_true_pixels = totals[..., 1] > 0
     return np.where(has_true_pixels, best_f, np.nan)
 
@@ -42,7 +41,8 @@ def _ap(totals: np.ndarray) -> np.ndarray:
 
 
 def _f(totals: np.ndarray) -> np.ndarray:
-    return rates(totals)[2]
+    _, _, f = rates(totals)
+    return f
 
 
 def _rates_by_threshold(totals: np.ndarray) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Object proposals after MCG: group regions of several hierarchies, rank the groups, and diversify them."""
 
-from crispflow.pipelines.proposals.box_diversity import BoxDiversifier
-from crispflow.pipelines.proposals.diversity import Diversifier
+from crispflow.pipelines.proposals.diversity import BoxDiversifier, Diversifier
 from crispflow.pipelines.proposals.embedding import Dinov2Embedder
 from crispflow.pipelines.proposals.pipeline import ProposalPipeline, ProposalResult
 from crispflow.pipelines.proposals.ranking import LearnedRanker
