@@ -71,7 +71,8 @@ def resample_to_stride(maps: torch.Tensor, size: Sequence[int], stride: int) -> 
     """Resample maps that cover an image of ``size`` exactly to the grid of ``stride``, which may overhang it."""
     if all(cells * stride == side for cells, side in zip(maps.shape[2:], size, strict=True)):
         return maps
-    y, x = ((torch.arange(0, side, stride, device=maps.device) + stride / 2) * 2 / side - 1 for side in size)
+    centres = (torch.arange(0, side, stride, device=maps.device) + stride / 2 for side in size)
+    y, x = (centre * 2 / side - 1 for centre, side in zip(centres, size, strict=True))
     grid = torch.stack(torch.meshgrid(x, y, indexing="xy"), dim=2).expand(len(maps), -1, -1, -1)
     # On a clamped grid, reflection repeats the border. Not every torch has the mode "border" on mps.
     sampled = functional.grid_sample(maps.float(), grid.clamp(-1, 1), padding_mode="reflection", align_corners=False)

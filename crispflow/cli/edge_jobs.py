@@ -79,9 +79,8 @@ class EdgeWork:
             write_contours(job.output, lines, title=job.image.name, record=settings)
         else:
             strength = np.asarray(suppression.nms(found) if self.nms else found)
-            write = append or partial(
-                write_edges, job.output, record=record | {"invert": True} if self.invert else record
-            )
+            map_record = record | {"invert": True} if self.invert else record
+            write = append or partial(write_edges, job.output, record=map_record)
             write(1 - strength if self.invert else strength)
         if self.class_maps:
             write_class_maps(self.class_maps, job.name, found, record=record)

@@ -63,8 +63,10 @@ class Outputs:
         for kind, path in files.items():
             if kind == "picture":
                 write_image(path, flow_colours(result.flow, self.max_flow))
+            elif kind in ("flow", "backward"):
+                write_flow(path, getattr(result, kind))
             else:
-                (write_flow if kind in ("flow", "backward") else write_edges)(path, getattr(result, kind))
+                write_edges(path, getattr(result, kind))
 
 
 def run_pair(

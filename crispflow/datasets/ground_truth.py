@@ -46,7 +46,9 @@ def find_bsds_ground_truth(path: Path, split: str | None = None, stems: Collecti
         return items
     files = defaultdict(list)
     for name, file in _plain_files(path, LABEL_SUFFIXES):
-        files[name.rpartition("/")[0] or name if file.parent.name in stems else name].append(file)
+        is_one_of_several = file.parent.name in stems
+        folder_name = name.rpartition("/")[0]
+        files[folder_name if is_one_of_several and folder_name else name].append(file)
     return [BsdsItem(name, None, tuple(paths)) for name, paths in files.items()]
 
 

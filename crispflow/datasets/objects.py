@@ -123,7 +123,7 @@ def cityscapes(root: PathLike, split: str | None = None) -> list[ObjectsItem]:
     """Cityscapes' fine labels (Cordts et al. 2016): by default the split that ``root`` lies in, or ``val``."""
     ending = "_gtFine_labelIds.png"
     data, inside = find_root(root, "Cityscapes", [f"gtFine/*/*/*{ending}"], ["leftImg8bit"])
-    split = split or (*inside[1:], "val")[0]
+    split = split or (inside[1] if len(inside) > 1 else "val")
     folder = choose({path.name: path for path in (data / "gtFine").glob("*/")}, split, "Cityscapes split")
     items = []
     for path in list_files(folder.joinpath(*inside[2:]), [".png"], recursive=True):

@@ -18,7 +18,7 @@ def multiscale_average(
     """
     size = images.shape[2:]
     presences, own_scale_logits = [], []
-    for flip in (False, True)[: 1 + mirror]:
+    for flip in (False, True) if mirror else (False,):
         flipped = images.flip(3) if flip else images
         flipped_tokens = tokens.flip(3) if flip and tokens is not None else tokens
         for scale in dict.fromkeys((1, *scales)):

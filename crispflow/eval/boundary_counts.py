@@ -61,8 +61,12 @@ def boundary_counts(
     masks = threshold_sequence(strength, threshold_grid(thresholds).astype(np.float32), thinned=thin)
     predicted = masks.sizes if ignored is None else masks.sizes_within(~ignored)
     true_pixels = np.full(thresholds, sum(map(np.count_nonzero, lines)))
-    matchings = (match_sequence(masks, lines, matching_radius(tolerance, strength.shape)) for tolerance in tolerances)
-    return np.array([np.column_stack([m.recalled, true_pixels, m.correct, predicted])[::-1] for m in matchings])
+    counts = []
+    for tolerance in tolerances:
+        matching = match_sequence(masks, lines, matching_radius(tolerance, strength.shape))
+        highest_first = np.column_stack([matching.recalled, true_pixels, matching.correct, predicted])
+        counts.append(highest_first[::-1])
+    return np.array(counts)
 
 
 def boundary_verdicts(

@@ -115,15 +115,20 @@ def _are_train_ids(predicted: np.ndarray, true: np.ndarray) -> bool:
     if not (np.isin(true, (*CITYSCAPES_IDS, VOID)).all() and np.isin(predicted, _TRAIN_IDS).all()):
         return False
     known = true != VOID
-    return bool(np.count_nonzero((_LABEL_IDS[predicted] == true) & known) > 2 * np.sum((predicted == true) & known))
+    correct_as_train_ids = np.count_nonzero((_LABEL_IDS[predicted] == true) & known)
+    correct_as_label_ids = np.count_nonzero((predicted == true) & known)
+    return bool(correct_as_train_ids > 2 * correct_as_label_ids)
 
 
 def confusion(predicted: np.ndarray, true: np.ndarray) -> Confusion:
     """One image's confusion matrix: pixel counts by ground-truth and predicted label."""
-    (true_labels, rows), (labels, columns) = number_labels(true), number_labels(predicted)
-    pairs, indices = number_labels(rows.astype(np.int64) * len(labels) + columns)
-    keys = zip(true_labels[pairs // len(labels)].tolist(), labels[pairs % len(labels)].tolist(), strict=True)
-    return Counter(dict(zip(keys, np.bincount(indices.ravel()).tolist(), strict=True)))
+    true_labels, rows = number_labels(true)
+    predicted_labels, columns = number_labels(predicted)
+    cells, cell_of_pixel = number_labels(rows.astype(np.int64) * len(predicted_labels) + columns)
+    cell_rows, cell_columns = np.divmod(cells, len(predicted_labels))
+    pairs = zip(true_labels[cell_rows].tolist(), predicted_labels[cell_columns].tolist(), strict=True)
+    counts = np.bincount(cell_of_pixel.ravel()).tolist()
+    return Counter(dict(zip(pairs, counts, strict=True)))
 
 
 def label_warnings(pixels: Confusion, void: int | None, is_void_stated: bool) -> Iterator[str]:
@@ -136,16 +141,14 @@ def label_warnings(pixels: Confusion, void: int | None, is_void_stated: bool) ->
     # An IoU above one half pairs each label with at most one other.
     paired = [(t, p) for (t, p), shared in pixels.items() if t != void and 3 * shared > true_areas[t] + areas[p]]
     moved = sorted((true, predicted) for true, predicted in paired if true != predicted and predicted != void)
-    if len(moved) > sum(true == predicted != 0 for true, predicted in paired):
+    agreeing = sum(true == predicted != 0 for true, predicted in paired)
+    predicted_classes, true_classes = areas.keys() - {0, void}, true_areas.keys() - {0}
+    if len(moved) > agreeing:
         examples = ", ".join(f"{predicted} where the ground truth has {true}" for true, predicted in moved[:3])
         fit_cityscapes = all(0 <= p < len(CITYSCAPES_IDS) and CITYSCAPES_IDS[p] == t for t, p in moved)
         advice = "for Cityscapes' train ids, pass train_ids=True or --train-ids" if fit_cityscapes else "renumber them"
         yield f"the predictions seem to be numbered otherwise than the ground truth, with {examples}; {advice}"
-    elif (
-        (predicted_classes := areas.keys() - {0, void})
-        and (true_classes := true_areas.keys() - {0})
-        and not predicted_classes & true_classes
-    ):
+    elif predicted_classes and true_classes and not predicted_classes & true_classes:
         found = f"the predictions hold {sorted(predicted_classes)[:5]} and the ground truth {sorted(true_classes)[:5]}"
         yield f"{found}, with no class in common; for one object, pass threshold=0 or --threshold 0"
     if is_void_stated:

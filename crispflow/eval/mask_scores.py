@@ -153,8 +153,9 @@ def mask_record(predicted: np.ndarray, truth: np.ndarray, void: int | None) -> M
         found_band, true_band = _inner_band(found, width), _inner_band(true, width)
         areas = (found & true, found | true, found_band & true_band, found_band | true_band)
         by_label[int(label)] = np.array([np.count_nonzero(area) for area in areas])
-    correct, near = (predicted == truth) & known, label_bands(truth[nearest_known(~known)], _TRIMAP) & known
-    return MaskRecord(by_label, (int(correct.sum()), int(known.sum())), (int(correct[near].sum()), int(near.sum())))
+    correct = (predicted == truth) & known
+    trimap = label_bands(truth[nearest_known(~known)], _TRIMAP) & known
+    return MaskRecord(by_label, (int(correct.sum()), int(known.sum())), (int(correct[trimap].sum()), int(trimap.sum())))
 
 
 def _inner_band(mask: np.ndarray, width: int) -> np.ndarray:

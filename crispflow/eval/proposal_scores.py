@@ -225,10 +225,13 @@ def true_objects(truth: Any) -> tuple[np.ndarray, np.ndarray]:
         raise InputError("scoring proposals needs instance labels, and this ground truth has only classes")
     values, indices = number_labels(truth.instances)
     is_object = (values != 0) & (values != VOID)
-    objects = np.where(is_object, is_object.cumsum() - 1, np.where(values == VOID, -2, -1))[indices]
+    other_numbers = np.where(values == VOID, -2, -1)
+    objects = np.where(is_object, is_object.cumsum() - 1, other_numbers)[indices]
+    # Each object takes the class of most of its pixels.
     labels, classes = number_labels(truth.classes)
     votes = np.bincount((indices * len(labels) + classes).ravel(), minlength=len(values) * len(labels))
-    return objects, labels[votes.reshape(len(values), -1)[is_object].argmax(axis=1)]
+    votes_by_object = votes.reshape(len(values), -1)[is_object]
+    return objects, labels[votes_by_object.argmax(axis=1)]
 
 
 def mask_overlaps(found: Proposals, objects: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -280,9 +283,11 @@ def _box_overlaps(found: np.ndarray, true: np.ndarray) -> tuple[np.ndarray, np.n
 
 
 def _record(shared: np.ndarray, areas: np.ndarray, true_areas: np.ndarray, classes: np.ndarray) -> ProposalRecord:
+    """Keep only the ranks at which some object's best IoU improves. Column 0 stands for no proposal."""
     shared = np.pad(shared, ((0, 0), (1, 0)))
     union = np.append(0, areas) + true_areas[:, None] - shared
-    improves = np.diff(np.maximum.accumulate(ratio(shared, union), axis=1), prepend=-1) > 0
+    best_so_far = np.maximum.accumulate(ratio(shared, union), axis=1)
+    improves = np.diff(best_so_far, prepend=-1) > 0
     improves[:, 0] = True
     columns = np.union1d(0, np.flatnonzero(improves.any(axis=0)))
     chosen = np.maximum.accumulate(improves * np.arange(len(areas) + 1), axis=1)[:, columns]

@@ -166,16 +166,18 @@ def _record(tables: list[csr_array], truths: list[np.ndarray]) -> RegionRecord:
     true_areas = tables[0].sum(axis=0)
     best_iou, figures = np.zeros((len(tables), len(true_areas))), np.empty((len(tables), 3))
 
-    def bits(areas: np.ndarray) -> float:
+    def entropy(areas: np.ndarray) -> float:
         return float(-(areas * np.log2(areas / pixels)).sum() / pixels)
 
     for level, table in enumerate(tables):
         areas, cells = table.sum(axis=1) / count, table.tocoo()
         shared = cells.data
-        np.maximum.at(best_iou[level], cells.col, shared / (areas[cells.row] + true_areas[cells.col] - shared))
+        iou = shared / (areas[cells.row] + true_areas[cells.col] - shared)
+        np.maximum.at(best_iou[level], cells.col, iou)
         disagreements = (areas**2).sum() + ((true_areas**2).sum() - 2 * (shared**2).sum()) / count
-        figures[level, 1] = 1 - ratio(disagreements, pixels * (pixels - 1), 0)
-        figures[level, 2] = max(0, (2 * bits(shared) - bits(true_areas)) / count - bits(areas))
+        rand_index = 1 - ratio(disagreements, pixels * (pixels - 1), 0)
+        variation_of_information = (2 * entropy(shared) - entropy(true_areas)) / count - entropy(areas)
+        figures[level, 1:] = rand_index, max(0, variation_of_information)
     weights = true_areas / (pixels * count)
     figures[:, 0] = best_iou @ weights
     return RegionRecord(figures, float(best_iou.max(axis=0) @ weights), pixels * count)

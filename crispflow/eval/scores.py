@@ -80,7 +80,9 @@ def mean(values: Any) -> float:
 
 def _cell(value: Any) -> str:
     shown = plain(value)
-    return "-" if shown is None else f"{shown:.4f}" if isinstance(shown, float) else str(shown)
+    if shown is None:
+        return "-"
+    return f"{shown:.4f}" if isinstance(shown, float) else str(shown)
 
 
 def plain(value: Any) -> Any:

@@ -67,9 +67,10 @@ def class_truth(annotation: Annotation, label: int, rules: SemanticRules) -> tup
         return thin(supplied[label - 1]) if by_instance else supplied[label - 1], mask
     if not mask.any():
         return mask[scored], mask[scored]
-    parts = mask * (
-        1 + number_labels(annotation.instances)[1] if by_instance and annotation.instances is not None else 1
-    )
+    if by_instance and annotation.instances is not None:
+        parts = mask * (1 + number_labels(annotation.instances)[1])
+    else:
+        parts = mask.astype(np.int64)
     if not rules.thin:
         lines = label_bands(parts, 2, void)[scored]
     elif rules.halve:

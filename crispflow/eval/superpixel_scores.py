@@ -104,6 +104,7 @@ def _undersegmentation(labels: np.ndarray, areas: np.ndarray, truth: np.ndarray)
 
 def _compactness(labels: np.ndarray, areas: np.ndarray) -> float:
     """Perimeters count the sides of pixels, those on the image's frame too."""
-    inner = np.concatenate([labels[1:][labels[1:] == labels[:-1]], labels[:, 1:][labels[:, 1:] == labels[:, :-1]]])
+    same_below, same_right = labels[1:] == labels[:-1], labels[:, 1:] == labels[:, :-1]
+    inner = np.concatenate([labels[1:][same_below], labels[:, 1:][same_right]])
     perimeters = 4.0 * areas - 2 * np.bincount(inner, minlength=len(areas))
     return float(np.average(4 * np.pi * areas / perimeters**2, weights=areas))

@@ -34,7 +34,9 @@ def write_edge_labels(path: PathLike, edges: Any, ignored: Any = None) -> None:
     if planes.ndim != 3 or len(planes) > _IGNORE_BIT or (ignored is not None and np.shape(ignored) != planes.shape[1:]):
         raise InputError(f"expected edges (K, H, W) with K up to {_IGNORE_BIT} and a mask (H, W), got {planes.shape}")
     bits = np.zeros((*planes.shape[1:], _IGNORE_BIT + 1), bool)
-    bits[..., : len(planes)], bits[..., _IGNORE_BIT] = planes.transpose(1, 2, 0), False if ignored is None else ignored
+    bits[..., : len(planes)] = planes.transpose(1, 2, 0)
+    if ignored is not None:
+        bits[..., _IGNORE_BIT] = ignored
     write_raw(path, np.packbits(bits, axis=2, bitorder="little"))
 
 

@@ -197,17 +197,23 @@ def _compress(counts: np.ndarray) -> str:
     """COCO's RLE string: counts from the fourth on are differences, in signed 5-bit groups with a continuation bit."""
     values = counts.copy()
     values[3:] -= counts[1:-2]
-    lengths = 1 + (np.where(values < 0, ~values, values)[:, None] >> (5 * _GROUPS + 4) > 0).sum(axis=1, keepdims=True)
-    letters = 48 + (values[:, None] >> 5 * _GROUPS & 31) + 32 * (lengths - 1 > _GROUPS)
+    magnitudes = np.where(values < 0, ~values, values)[:, None]
+    lengths = 1 + (magnitudes >> (5 * _GROUPS + 4) > 0).sum(axis=1, keepdims=True)
+    five_bits = values[:, None] >> 5 * _GROUPS & 31
+    continues = lengths - 1 > _GROUPS
+    letters = 48 + five_bits + 32 * continues
     return letters[lengths > _GROUPS].astype(np.uint8).tobytes().decode()
 
 
 def _expand(text: str) -> np.ndarray:
+    """The run lengths in an RLE string of `_compress`."""
     letters = np.frombuffer(text.encode(), np.uint8).astype(np.int64) - 48
     ends = np.flatnonzero(letters < 32)
     lengths = np.diff(ends, prepend=-1)
     starts = ends + 1 - lengths
     shifts = 5 * (np.arange(len(letters)) - np.repeat(starts, lengths))
-    values = np.add.reduceat((letters & 31) << shifts, starts) - ((letters[ends] >> 4) << 5 * lengths)
+    unsigned = np.add.reduceat((letters & 31) << shifts, starts)
+    sign_bits = letters[ends] >> 4
+    values = unsigned - (sign_bits << 5 * lengths)
     values[1::2], values[2::2] = values[1::2].cumsum(), values[2::2].cumsum()
     return values

@@ -23,10 +23,9 @@ def forward_backward_occlusion(flow: Any, backward: Any) -> np.ndarray:
     """
     flow, backward = _flow_pair(flow, backward, "the backward flow")
     back = warp(backward, flow)
-    squared_error, forward_squared, backward_squared = (
-        np.einsum("yxc,yxc->yx", vectors, vectors) for vectors in (flow + back, flow, back)
-    )
-    return ~(stays_inside(flow) & (squared_error <= 0.01 * (forward_squared + backward_squared) + 0.5))
+    squared_error = _squared_lengths(flow + back)
+    tolerance = 0.01 * (_squared_lengths(flow) + _squared_lengths(back)) + 0.5
+    return ~(stays_inside(flow) & (squared_error <= tolerance))
 
 
 def compose_flows(first: Any, second: Any, *, fill: float | None = None) -> np.ndarray:
@@ -116,6 +115,10 @@ def interpolate_frame(first: Any, second: Any, flow: Any, backward: Any, time: f
     second_weight = time * (arrived[..., 3] + _OCCLUDED_WEIGHT)
     share = (second_weight / (first_weight + second_weight)).astype(np.float32)
     return cv2.blendLinear(from_first, from_second, 1 - share, share)
+
+
+def _squared_lengths(flow: np.ndarray) -> np.ndarray:
+    return np.einsum("yxc,yxc->yx", flow, flow)
 
 
 def _flow_pair(first: Any, second: Any, second_name: str) -> tuple[np.ndarray, np.ndarray]:

@@ -52,14 +52,14 @@ def crests(strength: np.ndarray, threshold: float, sigma: float = 0.8) -> Crests
     xx, xy, yy = (blur(first * second, 2)[y, x] for first, second in ((dx, dx), (dx, dy), (dy, dy)))
     # Samples along the nearer axis are the pixels themselves, so no interpolation biases the crest.
     step_x = (xx >= yy).astype(int)
+    step_y, (height, width) = 1 - step_x, smooth.shape
     less, own, more = (
-        smooth[(y + side * (1 - step_x)).clip(0, len(smooth) - 1), (x + side * step_x).clip(0, smooth.shape[1] - 1)]
-        for side in (-1, 0, 1)
+        smooth[(y + side * step_y).clip(0, height - 1), (x + side * step_x).clip(0, width - 1)] for side in (-1, 0, 1)
     )
     crest = (own > less) & (own >= more)
     shift = (more - less)[crest] / (2 * (2 * own - less - more)[crest])
     normals = np.arctan2(2 * xy[crest], (xx - yy)[crest]) / 2 % np.pi % np.float32(np.pi)
-    return Crests(y[crest], x[crest], shift[:, None] * np.column_stack([step_x, 1 - step_x])[crest], normals)
+    return Crests(y[crest], x[crest], shift[:, None] * np.column_stack([step_x, step_y])[crest], normals)
 
 
 def edge_points(edges: EdgesLike, threshold: float = 0.25) -> EdgePoints:

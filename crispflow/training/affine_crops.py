@@ -62,7 +62,8 @@ class AffineCrop:
         count = max(1, round(self.side / stride))
         centres = (np.indices((count, count))[::-1].reshape(2, -1).T + 0.5) * self.side / count - 0.5
         grid = np.array(tokens.shape[1::-1])
-        at = (centres @ self.to_source[:, :2].T + self.to_source[:, 2] + 0.5) * grid / self.shape[1::-1] - 0.5
+        in_source = centres @ self.to_source[:, :2].T + self.to_source[:, 2]
+        at = (in_source + 0.5) * grid / self.shape[1::-1] - 0.5
         moved = torch.zeros(count * count, tokens.shape[2])
         for offset in ((0, 0), (1, 0), (0, 1), (1, 1)):
             cell = np.floor(at).astype(int) + offset

@@ -31,7 +31,8 @@ def photograph_targets(image: np.ndarray, lines: np.ndarray) -> np.ndarray:
     coherence, prominence = _coherence(image), _prominence(steps)
     drawn |= _long_components((steps > 0) & (prominence > 1) & ((coherence > 0.7) | (prominence > 2)))
     unknown = _dilated(near_a_line & (steps > 0)) | _may_be_edge(steps, coherence, prominence)
-    fine = np.where(drawn, _visibility(steps), IGNORED * (unknown & ~(_dilated(drawn) & (steps == 0))))
+    is_flank = _dilated(drawn) & (steps == 0)
+    fine = np.where(drawn, _visibility(steps), IGNORED * (unknown & ~is_flank))
     return np.stack([outlines, fine]).astype(np.float32)
 
 

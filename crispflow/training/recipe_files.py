@@ -68,7 +68,8 @@ def _convert(kind: Any, value: Any, folder: Path, key: str) -> Any:
     is_same_number = (kind, type(value)) == (float, int) or ((kind, type(value)) == (int, float) and value.is_integer())
     if type(value) is kind or is_same_number:
         return kind(value)
-    expected = "a table" if is_dataclass(kind) else "a list" if get_origin(kind) else _QUOTED.get(kind, kind.__name__)
+    scalar_or_list = "a list" if get_origin(kind) else _QUOTED.get(kind, kind.__name__)
+    expected = "a table" if is_dataclass(kind) else scalar_or_list
     raise InputError(f"expected {key} to be {expected}, got {value!r}")
 
 

@@ -61,12 +61,10 @@ def render_pair(
             views = [_view(surface, surface.to_texture @ back, places + np.float32(t) * motion) for t in shutter]
             layer = sum(views[1:], views[0]) / len(views)
             in_front = inverse_depth > inverse_depths[index]
-            alpha, middle = (
-                in_front * (each[..., 3] if each.shape[2] == 4 else 1) for each in (layer, views[len(views) // 2])
-            )
-            frames[index] += alpha.astype(np.float32).clip(0, 1)[..., None] * (
-                layer[..., :3] * gain**index - frames[index]
-            )
+            mid_exposure = views[len(views) // 2]
+            alpha, middle = (in_front * (each[..., 3] if each.shape[2] == 4 else 1) for each in (layer, mid_exposure))
+            opacity = alpha.astype(np.float32).clip(0, 1)[..., None]
+            frames[index] += opacity * (layer[..., :3] * gain**index - frames[index])
             np.copyto(inverse_depths[index], inverse_depth, where=middle > 0.5)
             if index == 0:
                 np.copyto(flow, motion, where=(middle > 0.5)[..., None])

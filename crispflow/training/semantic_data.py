@@ -49,7 +49,9 @@ class SemanticData:
         """Those in the masks' table of colours, or else the data set's own; none for plain folders."""
         if names := self.table_classes:
             return names
-        return () if self.images else CITYSCAPES_CLASSES if self.cityscapes else VOC_CLASSES
+        if self.images:
+            return ()
+        return CITYSCAPES_CLASSES if self.cityscapes else VOC_CLASSES
 
     @property
     def table_classes(self) -> tuple[str, ...]:

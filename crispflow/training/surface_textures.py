@@ -30,9 +30,8 @@ def surface_texture(photographs: Sequence[Photograph], rng: np.random.Generator)
         height, width = (min(round(log_uniform(rng, 6, 50)), side) for side in image.shape[:2])
         top, left = (rng.integers(side - size + 1) for side, size in zip(image.shape, (height, width), strict=False))
         tile = image[top : top + height, left : left + width]
-        tiled = np.tile(tile, (len(image) // height + 1, image.shape[1] // width + 1, 1))[
-            : len(image), : image.shape[1]
-        ]
+        repeats = (len(image) // height + 1, image.shape[1] // width + 1, 1)
+        tiled = np.tile(tile, repeats)[: len(image), : image.shape[1]]
         return cv2.addWeighted(blur(tiled, 0.6), 0.95, image, log_uniform(rng, 0.01, 0.15), 0).clip(0, 1)
     return image
 

@@ -13,7 +13,6 @@ from crispflow.edges.learned import LearnedDetector
 from crispflow.edges.multiscale import multiscale_average
 from crispflow.edges.nets.ced import CRISP_OUTPUTS
 from crispflow.edges.registry import weights_file
-from crispflow.training.batches import channels_first
 from crispflow.training.recipes import Source
 from crispflow.training.stores import cached_array, stored_tokens
 from crispflow.types import InputError
@@ -49,7 +48,8 @@ class Teacher:
         def predict(image: np.ndarray) -> np.ndarray:
             tokens = None
             if stride := detector.layers.backbone.token_stride:
-                tokens = channels_first([stored_tokens(cache, image, stride, placement)], placement.device)
+                tokens = torch.tensor(stored_tokens(cache, image, stride, placement), device=placement.device)
+                tokens = tokens.float().permute(2, 0, 1)[None]
             with placement.inference():
                 confidence, logits = multiscale_average(
                     detector.layers, detector.pixels(image), tokens, self.scales, self.mirror

@@ -44,7 +44,9 @@ class RawImage:
     def white(self) -> int | None:
         """The highest value of bool, 8-bit and 16-bit unsigned data. Other types have no range of their own."""
         kind, size = self.values.dtype.kind, self.values.itemsize
-        return 1 if kind == "b" else 2 ** (self.bits or 8 * size) - 1 if kind == "u" and size <= 2 else None
+        if kind == "b":
+            return 1
+        return 2 ** (self.bits or 8 * size) - 1 if kind == "u" and size <= 2 else None
 
     def visible(self) -> np.ndarray:
         """The values, without those of fully transparent pixels."""
@@ -110,7 +112,9 @@ def as_alpha(values: np.ndarray) -> np.ndarray:
 def upright(pixels: np.ndarray, orientation: int | None) -> np.ndarray:
     """Apply an EXIF or TIFF orientation of 1 to 8 to ``(H, W, C)`` pixels, as a view."""
     turned = pixels.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else pixels
-    return turned[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
+    row_step = -1 if orientation in (3, 4, 7, 8) else 1
+    column_step = -1 if orientation in (2, 3, 6, 7) else 1
+    return turned[::row_step, ::column_step]
 
 
 def _pil_pixels(image: Image.Image) -> np.ndarray:

@@ -121,7 +121,8 @@ class Proposals:
             inside = self.membership(block)
             for side, sign in enumerate((1, 1, -1, -1)):
                 order = np.argsort(sign * own[:, side])
-                boxes[block, side] = own[order[inside[:, order].argmax(axis=1)], side] * inside.any(axis=1)
+                outermost = order[inside[:, order].argmax(axis=1)]
+                boxes[block, side] = own[outermost, side] * inside.any(axis=1)
         return boxes
 
     def _blocks(self) -> Iterator[slice]:

@@ -97,7 +97,8 @@ def _pair_in_one_file(path: Path, find_ground_truth: FindGroundTruth, subset: bo
     for item in items:
         # A data set names its images. A list of results has only their ids, and leaves out those with nothing.
         ids = [getattr(item, "image_id", item.name), coco_image_id(_stem(item))]
-        key = next((key for key in [*([item.name] if is_data_set else ids), _stem(item)] if key in groups), None)
+        possible_keys = [item.name] if is_data_set else ids
+        key = next((key for key in (*possible_keys, _stem(item)) if key in groups), None)
         if key is None and is_data_set and not subset:
             raise InputError(f"{path}: no image named {item.name}")
         if key is not None or not subset:

@@ -20,7 +20,8 @@ def flow_gradient(flow: np.ndarray, step: int, window: int) -> np.ndarray:
     parts = []
     for along_x in (1, 0):
         change = cv2.Sobel(flow, -1, along_x, 1 - along_x, ksize=1, scale=0.5 / step, borderType=cv2.BORDER_REPLICATE)
-        weight = 1 / (1 + ((change[..., 0] ** 2 + change[..., 1] ** 2) / np.float32(_JUMP**2)) ** 2) ** 2
+        squared_change = (change[..., 0] ** 2 + change[..., 1] ** 2) / np.float32(_JUMP**2)
+        weight = 1 / (1 + squared_change**2) ** 2
         sums = cv2.blur(np.dstack([change[..., 0] * weight, change[..., 1] * weight, weight]), (window, window))
         parts += [sums[..., axis] / (sums[..., 2] + np.float32(0.01)) for axis in range(2)]
     return np.dstack(parts)

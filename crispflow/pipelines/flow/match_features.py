@@ -75,20 +75,24 @@ def match_features(found: Evidence) -> np.ndarray:
         grid[keep] = values
         return around(grid, radius) / around(keep, radius)
 
+    # The matching cost and its curvature, the forward-backward error, and the density of kept seeds.
     cost, curvature = np.log1p(field.cost[keep] / 50), np.log1p(local[:, 0].clip(0) / 50)
     columns = [cost, cost - kept_mean(cost, 3), np.median(cost), kept_mean(curvature, 2), kept_mean(curvature, 8)]
     columns += [found.miss[keep], np.log(found.islands[keep]), keep.mean(), *(around(keep, r) for r in (1, 3, 10))]
+    # Agreement with the two coarser levels.
     for depth in (1, 2):
         level = max(0, len(found.fields) - 1 - depth)
         factor, coarse = 2 ** (len(found.fields) - 1 - level), found.fields[level]
         nearest = coarse.nearest(source // factor)
         columns += [np.log1p(np.hypot(*(factor * coarse.flow[nearest] - flow).T) / factor)]
         columns += [np.log1p(coarse.cost[nearest].clip(0, 5000) / 50)]
+    # Agreement with the local mean flow and the global median.
     for radius in (1, 3):
         mean = np.column_stack([kept_mean(flow[:, axis], radius) for axis in range(2)])
         columns.append(np.log(0.1 + np.hypot(*(mean - flow).T)))
     deviation = np.hypot(*(flow - np.median(flow, axis=0)).T)
     columns += [np.log((1 + deviation) / (1 + np.quantile(deviation, share))) for share in (0.5, 0.9)]
+    # Agreement with a rigid scene.
     epipolar_error = epipolar_distances(fundamental_matrix(source, flow, curvature - cost), source, flow)
     is_rigid = epipolar_error < 1
     columns += [np.log(0.2 + epipolar_error), is_rigid.mean(), kept_mean(is_rigid, 3), kept_mean(is_rigid, 12)]
@@ -98,9 +102,8 @@ def match_features(found: Evidence) -> np.ndarray:
     ]
     columns += [np.log2(found.zoom), found.finer[keep], np.log1p(found.zoom * np.hypot(*flow.T))]
     differences = np.arcsinh(local[:, :8] / 50)
-    return np.column_stack([differences, local[:, 8:], *np.broadcast_arrays(*columns)]).astype(np.float32)[
-        found.offered[keep]
-    ]
+    features = np.column_stack([differences, local[:, 8:], *np.broadcast_arrays(*columns)])
+    return features.astype(np.float32)[found.offered[keep]]
 
 
 @kernel

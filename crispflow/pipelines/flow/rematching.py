@@ -33,25 +33,20 @@ class TwoRoundMatcher:
         first_round = as_found_matches(self.matcher(first, second), first.shape)
         if len(first_round) == 0:
             return first_round
-        confident = (
-            first_round
-            if first_round.scores is None
-            else first_round[first_round.scores >= min(_MIN_CONFIDENCE, first_round.scores.max())]
-        )
-        sparse, uniform_cost = confident[:: -(-len(confident) // _SEEDS)], np.full(first.shape[:2], 0.01, np.float32)
+        confident = first_round
+        if first_round.scores is not None:
+            confident = first_round[first_round.scores >= min(_MIN_CONFIDENCE, first_round.scores.max())]
+        step = -(-len(confident) // _SEEDS)
+        sparse, uniform_cost = confident[::step], np.full(first.shape[:2], 0.01, np.float32)
         estimate = blur(GeodesicInterpolator(neighbours=50)(sparse, uniform_cost), self.smoothing)
         second_round = as_found_matches(self.matcher(first, warp(second, estimate)), first.shape)
         taken = np.zeros(uniform_cost.shape, bool)
         taken[pixels_of(confident.source, uniform_cost.shape)] = True
         ends = pixels_of(second_round.target, uniform_cost.shape)
         new = ~taken[pixels_of(second_round.source, uniform_cost.shape)] & stays_inside(estimate)[ends]
-        scores = (
-            None
-            if first_round.scores is None or second_round.scores is None
-            else np.append(first_round.scores, second_round.scores[new])
-        )
-        source, target = (
-            np.vstack([first_round.source, second_round.source[new]]),
-            (second_round.target + estimate[ends])[new],
-        )
-        return Matches(source, np.vstack([first_round.target, target]), scores)
+        scores = None
+        if first_round.scores is not None and second_round.scores is not None:
+            scores = np.append(first_round.scores, second_round.scores[new])
+        source = np.vstack([first_round.source, second_round.source[new]])
+        target = np.vstack([first_round.target, (second_round.target + estimate[ends])[new]])
+        return Matches(source, target, scores)

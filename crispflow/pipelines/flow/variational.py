@@ -101,10 +101,8 @@ class VariationalRefiner:
 
 def _noise_level(first: np.ndarray, second: np.ndarray, flow: np.ndarray) -> float:
     """Estimate the noise in grey levels: the median of the high-pass residual after warping."""
-    first_planes, second_planes = (
-        blur(cv2.cvtColor(each, cv2.COLOR_RGB2GRAY).astype(np.float32), 0.7) for each in (first, second)
-    )
-    difference = first_planes - warp(second_planes, flow)
+    first_grey, second_grey = (cv2.cvtColor(each, cv2.COLOR_RGB2GRAY).astype(np.float32) for each in (first, second))
+    difference = blur(first_grey, 0.7) - warp(blur(second_grey, 0.7), flow)
     return float(np.median(np.abs(difference - cv2.blur(difference, (5, 5)))[::3, ::3]))
 
 

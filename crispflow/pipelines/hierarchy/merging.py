@@ -71,11 +71,9 @@ def _merge(
                 ends[arc, side], following[end], head[kept] = kept, head[kept], end
                 degrees[kept] += 1
             else:
-                totals[parallel_arc], lengths[parallel_arc], lengths[arc] = (
-                    totals[parallel_arc] + totals[arc],
-                    lengths[parallel_arc] + lengths[arc],
-                    0,
-                )
+                totals[parallel_arc] += totals[arc]
+                lengths[parallel_arc] += lengths[arc]
+                lengths[arc] = 0
                 cost = _cost(totals[parallel_arc], lengths[parallel_arc], areas[kept], areas[other], small)
                 size = heap_push(keys, queued, size, cost, parallel_arc)
     return merges, costs

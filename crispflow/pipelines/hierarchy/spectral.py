@@ -10,6 +10,8 @@ from crispflow.pipelines.hierarchy.graph import RegionGraph
 from crispflow.types import InputError
 from crispflow.types.errors import require_positive
 
+_GRADIENT_POWER = 0.5**0.5
+
 
 @dataclass(frozen=True)
 class SpectralGlobaliser:
@@ -43,6 +45,7 @@ class SpectralGlobaliser:
         values, vectors = eigsh(laplacian.tocsc(), self.eigenvectors + 1, masses.tocsc(), sigma=-1e-3, v0=start)
         order = np.argsort(values)[1:]
         scaled = vectors[:, order] / np.ptp(vectors[:, order], axis=0) / np.sqrt(values[order])
-        gradients = np.abs(scaled[graph.pairs[:, 0]] - scaled[graph.pairs[:, 1]]).sum(axis=1) ** 0.5**0.5
+        first, second = graph.pairs.T
+        gradients = np.abs(scaled[first] - scaled[second]).sum(axis=1) ** _GRADIENT_POWER
         gradients *= (strengths @ graph.lengths) / (gradients @ graph.lengths)
         return strengths + self.share * (gradients.clip(0, 1) - strengths)

@@ -64,7 +64,8 @@ def reconnected(labels: np.ndarray) -> np.ndarray:
     owners[pieces] = labels
     by_size = np.argsort(-areas, kind="stable")
     is_kept = np.zeros(len(areas), bool)
-    is_kept[by_size[np.unique(owners[by_size], return_index=True)[1]]] = True
+    _, largest_of_each_label = np.unique(owners[by_size], return_index=True)
+    is_kept[by_size[largest_of_each_label]] = True
     is_disconnected = ~is_kept[pieces]
     grown = np.pad(np.where(is_disconnected, -1, labels), 1, constant_values=-1)
     y, x = (index + 1 for index in np.nonzero(is_disconnected))

@@ -19,10 +19,12 @@ def oriented_watershed(strength: np.ndarray) -> tuple[RegionGraph, np.ndarray]:
     Departure: an arc's direction is its chord's, and counts less the more the arc is bent.
     """
     pixels = corners_to_pixels(strength)
-    graph = RegionGraph.of(_basins(pixels + sum(weight * blur(pixels, sigma) for sigma, weight in _BLURS)))
+    relief = pixels + sum(weight * blur(pixels, sigma) for sigma, weight in _BLURS)
+    graph = RegionGraph.of(_basins(relief))
     normal_x, normal_y = graph.normals().T
     straightness = np.abs(normal_x) + np.abs(normal_y)
 
+    # The edge map's structure tensor gives the squared cosine between its normal and the arc's.
     dx, dy = (cv2.Sobel(strength, -1, x, 1 - x, borderType=cv2.BORDER_REPLICATE) for x in (1, 0))
     xx, xy, yy = (blur(product, 1.5).ravel()[graph.here] for product in (dx * dx, dx * dy, dy * dy))
     x, y = (part[graph.arc] for part in (normal_x, normal_y))

@@ -11,9 +11,8 @@ from crispflow.pipelines.proposals.scene import Scene
 _LEVELS = np.array([0.05, 0.15, 0.3, 0.5, 0.7, 0.85])
 # Cosines and sines along the axes of an icosahedron in Lab. Their means act as a smooth colour histogram.
 _GOLDEN = (1 + 5**0.5) / 2
-_AXES = np.array([np.roll([0, 1, sign * _GOLDEN], turn) for turn in range(3) for sign in (1, -1)]) / np.hypot(
-    1, _GOLDEN
-)
+_VERTICES = np.array([np.roll([0, 1, sign * _GOLDEN], turn) for turn in range(3) for sign in (1, -1)])
+_AXES = _VERTICES / np.hypot(1, _GOLDEN)
 _FREQUENCIES = np.vstack([_AXES / 18, _AXES / 7]).T * [[0.6], [1], [1]]
 
 

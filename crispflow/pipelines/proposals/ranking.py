@@ -80,8 +80,9 @@ class LearnedRanker:
         scores = np.empty(0, np.float32)
         for search_round in range(self.rounds + 1):
             if search_round:
-                best = sets[Diversifier(self.starts).choose(sets, scores, scene.graph.areas)[0]]
-                sets = np.vstack([sets, filled(scene, best), edited(scene, best, -(-self.edits // len(scene.trees)))])
+                rows, _ = Diversifier(self.starts).choose(sets, scores, scene.graph.areas)
+                edits_per_tree = -(-self.edits // len(scene.trees))
+                sets = np.vstack([sets, filled(scene, sets[rows]), edited(scene, sets[rows], edits_per_tree)])
             sets = sets[first_occurrences(sets)]
             blocks = (sets[start : start + _BLOCK] for start in range(len(scores), len(sets), _BLOCK))
             scores = np.concatenate(
