@@ -144,7 +144,7 @@ def _overlap_tables(segmentation: Any, truths: list[np.ndarray], grid: np.ndarra
             message = "a segmentation looks like a soft mask or an edge map, and each grey level counts as a region"
             warnings.warn(f"{message}; cut it at a threshold first, or give a ucm2", stacklevel=2)
         return [_overlaps(number_labels(level)[1], truths) for level in levels], False
-    finest, groups = ucm_partitions(as_edges(planes[0]).strength, grid)
+    finest, groups = ucm_partitions(as_edges(planes[0], warn=False).strength, grid)
     base, tables = _overlaps(finest, truths), []
     for group in groups:
         rows = np.unique(group, return_inverse=True)[1]

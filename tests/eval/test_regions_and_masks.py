@@ -1,4 +1,5 @@
 import json
+import warnings
 from itertools import combinations
 
 import numpy as np
@@ -27,6 +28,14 @@ def test_each_image_may_choose_its_level_at_ois():
     tree = cf.Hierarchy(np.array([[0, 1, 2, 2]]), [[0, 1], [2, 3]], [0.3, 0.6])
     summary = cf.eval.regions([tree, tree.ucm2()], [tree.cut(regions=3), tree.cut(regions=2)]).summary
     assert (summary["covering_ods"], summary["covering_ois"], summary["vi_ois"]) == (0.875, 1, 0)
+
+
+def test_a_faint_hierarchy_is_scored_without_a_warning():
+    halves = np.repeat([[0, 1]], 4, axis=0).repeat(3, axis=1)
+    tree = cf.Hierarchy(halves, [[0, 1]], [0.005])
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert cf.eval.regions([tree], [[halves]], thresholds=999).covering == 1
 
 
 def test_gpb_regions_as_in_the_official_benchmark(data, run):
