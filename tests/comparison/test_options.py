@@ -93,6 +93,23 @@ def test_refinement_takes_a_networks_masks_and_otherwise_says_what_it_refines(tm
     assert empty.figure("sobel", "jaccard")["value"] == pytest.approx((1 - toy[1].mean()) / 2)
 
 
+def test_objects_without_classes_are_not_pooled_with_another_sets_first_class(toy):
+    image, disc = toy
+    speck = np.zeros_like(disc)
+    speck[2:7, 2:7] = 1
+    with_classes = Dataset("classes", [Item("disc", image, {"objects": disc, "classes": disc})])
+    without = Dataset("objects", [Item("speck", image, {"objects": speck})])
+    report = cf.compare(["sobel"], datasets=[with_classes, without], tasks=["proposals", "refinement"])
+
+    def value(metric, dataset=None):
+        return report.figure("sobel", metric, dataset)["value"]
+
+    assert value("jc", "objects") < value("jc", "classes") - 0.2
+    assert value("jc") == pytest.approx((value("jc", "objects") + value("jc", "classes")) / 2)
+    # The speck vanishes when it is shrunk. As a class of its own, it scores 0 beside the disc and the background.
+    assert 0.6 < value("jaccard") <= 2 / 3
+
+
 def test_display_names_and_warnings_on_maps_reach_the_report_also_from_the_cache(tmp_path, own, run):
     for number in range(3):
         cf.write_edges(tmp_path / f"lr=0.1/{number}.png", np.full((96, 120), 0.9 * (number > 0)))

@@ -29,6 +29,14 @@ def object_boundaries(annotation: Annotation) -> np.ndarray:
     return label_boundaries(filled.classes if filled.instances is None else filled.instances)
 
 
+def class_key(item: Item, label: int) -> str:
+    """The name under which a class is pooled over data sets.
+
+    An item with objects but no classes, as in COCO MVal, shares only the background: its label 1 is not VOC's.
+    """
+    return str(label) if label == 0 or "classes" in item else f"object {label}"
+
+
 @dataclass(frozen=True)
 class Proposals(PipelineTask):
     """The Jaccard index of each object's best proposal, averaged over instances (Ji) or pooled by class (Jc)."""
@@ -60,9 +68,10 @@ class Proposals(PipelineTask):
         # ``best`` gives two rows: each object's intersection with its best proposal, and their union.
         classes, objects = ranked.classes, len(ranked.classes)
         overlaps = [np.divide(*ranked.best(count)).sum() for count in COUNTS]
+        by_class = {label: ranked.best(None)[:, classes == label].sum(axis=1) for label in set(classes.tolist())}
         return {
             "overlaps": [*overlaps, objects],
-            "jc": {label: ranked.best(None)[:, classes == label].sum(axis=1) for label in set(classes.tolist())},
+            "jc": {class_key(item, label): sums for label, sums in by_class.items()},
             "ji_regions": [np.divide(*unranked.best(None)).sum(), objects],
         }
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from crispflow.comparison.items import Item
 from crispflow.comparison.task import Metric, PipelineTask
-from crispflow.comparison.tasks.proposals import object_boundaries
+from crispflow.comparison.tasks.proposals import class_key, object_boundaries
 from crispflow.eval.mask_labels import MaskLabels
 from crispflow.eval.mask_scores import mask_record
 from crispflow.eval.semantic_rules import without_void
@@ -74,8 +74,8 @@ class Refinement(PipelineTask):
         record = mask_record(*coding.pair(refined, annotation), coding.void)
         # Each class has the intersection and the union of the masks, then those of the bands along their outlines.
         return {
-            "jaccard": {label: sums[:2] for label, sums in record.by_label.items()},
-            "boundary_iou": {label: sums[2:] for label, sums in record.by_label.items()},
+            "jaccard": {class_key(item, label): sums[:2] for label, sums in record.by_label.items()},
+            "boundary_iou": {class_key(item, label): sums[2:] for label, sums in record.by_label.items()},
         }
 
     def true_boundaries(self, item: Item, frame: int) -> np.ndarray:
