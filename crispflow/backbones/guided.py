@@ -37,10 +37,9 @@ class TokensOnTop(ResNet):
         self.reduce_tokens, self.mix_tokens = token_reduction(_WIDTH), conv_norm_relu(_WIDTH, _WIDTH, 3)
 
     def forward(self, images: torch.Tensor, tokens: torch.Tensor | None = None) -> list[torch.Tensor]:
-        return [
-            *super().forward(images),
-            self.mix_tokens(resample_to_stride(self.reduce_tokens(tokens), images.shape[2:], 8)),
-        ]
+        stages = super().forward(images)
+        reduced = resample_to_stride(self.reduce_tokens(tokens), images.shape[2:], 8)
+        return [*stages, self.mix_tokens(reduced)]
 
 
 class GuidedEncoder(ResNet):

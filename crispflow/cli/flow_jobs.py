@@ -126,9 +126,8 @@ def run_stream(pipeline: FlowPipeline, supply: EdgeSupply, frames: Frames, outpu
         except InputError as error:
             input_error = error
     if input_error:
-        raise InputError(
-            f"{input_error}; the flow of {done} pairs was written." if done else str(input_error)
-        ) from input_error
+        message = f"{input_error}; the flow of {done} pairs was written." if done else str(input_error)
+        raise InputError(message) from input_error
     if not done:
         raise InputError(f"{frames.path}: expected two frames, a video or a folder of frames, got fewer")
     return dict(seconds)

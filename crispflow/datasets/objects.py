@@ -70,9 +70,8 @@ class ObjectsItem:
         if self.coding is None and not self.dataset:
             return read_classes(self.class_path)
         with naming(self.class_path):
-            return (self.coding or LabelCoding()).with_standard_void(
-                read_class_values(self.class_path, self.colour_path)
-            )
+            values = read_class_values(self.class_path, self.colour_path)
+            return (self.coding or LabelCoding()).with_standard_void(values)
 
     def _instances(self, classes: np.ndarray) -> np.ndarray | None:
         if self.instance_path is None:

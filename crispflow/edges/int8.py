@@ -45,20 +45,18 @@ def can_quantise(network: EdgeNetwork) -> bool:
 def quantised(network: EdgeNetwork) -> EdgeNetwork:
     """A copy that computes in int8, of a network on the CPU whose batch norms are folded."""
     # Each layer is replaced by one of another class, so the copy has no static type.
-    quantised_copy: Any = deepcopy(network)
-    ranges, strides = _calibrate(quantised_copy), quantised_copy.backbone.strides
-    quantised_copy.backbone = encoder = _Encoder(quantised_copy.backbone, ranges)
+    model: Any = deepcopy(network)
+    ranges, strides = _calibrate(model), model.backbone.strides
+    model.backbone = encoder = _Encoder(model.backbone, ranges)
     kept: dict[int, list[Int8Convolution]] = {}
-    above = quantised_copy.top = _conv_relu(
-        quantised_copy.top[0], _concatenated_quantisation([encoder.last_layers[-1]]), ranges
-    )
+    above = model.top = _conv_relu(model.top[0], _concatenated_quantisation([encoder.last_layers[-1]]), ranges)
     for step, (skip, stride) in enumerate(zip(encoder.last_layers[-2::-1], strides[-2::-1], strict=True)):
-        quantised_copy.path[step] = refinement = _Refinement(quantised_copy.path[step], [skip], above, ranges)
+        model.path[step] = refinement = _Refinement(model.path[step], [skip], above, ranges)
         above = refinement.fuse
         kept[stride] = [skip, above]
-    quantised_copy.head = _head(quantised_copy.head, above)
+    model.head = _head(model.head, above)
 
-    if quantised_copy.detail is not None and (branch := quantised_copy.detail_branch) is not None:
+    if model.detail is not None and (branch := model.detail_branch) is not None:
         branch.stem = stem = _FirstLayer(branch.stem[1][0], ranges)
         kept.setdefault(1, []).append(stem)
         above = branch.top = _conv_relu(branch.top[0], _concatenated_quantisation(kept[STRIDES[0]]), ranges)
@@ -66,7 +64,7 @@ def quantised(network: EdgeNetwork) -> EdgeNetwork:
             branch.path[step] = refinement = _Refinement(branch.path[step], kept[stride], above, ranges)
             above = refinement.fuse
         branch.head = _head(branch.head, above)
-    return quantised_copy
+    return model
 
 
 def _calibrate(network: CED) -> Ranges:
@@ -166,8 +164,8 @@ class _Encoder(nn.Module):
         for name in resnet.stage_names:
             self.stages.append(blocks := nn.Sequential())
             for block in resnet.get_submodule(name).children():
-                blocks.append(quantised_copy := _Block(block, last.target, ranges))
-                last = quantised_copy.second
+                blocks.append(int8_block := _Block(block, last.target, ranges))
+                last = int8_block.second
             self.last_layers.append(last)
 
     def forward(self, images: torch.Tensor, tokens: None = None) -> list[torch.Tensor]:

@@ -29,9 +29,11 @@ def multiscale_average(
                 own_scale_logits.append(_restore(logits, size, flip))
             if scale in scales:
                 presences.append(_restore(network.presence(logits), size, flip))
-    return sum(presences[1:], presences[0]) / len(presences), sum(own_scale_logits[1:], own_scale_logits[0]) / len(
-        own_scale_logits
-    )
+    return _mean(presences), _mean(own_scale_logits)
+
+
+def _mean(maps: Sequence[torch.Tensor]) -> torch.Tensor:
+    return sum(maps[1:], maps[0]) / len(maps)
 
 
 def _restore(maps: torch.Tensor, size: Sequence[int], flip: bool) -> torch.Tensor:

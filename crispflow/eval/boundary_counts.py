@@ -78,9 +78,8 @@ def boundary_verdicts(
         benchmark_nms(strength) if nms else strength, np.array([threshold], np.float32), thinned=thin
     )
     true, missed = np.zeros((2, *strength.shape), bool)
-    for pairs, line in zip(
-        match_sequence(masks, lines, matching_radius(tolerance, true.shape)).pairs, lines, strict=True
-    ):
+    matching = match_sequence(masks, lines, matching_radius(tolerance, true.shape))
+    for pairs, line in zip(matching.pairs, lines, strict=True):
         true.flat[pairs[:, 0]] = True
         missed.flat[np.setdiff1d(np.flatnonzero(line), pairs[:, 1])] = True
     return true, masks.last() & ~true, missed

@@ -27,7 +27,7 @@ SIZES: dict[str, Callable[[np.ndarray, int], np.ndarray]] = {
     "large": lambda areas, _: areas >= 96**2,
 }
 _RULES = {
-    "void": "void pixels are removed from masks; a true box is tight round its object",
+    "void": "void pixels are removed from masks; a true box is tight around its object",
     "ji": "the mean over objects of the best IoU among the first proposals",
     "jc": "for each class, one IoU of the pooled pixels of its objects' best proposals; then the mean",
     "jc_instances": "for each class, the mean best IoU of its objects; then the mean",

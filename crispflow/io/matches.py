@@ -9,7 +9,7 @@ from crispflow.io.files import PathLike, atomic, reading
 from crispflow.io.tables import load_table
 from crispflow.types import InputError, Matches
 
-_POINT_SUFFIXES = (
+_POINT_NAMES = (
     *(("1", "2"), ("0", "1"), ("a", "b"), ("src", "dst"), ("src", "tgt"), ("source", "target")),
     *(("from", "to"), ("start", "end"), ("left", "right"), ("query", "train")),
 )
@@ -17,7 +17,7 @@ _AXES = (("x", "y"), ("u", "v"), ("col", "row"))
 _POINT_LAYOUTS = [
     layout
     for x, y in _AXES
-    for a, b in _POINT_SUFFIXES
+    for a, b in _POINT_NAMES
     for layout in (f"{x}{a} {y}{a} {x}{b} {y}{b}", f"{a}{x} {a}{y} {b}{x} {b}{y}")
 ]
 _DISPLACEMENT_LAYOUTS = [f"x{a} y{a} {step}" for a in ("", "0", "1") for step in ("dx dy", "u v", "flowx flowy")]

@@ -55,9 +55,8 @@ class Augmentation:
         # A crop may overhang a little, or the image's border would hardly ever be sampled.
         reach = np.minimum(0.4 * self.crop / zoom, size / 2)
         centre = rng.uniform(reach, size - reach)
-        return AffineCrop(
-            self.crop, np.column_stack([linear, centre - linear @ np.full(2, (self.crop - 1) / 2)]), shape[:2]
-        )
+        translation = centre - linear @ np.full(2, (self.crop - 1) / 2)
+        return AffineCrop(self.crop, np.column_stack([linear, translation]), shape[:2])
 
     def photograph(self, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Photometric augmentation of an ``(S, S, 3)`` uint8 crop, to float32 in [0, 1]."""

@@ -50,9 +50,8 @@ def train_edges(recipe: EdgeRecipe, folder: Path, world: World, report: Report) 
         compute = partial(stored_tokens, cache, stride=stride, placement=world.placement)
         tokens = precompute(compute, images, report, "backbone features")
     if has_teacher:
-        teacher_maps = precompute(
-            recipe.teacher.load(cache, world.placement), images[: len(examples)], report, "teacher"
-        )
+        run_teacher = recipe.teacher.load(cache, world.placement)
+        teacher_maps = precompute(run_teacher, images[: len(examples)], report, "teacher")
 
     def crop(index: int, rng: np.random.Generator) -> Crop:
         example = examples[index]

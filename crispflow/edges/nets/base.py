@@ -46,9 +46,8 @@ class EdgeNetwork(nn.Module):
         if tokens is not None:
             assert self.backbone.token_stride is not None
             stride = int(self.backbone.token_stride)
-            tokens = _reflection_pad(
-                resample_to_stride(tokens, size, stride), 2, self.margin // stride, bottom // stride
-            )
+            tokens = resample_to_stride(tokens, size, stride)
+            tokens = _reflection_pad(tokens, 2, self.margin // stride, bottom // stride)
             tokens = _reflection_pad(tokens, 3, self.margin // stride, right // stride)
         return images.contiguous(memory_format=torch.channels_last), tokens
 
@@ -74,9 +73,8 @@ class EdgeNetwork(nn.Module):
         colour_hashes = images[:, :1] + 0.7071 * images[:, 1:2] + 0.3183 * images[:, 2:]
         rows, columns = ((side + 7) // 8 for side in images.shape[2:])
         overhang = [0, 8 * columns - images.shape[3], 0, 8 * rows - images.shape[2]]
-        blocks = functional.pad(colour_hashes.contiguous(), overhang, mode="replicate").reshape(
-            -1, 1, rows, 8, columns, 8
-        )
+        padded = functional.pad(colour_hashes.contiguous(), overhang, mode="replicate")
+        blocks = padded.reshape(-1, 1, rows, 8, columns, 8)
         highest = functional.max_pool2d(blocks.amax(dim=3).amax(dim=4), 3, 1, 1)
         lowest = -functional.max_pool2d(-blocks.amin(dim=3).amin(dim=4), 3, 1, 1)
         varies = (highest > lowest).to(maps.dtype)

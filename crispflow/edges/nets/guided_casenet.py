@@ -62,11 +62,8 @@ class ClassOutlines(nn.Module):
         logits = self.head(joined + self.mix(joined).relu())
         # The log of the class's probability nearby is a prior, which suppresses edges where the class is unlikely.
         near = functional.max_pool2d(areas, 3, 1, 1).clamp_min(1e-4).log()
-        return (
-            logits[:, 0].unflatten(0, areas.shape[:2])
-            + functional.interpolate(near, scale_factor=2)
-            + EDGE_PRIOR_LOGIT / 2
-        )
+        class_logits = logits[:, 0].unflatten(0, areas.shape[:2])
+        return class_logits + functional.interpolate(near, scale_factor=2) + EDGE_PRIOR_LOGIT / 2
 
 
 class GuidedCASENet(SemanticNetwork):

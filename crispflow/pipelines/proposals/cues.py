@@ -27,10 +27,8 @@ def cue_pool(scene: Scene) -> Pool:
 
     lab = cv2.cvtColor(scene.image.astype(np.float32) / 255, cv2.COLOR_RGB2Lab)
     colour = np.column_stack([graph.region_means(plane) for plane in cv2.split(lab)])
-    appearance = {
-        "colour": np.hstack([np.cos(colour @ _FREQUENCIES), np.sin(colour @ _FREQUENCIES)])
-        / _FREQUENCIES.shape[1] ** 0.5
-    }
+    phases = colour @ _FREQUENCIES
+    appearance = {"colour": np.hstack([np.cos(phases), np.sin(phases)]) / _FREQUENCIES.shape[1] ** 0.5}
     if scene.embedding is not None:
         appearance["embedding"] = scene.embedding
     differences = {

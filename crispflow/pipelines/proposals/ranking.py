@@ -85,9 +85,8 @@ class LearnedRanker:
                 sets = np.vstack([sets, filled(scene, sets[rows]), edited(scene, sets[rows], edits_per_tree)])
             sets = sets[first_occurrences(sets)]
             blocks = (sets[start : start + _BLOCK] for start in range(len(scores), len(sets), _BLOCK))
-            scores = np.concatenate(
-                [scores, *(_ROUND_DISCOUNT**search_round * part for part in parallel_map(score, blocks))]
-            )
+            discounted = [_ROUND_DISCOUNT**search_round * part for part in parallel_map(score, blocks)]
+            scores = np.concatenate([scores, *discounted])
         return sets, scores
 
 
