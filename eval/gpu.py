@@ -22,6 +22,7 @@ import crispflow as cf
 from crispflow import cli
 from crispflow.backbones.devices import place
 from crispflow.backbones.dinov2 import Dinov2Tokens
+from crispflow.backbones.sam2 import Sam2
 from crispflow.io.videos import video_writer
 from crispflow.io.weights import read_weights
 from crispflow.ops.outlines import label_boundaries
@@ -90,9 +91,22 @@ def agreement():
         features = Dinov2Tokens(place(device, precision), 10).of_image(image)
         return torch.nn.functional.normalize(torch.from_numpy(features).float(), dim=2)
 
-    for name, run in ({name: partial(edges, name) for name in NETWORKS} | {"DINOv2": tokens}).items():
+    def refined(device, precision):
+        coarse = cv2.resize(image[..., 0], None, fx=1 / 8, fy=1 / 8, interpolation=cv2.INTER_AREA) / 255
+        segment = cf.SegmentationPipeline(cf.load_detector("sobel"), device=device)
+        return torch.from_numpy(segment(image, coarse=coarse).scores)
+
+    def sam_mask(device, precision):
+        model = Sam2(place(device, precision))
+        return torch.from_numpy(model.decode(model.encode(image), [], [], np.array([0.05, 0.03, 0.7, 1]))[0]).sigmoid()
+
+    # The refiner always runs in fp32. SAM 2's steep logits make its largest difference meaningless in half precision.
+    fp32_only = {"refiner": refined, "SAM 2": sam_mask}
+    for name, run in ({name: partial(edges, name) for name in NETWORKS} | {"DINOv2": tokens} | fp32_only).items():
         expected = run("cpu", "fp32")
         for precision, tolerance in TOLERANCES.items():
+            if name in fp32_only and precision != "fp32":
+                continue
             difference = (run(options.device, precision) - expected).abs()
             row = {"network": name, "precision": precision, "largest": difference.max().item()}
             verdict = check(row["largest"] <= tolerance, f"{name} in {precision}")

@@ -1,58 +1,103 @@
-"""Refining a network's output, and objects from clicks or a box, on VOC2007 val beside OpenCV."""
+"""Refining a network's output, and objects from clicks or a box, beside other programs.
 
-from functools import partial
+DenseCRF joins if `pip install pydensecrf2` succeeds; it needs a compiler. The parts on SAM 2 need the hub extra.
+"""
+
+import tempfile
+from functools import cache, partial
 from itertools import product
+from pathlib import Path
 
 import cv2
 import numpy as np
-from bench import CACHE, cached_edges, data_folder, median_seconds, run_parts
+import segmentation_peers as peers
+from bench import CACHE, cached_edges, command_cost, data_folder, median_seconds, run_parts
 from linear_head import cross_fitted, fitted
-from skimage.measure import label
 
 import crispflow as cf
 from crispflow.eval.proposal_scores import true_objects
-from crispflow.ops.outlines import distance_to
-from crispflow.pipelines.segmentation.coarse import Coarse
-from crispflow.types.proposals import label_boxes
+from crispflow.io.cache import Cache
+from crispflow.ops.outlines import nearest_known
+from crispflow.pipelines.segmentation import Sam2Picker
+from crispflow.training.simulated_hints import box_round, next_click
+from crispflow.types.labels import CITYSCAPES_CLASSES, VOID
 
 DATA = data_folder()
 TRAIN, VAL = (cf.datasets.voc(DATA / "VOC2007", split) for split in ("train", "val"))
-
-# Each makes a filter of one plane from the image and two settings, which are tuned over these grids.
-PEERS = {
-    "guided filter": (cv2.ximgproc.createGuidedFilter, (5, 10, 20), (10, 100, 1000)),
-    "domain transform": (partial(cv2.ximgproc.createDTFilter, mode=cv2.ximgproc.DTF_RF), (20, 60, 180), (50, 150, 450)),
-    "fast global smoother": (cv2.ximgproc.createFastGlobalSmootherFilter, (100, 1000, 10000), (3, 8, 20)),
-}
+CED = cf.load_detector("ced")
+# Each peer's settings, from the part `peer_settings`.
+PEERS = {"guided filter": partial(peers.guided_filter, 20, 100)}
+if peers.DenseCRF2D:
+    PEERS["DenseCRF"] = partial(peers.dense_crf, 40, 10, 4)
 
 
-def filtered(make, settings, image, scores):
-    smooth = make(image, *settings).filter
-    return Coarse.of(scores, image.shape).labels(image.shape, lambda planes: np.stack(list(map(smooth, planes))))
+def refiners():
+    """``(image, coarse) -> labels`` by name."""
+    methods = {"enlarged": peers.enlarged, **PEERS}
+    for preset in ("voting", "default"):
+        pipeline = cf.SegmentationPipeline.from_preset(preset, partial(cached_edges, CED))
+        methods[preset] = lambda image, coarse, segment=pipeline: segment(image, coarse=coarse).labels
+    return methods
 
 
-def score_of(method, items, scores):
-    labels = cf.eval.Lazy(lambda pair: method(pair[0].image(), pair[1]), list(zip(items, scores, strict=True)))
-    return cf.eval.masks(labels, cf.eval.Lazy(lambda item: item.labels(), items))
+def score_of(method, cases):
+    """Cases are an image, a coarse result and the ground truth."""
+    found = [method(image, coarse) for image, coarse, _ in cases]
+    return cf.eval.masks(found, [truth for *_, truth in cases], void=VOID, train_ids=False)
+
+
+def peer_settings():
+    """The peers' settings, tried on every sixth image of VOC2007 train"""
+    cases = [(item.image(), rough, item.labels()) for item, rough in zip(TRAIN, cross_fitted(TRAIN), strict=True)][::6]
+    grids = {peers.guided_filter: ((10, 20), (10, 100, 1000)), peers.dense_crf: ((30, 70), (5, 13), (2, 5))}
+    for peer, grid in list(grids.items())[: len(PEERS)]:
+        for settings in product(*grid):
+            score = score_of(partial(peer, *settings), cases)
+            yield {"peer": f"{peer.__name__} {settings}", "Jaccard": score.jaccard, "boundary IoU": score.boundary_iou}
 
 
 def refinement():
-    """A linear head on DINOv2, refined. The peers' settings are tuned on every third image of VOC2007 train"""
-    rough, head, ced = cross_fitted(TRAIN)[::3], fitted(TRAIN), cf.load_detector("ced")
-    methods = {
-        "enlarged bilinearly": lambda image, scores: Coarse.of(scores, image.shape).labels(image.shape, np.asarray)
-    }
-    for name, (make, *grids) in PEERS.items():
-        tried = {each: score_of(partial(filtered, make, each), TRAIN[::3], rough) for each in product(*grids)}
-        best = max(tried, key=lambda each: tried[each].jaccard + tried[each].boundary_iou)
-        methods[f"{name} {best}"] = partial(filtered, make, best)
-    for preset in ("propagation", "default"):
-        pipeline = cf.SegmentationPipeline.from_preset(preset, partial(cached_edges, ced))
-        methods[f"ours, {preset}"] = lambda image, scores, run=pipeline: run(image, coarse=scores).labels
-    scores = [head(item) for item in VAL]
-    for name, method in methods.items():
-        score = score_of(method, VAL, scores)
+    """A linear head on DINOv2, refined, on VOC2007 val"""
+    head = fitted(TRAIN)
+    cases = [(item.image(), head(item), item.labels()) for item in VAL]
+    for name, method in refiners().items():
+        score = score_of(method, cases)
         yield {"method": name, "Jaccard": score.jaccard, "boundary IoU": score.boundary_iou}
+
+
+def street_scenes(size=(1024, 512)):
+    """Each frame, and its train ids."""
+    for item in cf.datasets.cityscapes(DATA / "cityscapes", "train"):
+        classes = item.annotation().classes
+        labels = np.where(np.isin(classes, (0, VOID)), VOID, classes - 1).astype(np.uint8)
+        yield (
+            cv2.resize(item.image(), size, interpolation=cv2.INTER_AREA),
+            cv2.resize(labels, size, interpolation=cv2.INTER_NEAREST_EXACT),
+        )
+
+
+def shares(labels, stride):
+    """``(19, h, w)``: each class's share of each cell. Void takes the nearest class."""
+    filled, size = labels[nearest_known(labels == VOID)], [side // stride for side in labels.shape[::-1]]
+    planes = (np.float32(filled == index) for index in range(len(CITYSCAPES_CLASSES)))
+    return np.stack([cv2.resize(plane, size, interpolation=cv2.INTER_AREA) for plane in planes])
+
+
+def streets():
+    """Cityscapes' ground truth at 1024x512, averaged over cells: mean Jaccard, and our worst class's change"""
+    scenes = list(street_scenes())
+    for stride, is_hard in (*product((8, 4, 16), (False, True)), (1, True)):
+        coarse = [shares(labels, stride).argmax(axis=0) if is_hard else shares(labels, stride) for _, labels in scenes]
+        cases = [(image, own, labels) for (image, labels), own in zip(scenes, coarse, strict=True)]
+        scores = {name: score_of(method, cases) for name, method in refiners().items()}
+        before, after = (
+            {row["class"]: row["jaccard"] for row in scores[key].per_class} for key in ("enlarged", "default")
+        )
+        yield {
+            "input": f"{'labels' if is_hard else 'shares'} at stride {stride}",
+            **{name: score.jaccard for name, score in scores.items()},
+            "worst class": min(after.get(name, 0) - jaccard for name, jaccard in before.items()),
+        }
 
 
 def largest_objects(items):
@@ -62,78 +107,136 @@ def largest_objects(items):
         yield item.image(), objects == np.bincount(objects[objects >= 0]).argmax(), objects != -2
 
 
-def clicked(method, mask, known):
-    """The result after three clicks, each at the innermost point of the largest region that is still wrong."""
-    clicks, found = [], np.zeros_like(mask)
+@cache
+def coco_objects():
+    return list(largest_objects(cf.datasets.coco_mval(DATA / "COCO_MVal")))
+
+
+def object_scores(found, mask, known):
+    """One object's Jaccard and boundary IoU."""
+    score = cf.eval.masks([np.uint8(found)], [np.where(known, np.uint8(mask), VOID)], void=VOID)
+    return score.per_class[-1]["jaccard"], score.per_class[-1]["boundary_iou"]
+
+
+def true_masks():
+    """True masks at full size, refined: the mean and the least Jaccard with themselves"""
+    method = refiners()["default"]
+    for name, cases in (("COCO_MVal", coco_objects()), ("VOC2007 val", largest_objects(VAL[::6]))):
+        kept = [object_scores(method(image, mask) > 0, mask, True)[0] for image, mask, _ in cases]
+        yield {"objects": name, "mean": np.mean(kept), "least": min(kept)}
+
+
+def sam_features(image):
+    model = Sam2Picker().model
+    return Cache(CACHE, code="backbones").values([model.checksum, image], lambda: model.encode(image))
+
+
+class CachedSam2(Sam2Picker):
+    def prepare(self, image, strength, candidates):
+        return partial(self.predict, image, strength, sam_features(image))
+
+
+def sam_logits():
+    """SAM 2.1's 256x256 logits for the box of each COCO_MVal object, refined"""
+    cases, model = coco_objects(), Sam2Picker().model
+    boxes = [box_round(mask) / np.tile(mask.shape[::-1], 2) for _, mask, _ in cases]
+    logits = [model.decode(sam_features(case[0]), [], [], box)[0] for case, box in zip(cases, boxes, strict=True)]
+    own_way = {"enlarged": lambda image, coarse: cv2.resize(coarse[0], image.shape[1::-1])}
+    for name, method in (refiners() | own_way).items():
+        scores = [
+            object_scores(method(image, own) > 0, *truth) for (image, *truth), own in zip(cases, logits, strict=True)
+        ]
+        yield dict(zip(("method", "Jaccard", "boundary IoU"), (name, *np.mean(scores, axis=0)), strict=True))
+
+
+def hint_scores(method, mask, known):
+    """Scores after one click, after three and from the box, of a function from hints to a mask.
+
+    Each click is at the innermost point of the largest region that is still wrong.
+    """
+    clicks, answers = [], [np.zeros_like(mask)]
     for _ in range(3):
-        wrong = label(((found != mask) & known) * (1 + mask))
-        if wrong.any():
-            region = wrong == np.bincount(wrong[wrong > 0]).argmax()
-            y, x = np.unravel_index(distance_to(~np.pad(region, 1))[1:-1, 1:-1].argmax(), mask.shape)
-            clicks.append((x, y, int(mask[y, x])))
-            found = method(clicks=clicks) > 0
-    return found
+        click = next_click(mask, answers[-1], known)
+        clicks += [click] if click else []
+        answers.append(method(clicks=clicks) > 0 if click else answers[-1])
+    boxed = method(box=box_round(mask).astype(int)) > 0
+    return [object_scores(found, mask, known) for found in (answers[1], answers[3], boxed)]
 
 
-def hint_scores(methods, cases):
-    """The mean Jaccard by kind of hint, given a ``hints -> mask`` function for each case."""
-    by_kind = {"clicks": [], "box": []}
-    for method, (_, mask, known) in zip(methods, cases, strict=True):
-        results = clicked(method, mask, known), method(box=label_boxes(mask - 1, 1)[0]) > 0
-        for overlaps, found in zip(by_kind.values(), results, strict=True):
-            overlaps.append((found & mask).sum() / ((found | mask) & known).sum())
-    return {kind: float(np.mean(overlaps)) for kind, overlaps in by_kind.items()}
+def prepared(pipeline, image):
+    session = pipeline.prepare(image, edges=cached_edges(CED, image))
+    return lambda **hint: session(**hint).labels
 
 
-def grab_cut(image, clicks=None, box=None):
-    """Five iterations. Round a click, a disc of 60 px, or out to a background click, starts as the object."""
-    states = np.full(image.shape[:2], cv2.GC_BGD if clicks is None else cv2.GC_PR_BGD, np.uint8)
-    if clicks is None:
-        states[box[1] : box[3], box[0] : box[2]] = cv2.GC_PR_FGD
-        # GrabCut needs some background, even if the box is the whole image.
-        states[[0, 0, -1, -1], [0, -1, 0, -1]] = states[:2, :4] = cv2.GC_BGD
-    for x, y, _ in [click for click in clicks or () if click[2]]:
-        reach = min([60, *(np.hypot(x - other[0], y - other[1]) for other in clicks if not other[2])])
-        cv2.circle(states, (int(x), int(y)), int(reach), cv2.GC_PR_FGD, -1)
-    for x, y, is_on in clicks or ():
-        cv2.circle(states, (int(x), int(y)), 5, cv2.GC_FGD if is_on else cv2.GC_BGD, -1)
-    cv2.setRNGSeed(0)
-    return cv2.grabCut(image, states, None, None, None, 5, cv2.GC_INIT_WITH_MASK)[0] & 1
+def hint_table(methods, data_sets):
+    for (data, cases), (name, prepare) in product(data_sets.items(), methods.items()):
+        means = np.mean([hint_scores(prepare(image), *truth) for image, *truth in cases], axis=0)
+        columns = zip(("one click", "three clicks", "box"), means, strict=True)
+        yield {"objects": data, "method": name, **{kind: "{:.3f} / {:.3f}".format(*pair) for kind, pair in columns}}
+
+
+def both_data_sets():
+    return {"COCO_MVal": coco_objects(), "VOC2007 val": list(largest_objects(VAL[::3]))}
 
 
 def hints():
-    """The largest object of every third image: mean Jaccard"""
-    pipeline, cases = cf.SegmentationPipeline(cf.load_detector("ced"), cache=CACHE), list(largest_objects(VAL[::3]))
-    for name, method in (("ours", partial(cut_out, pipeline)), ("GrabCut", grab_cut)):
-        yield {"method": name, **hint_scores([partial(method, image) for image, *_ in cases], cases)}
+    """COCO_MVal, and the largest object of every third image of VOC2007 val: mean Jaccard / boundary IoU"""
+    presets = {name: cf.SegmentationPipeline.from_preset(name, None, cache=CACHE) for name in ("default", "voting")}
+    return hint_table({name: partial(prepared, pipeline) for name, pipeline in presets.items()}, both_data_sets())
 
 
-def cut_out(pipeline, image, **hint):
-    return pipeline(image, **hint).labels
+def sam_hints():
+    """The same on COCO_MVal, by SAM 2.1 as it is and by the preset sam2"""
+    pickers = {"SAM 2.1": CachedSam2(refine=None), "sam2": CachedSam2()}
+    methods = {name: partial(prepared, cf.SegmentationPipeline(None, pick=pick)) for name, pick in pickers.items()}
+    return hint_table(methods, {"COCO_MVal": coco_objects()})
+
+
+def grab_cut_hints():
+    """The same by GrabCut"""
+    return hint_table({"GrabCut": lambda image: partial(peers.grab_cut, image)}, both_data_sets())
 
 
 def hint_speed():
-    """Seconds for one call, edges included, warm: the mean over five images"""
-    pipeline, cases = cf.SegmentationPipeline(cf.load_detector("ced")), list(largest_objects(VAL[:5]))
-    for name, method in (("ours", partial(cut_out, pipeline)), ("GrabCut", grab_cut)):
-        calls = {
-            "click": lambda run=method: [
-                run(image, clicks=[(*np.argwhere(m)[m.sum() // 2, ::-1], 1)]) for image, m, _ in cases
-            ],
-            "box": lambda run=method: [run(image, box=label_boxes(mask - 1, 1)[0]) for image, mask, _ in cases],
-        }
-        yield {"method": name, **{kind: seconds / len(cases) for kind, seconds in median_seconds(calls, 1).items()}}
+    """Seconds to prepare an image, edges included, and then for a click, warm: the mean over the images"""
+    voc = [(image, next_click(mask, mask & False, known)[:2]) for image, mask, known in largest_objects(VAL[:5])]
+    large = [(cv2.resize(image, None, fx=8, fy=8), np.multiply(click, 8)) for image, click in voc[:2]]
+    default, sam2 = (cf.SegmentationPipeline.from_preset(name, CED) for name in ("default", "sam2"))
+    for name, segment, cases in (
+        ("default", default, voc),
+        ("default, 12 MP", default, large),
+        ("sam2", sam2, voc[:1]),
+    ):
+        sessions = [(segment.prepare(image), click) for image, click in cases]
+        preparing = median_seconds({0: lambda s=segment, c=cases: [s.prepare(image) for image, _ in c]}, 1)[0]
+        clicking = median_seconds({0: lambda c=sessions: [session(clicks=[click]) for session, click in c]})[0]
+        yield {"method": name, "prepare": preparing / len(cases), "click": clicking / len(cases)}
+    clicking = median_seconds({0: lambda: [peers.grab_cut(image, [(*click, 1)]) for image, click in voc[:3]]}, 1)[0]
+    yield {"method": "GrabCut", "prepare": 0.0, "click": clicking / 3}
 
 
 def speed():
-    """Seconds to refine 21 classes' scores beyond the edges, warm: the mean over ten images"""
-    head, ced = fitted(TRAIN), cf.load_detector("ced")
-    cases = [(item.image(), head(item), ced(item.image())) for item in VAL[:10]]
-    for preset in ("default", "propagation"):
-        pipeline = cf.SegmentationPipeline.from_preset(preset, None)
-        call = {preset: lambda run=pipeline: [run(image, coarse=scores, edges=edges) for image, scores, edges in cases]}
-        yield {"preset": preset, "seconds": median_seconds(call, 3)[preset] / len(cases)}
+    """Seconds to refine an image beyond the edges, warm, and the command's peak memory"""
+    head = fitted(TRAIN)
+    inputs = {"VOC2007 val, 21 classes": [(item.image(), head(item)) for item in VAL[:10]]}
+    for size in ((1024, 512), (2048, 1024)):
+        inputs["a street at {}x{}".format(*size)] = [(image, shares(truth, 8)) for image, truth in street_scenes(size)]
+    segment = cf.SegmentationPipeline(None)
+    for name, pairs in inputs.items():
+        cases = [(image, coarse, CED(image)) for image, coarse in pairs]
+        calls = {
+            "refine": lambda c=cases: [segment(image, coarse=coarse, edges=edges) for image, coarse, edges in c],
+            "ced": lambda c=cases: [CED(image) for image, *_ in c],
+        }
+        seconds = {key: total / len(cases) for key, total in median_seconds(calls, 2).items()}
+        with tempfile.TemporaryDirectory() as folder:
+            image, coarse, output = (Path(folder) / file for file in ("image.png", "coarse.npy", "refined.png"))
+            cf.write_image(image, cases[0][0])
+            np.save(coarse, cases[0][1])
+            peak = command_cost("segment", image, "--coarse", coarse, "-o", output)[1]
+        yield {"input": name, **seconds, "ratio": seconds["refine"] / seconds["ced"], "MB": peak}
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, refinement, hints, hint_speed, speed)
+    refining = (streets, refinement, sam_logits, true_masks, peer_settings, speed)
+    run_parts(__doc__, *refining, hints, sam_hints, grab_cut_hints, hint_speed)

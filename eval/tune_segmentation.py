@@ -1,14 +1,14 @@
-"""Try segmentation settings on VOC2007 train, with the edges of a detector that has not seen it.
+"""Try the hand-made stages' settings on VOC2007 train, with the edges of a detector that has not seen it.
 
-python eval/tune_segmentation.py refine.level=0.2 refine.doubt=0,refine.level=0.05 pick.trust=2
+python eval/tune_segmentation.py refine.level=0.2 refine.edge_discount=0,refine.level=0.05 pick.trust=2
 """
 
 import argparse
-from functools import partial
 
+import numpy as np
 from bench import CACHE, RUNS, cached_edges, changed
 from linear_head import cross_fitted
-from segmentation import TRAIN, cut_out, hint_scores, largest_objects
+from segmentation import TRAIN, hint_scores, largest_objects
 
 import crispflow as cf
 
@@ -20,16 +20,17 @@ def refinement(pipeline, edges, rough):
 
 
 def picking(pipeline, edges, cases):
-    means = hint_scores(
-        [partial(cut_out, pipeline, case[0], edges=own) for own, case in zip(edges, cases, strict=True)], cases
-    )
-    return ", ".join(f"{kind} {mean:.4f}" for kind, mean in means.items())
+    scores = []
+    for own, (image, *truth) in zip(edges, cases, strict=True):
+        session = pipeline.prepare(image, edges=own)
+        scores.append(hint_scores(lambda session=session, **hint: session(**hint).labels, *truth))
+    return "one click {:.4f}, three {:.4f}, box {:.4f}".format(*np.mean(scores, axis=0)[:, 0])
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("changes", nargs="+")
-    parser.add_argument("--preset", default="default")
+    parser.add_argument("--preset", default="voting")
     options, ITEMS = parser.parse_args(), TRAIN[::3]
     detector = cf.load_detector(weights=RUNS / "ced-held-out/ced-held-out.safetensors")
     maps = [cached_edges(detector, item.image()) for item in ITEMS]

@@ -5,6 +5,7 @@ import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from dataclasses import replace
 from types import SimpleNamespace
 
 import cloudpickle
@@ -23,6 +24,7 @@ from crispflow.edges.learned import LearnedDetector
 from crispflow.edges.nets import NETWORKS
 from crispflow.edges.sources import open_source
 from crispflow.pipelines.proposals import Dinov2Embedder
+from crispflow.pipelines.segmentation import Sam2Picker
 from crispflow.training import processes
 from crispflow.training.run import train
 
@@ -106,6 +108,15 @@ def test_the_embedder_runs_on_another_device(dinov2, meta, photo):
     assert Dinov2Embedder("meta")(photo[:40, :40], superpixels).shape == (4, 24)
 
 
+def test_the_refiner_and_sam2_run_on_the_pipelines_device(meta, toy):
+    image, mask = toy
+    segment = cf.SegmentationPipeline(cf.load_detector("sobel"), device="meta")
+    assert segment(image, coarse=mask[::8, ::8]).labels.shape == mask.shape and meta.convolutions
+    pytest.importorskip("transformers")
+    before, segment = meta.convolutions, replace(segment, pick=Sam2Picker(refine=None))
+    assert segment(image, clicks=[(5, 5)], box=(0, 0, 50, 50)).labels.shape == mask.shape and meta.convolutions > before
+
+
 EDGES = 'data.bsds = "BSR"\nvalidation = { bsds = "BSR", splits = ["val"] }\nnetwork.pretrained = "none"\n'
 CLASSES = 'task = "semantic-edges"\ndata.voc = "VOC"\n'
 RECIPES = {
@@ -113,6 +124,7 @@ RECIPES = {
     "original-ced": EDGES + 'network.kind = "original-ced"\nnetwork.backbone = "vgg16"\noptimiser.kind = "sgd"',
     "hed": EDGES + 'network.kind = "hed"\nnetwork.backbone = "tiny"\noptimiser.average = 0.5',
     "detail": 'task = "detail"\ndetector = "ced-tiny"\ndata.bsds = "BSR"',
+    "refiner": 'task = "refiner"\ndata.bsds = "BSR"\ndetectors = ["sobel"]\nreal = 0\ncrop = 32',
     "casenet": CLASSES + 'network = { kind = "casenet", backbone = "tiny" }\nloss.balanced = true',
     "softmax": CLASSES + 'network = { kind = "casenet", backbone = "tiny", head = "softmax" }',
     "guided-casenet": CLASSES,
@@ -128,9 +140,8 @@ def test_a_training_step_on_another_device(request, tmp_path, tiny_bsds, tiny_vo
         monkeypatch.setattr(dinov2.Dinov2Tokens, "checksum", "of no values")
     request.getfixturevalue("meta")
     monkeypatch.setattr("crispflow.training.loop.save_plot", lambda *_: None)
-    (tmp_path / "r.toml").write_text(
-        f"{RECIPES[name]}\naugmentation.crop = 32\noptimiser.steps = 1\noptimiser.batch = 2"
-    )
+    crop = "" if name == "refiner" else "augmentation.crop = 32"
+    (tmp_path / "r.toml").write_text(f"{RECIPES[name]}\n{crop}\noptimiser.steps = 1\noptimiser.batch = 2")
     train(tmp_path / "r.toml", tmp_path / "run", device="meta")
     stored = torch.load(tmp_path / "run/checkpoint.pt", weights_only=True)
     assert len(stored["losses"]) == 1 and all(tensor.is_meta for tensor in stored["parts"]["network"].values())

@@ -1,9 +1,5 @@
 """Frozen DINOv2 tokens (Oquab et al. 2024), fetched from the hub or read from a folder."""
 
-import hashlib
-import os
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +9,7 @@ from torch.nn import functional
 
 from crispflow.backbones.base import ImageNetScaling
 from crispflow.backbones.devices import Placement
-from crispflow.backbones.pretrained import REVISIONS, hub_file, require_transformers
+from crispflow.backbones.hub_models import HubModel, parameter_checksum
 from crispflow.types import InputError
 
 HUB_NAME = "facebook/dinov2-small"
@@ -22,10 +18,7 @@ LAYER_CHANNELS = 384
 LAYERS = (3, 6, 9, 12)
 TOKEN_CHANNELS = LAYER_CHANNELS * len(LAYERS)
 _PATCH = 14
-_REMEDY = (
-    f"fetch it with `hf download {HUB_NAME} --revision {REVISIONS[HUB_NAME]} --local-dir DIR` "
-    f"and set {FOLDER_VARIABLE}=DIR"
-)
+DINOV2 = HubModel(HUB_NAME, FOLDER_VARIABLE, "Dinov2Model")
 _ATTENTION_BLOCK = 512
 
 
@@ -40,12 +33,14 @@ class Dinov2Tokens(nn.Module):
         super().__init__()
         self.placement, self.stride = placement, stride
         self.scaling = ImageNetScaling().to(placement.device)
-        self.model = _load(os.environ.get(FOLDER_VARIABLE) or None, placement)
+        self.model = DINOV2.load(placement, _attend)
+        if self.model.config.hidden_size != LAYER_CHANNELS:
+            raise InputError(f"{self.model.name_or_path}: expected the weights of {HUB_NAME}")
 
     @property
     def checksum(self) -> str:
         """SHA-256 of the backbone's tensors, as they were loaded."""
-        return _checksum(self.model)
+        return parameter_checksum(self.model)
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         grid = [max(1, round(side / self.stride)) for side in images.shape[2:]]
@@ -78,48 +73,3 @@ def _attend(_: nn.Module, query: torch.Tensor, key: torch.Tensor, value: torch.T
         blocks = [(block @ keys.T).softmax(dim=1) @ values for block in queries.split(_ATTENTION_BLOCK)]
         heads.append(torch.cat(blocks))
     return torch.stack(heads).view(query.shape).transpose(1, 2).contiguous(), None
-
-
-@cache
-def _checksum(model: nn.Module) -> str:
-    # Releases of transformers name and order the tensors differently.
-    parts = [hashlib.sha256(tensor.float().cpu().contiguous().numpy().data) for tensor in model.parameters()]
-    return hashlib.sha256(b"".join(sorted(part.digest() for part in parts))).hexdigest()
-
-
-def _folder(chosen: str | None) -> Path:
-    if chosen is None:
-        hub_file(HUB_NAME, "config.json", _REMEDY)
-        return hub_file(HUB_NAME, "model.safetensors", _REMEDY).parent
-    folder = Path(chosen).expanduser()
-    if not folder.is_dir():
-        raise InputError(f"{FOLDER_VARIABLE} is {chosen}, which is no folder: {_REMEDY}")
-    return folder
-
-
-@cache
-def _load(chosen: str | None, placement: Placement) -> Any:
-    require_transformers(HUB_NAME)
-    from transformers import AttentionInterface, Dinov2Model
-    from transformers.utils import logging
-
-    source = _folder(chosen)
-    AttentionInterface.register("crispflow", _attend)
-    showed_bars = logging.is_progress_bar_enabled()
-    logging.disable_progress_bar()
-    try:
-        with torch.random.fork_rng(devices=[]):
-            model, found = Dinov2Model.from_pretrained(
-                source, use_safetensors=True, output_loading_info=True, attn_implementation="crispflow"
-            )
-    # The decoders raise unrelated types.
-    except Exception as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise InputError(f"cannot load {HUB_NAME} from {source} ({cause}): {_REMEDY}") from error
-    finally:
-        if showed_bars:
-            logging.enable_progress_bar()
-    if found["missing_keys"] or model.config.hidden_size != LAYER_CHANNELS:
-        raise InputError(f"{source}: expected the weights of {HUB_NAME}")
-    with placement.memory_checked():
-        return model.requires_grad_(False).eval().to(placement.device)

@@ -9,9 +9,10 @@ from crispflow.io.files import reading
 from crispflow.types import InputError
 
 WEIGHTS_SUFFIXES = (".safetensors", ".pth", ".pt")
-# The commits that our detectors were trained on. Any other model is taken from its main branch.
+# The commits that our models and figures rest on. Any other model is taken from its main branch.
 REVISIONS = {
     "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "facebook/sam2.1-hiera-tiny": "de431c4043854a71d8101e17995dfe596bf101a5",
     "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
 }
 

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from crispflow.cli.cluster import connected
 from crispflow.edges.sources import open_source
 from crispflow.io.edge_maps import EDGE_SUFFIXES, read_edges
 from crispflow.io.images import read_images
 from crispflow.io.pairing import FileIndex
+from crispflow.ops.executors import spread
 from crispflow.types import EdgeDetector, EdgeMap, InputError, IntensityRange, require_same_size
 
 
@@ -83,6 +85,11 @@ class EdgeSupply:
     def identity(self) -> dict[str, Any]:
         """What saved results record about the edges' origin. Ask where the job runs: it names the device there."""
         return {"name": str(self._source)} if isinstance(self._source, Path) else self._source.identity
+
+    def identity_on(self, scheduler: str | None) -> dict[str, Any]:
+        """The `identity` on one of a cluster's workers, or here without one, for a record of the whole run."""
+        with connected(scheduler) as cluster:
+            return spread(lambda supply: supply.identity, [self], cluster)[0]
 
     def stored(self, name: str, image: np.ndarray) -> EdgeMap | None:
         """The image's map from its file, or None if the detector is to run."""

@@ -90,9 +90,16 @@ def propose(
         LearnedRanker(ranker or preset),
         pipeline.embed and Dinov2Embedder(device, "auto" if precision == "int8" else precision),
     )
-    supply = EdgeSupply(detector, [job.name for job in jobs], device, precision, edges, detail=detail)
+    supply = EdgeSupply(
+        detector, [job.name for job in jobs], device, precision, edges, remote=bool(scheduler), detail=detail
+    )
     pipeline = replace(pipeline, detector=supply.detector, embed=embed, group=TupleGrouper(rank.weights), rank=rank)
-    record = {"detector": supply.identity, "preset": preset, "ranker": rank.identity, "edge_scale": edge_scale}
+    record = {
+        "detector": supply.identity_on(scheduler),
+        "preset": preset,
+        "ranker": rank.identity,
+        "edge_scale": edge_scale,
+    }
     record["max_size"] = pipeline.max_size
     protect_inputs(
         [*(job.image for job in jobs), *supply.files.values()], [*written_files(jobs, writer), *pictures.values()]
@@ -105,11 +112,13 @@ def propose(
             if writer:
                 annotate(job, Instances(found, class_name))
             else:
-                write_proposals(job.output, found, image_id=job.image.stem, record=record)
+                write_proposals(
+                    job.output, found, image_id=job.image.stem, record=record | {"detector": supply.identity}
+                )
             if pictures:
                 write_image(pictures[job.name], contact_sheet(image, found))
 
         return write
 
     with collecting(writer, jobs, images, record) as annotate:
-        run_jobs("proposals", jobs, work, scheduler, bounds)
+        run_jobs("proposals", jobs, work, scheduler, bounds, detector=supply.detector)

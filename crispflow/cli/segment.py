@@ -27,7 +27,7 @@ from crispflow.cli.options import (
 if TYPE_CHECKING:
     import numpy as np
 
-    from crispflow.pipelines.segmentation.pipeline import SegmentationResult
+    from crispflow.pipelines.segmentation import SegmentationResult
     from crispflow.types.instances import Instances
 
 
@@ -42,11 +42,15 @@ def segment(
         Path | None,
         typer.Option(help="Labels, a soft mask or (K, h, w) .npy scores to refine; or a folder."),
     ] = None,
+    instances: Annotated[
+        Path | None, typer.Option(help="(N, h, w) .npy masks or logits of an object each, to refine; or a folder.")
+    ] = None,
+    reach: Annotated[float | None, typer.Option(help="Refine only within so many pixels of an outline.")] = None,
     click: Annotated[list[str] | None, typer.Option(help="X,Y on an object, or X,Y,0 beside it. Repeatable.")] = None,
     scribbles: Annotated[Path | None, typer.Option(help="Labels: 1 on the object, 2 on the background.")] = None,
-    box: Annotated[str | None, typer.Option(help="X0,Y0,X1,Y1 round an object.")] = None,
+    box: Annotated[list[str] | None, typer.Option(help="X0,Y0,X1,Y1 round an object. Repeat it for more.")] = None,
     preset: Annotated[
-        str, typer.Option(help="default, fast (one scale) or propagation (refine by a filter).")
+        str, typer.Option(help="default, fast (one scale), sam2 (objects; needs the hub extra), propagation or voting.")
     ] = "default",
     file_format: Annotated[
         str,
@@ -61,6 +65,9 @@ def segment(
         typer.Option("--class", help="The annotations' class. Repeat it for each box, or for the labels from 1."),
     ] = None,
     picture: Picture = None,
+    scores: Annotated[Path | None, typer.Option(help="Also write (K, H, W) probabilities: .npy, or a folder.")] = None,
+    refiner: Annotated[Path | None, typer.Option(help="Your own refiner from `crispflow train`.")] = None,
+    picker: Annotated[Path | None, typer.Option(help="Your own object picker from `crispflow train`.")] = None,
     edges: Edges = None,
     edge_scale: EdgeScale = None,
     max_size: WorkingSize = None,
@@ -71,15 +78,17 @@ def segment(
     precision: Precision = "auto",
 ) -> None:
     """Cut images into regions, refine a coarse segmentation, or cut out an object; with casenet, label classes."""
+    import numpy as np
+
     from crispflow.cli.batches import run_jobs
     from crispflow.cli.inputs import EdgeSupply, partners, protect_inputs
     from crispflow.cli.jobs import Job, beside
-    from crispflow.io.files import require_suffix
+    from crispflow.io.files import atomic, require_suffix
     from crispflow.io.hierarchies import WRITABLE_HIERARCHY_SUFFIXES, write_hierarchy
     from crispflow.io.images import WRITABLE_IMAGE_SUFFIXES, write_image
     from crispflow.io.labels import VOC_PALETTE, WRITABLE_LABEL_SUFFIXES, mask_suffixes, read_class_values, write_labels
     from crispflow.ops.resizing import require_max_size
-    from crispflow.pipelines.segmentation import SegmentationPipeline
+    from crispflow.pipelines.segmentation import LearnedPicker, LearnedRefiner, SegmentationPipeline
     from crispflow.pipelines.working_size import MaxSize
     from crispflow.types import InputError
     from crispflow.types.instances import as_names
@@ -89,44 +98,58 @@ def segment(
     size: MaxSize = "auto" if max_size is None else require_max_size(max_size)
     classes = as_names(class_names or ())
     jobs, writer = plan_output(images, output, file_format, tolerance, fill_holes, bool(classes))
-    names, is_hinted = [job.name for job in jobs], any((coarse, click, scribbles, box))
+    names, is_hinted = [job.name for job in jobs], any((coarse, instances, click, scribbles, box))
     suffixes = WRITABLE_LABEL_SUFFIXES + (() if is_hinted or superpixels is not None else WRITABLE_HIERARCHY_SUFFIXES)
     suffix = None if writer else require_suffix(jobs[0].output, suffixes, "a segmentation")
     pictures = beside(jobs, picture, WRITABLE_IMAGE_SUFFIXES, ".png")
-    clicks, corners = [numbers(each, "--click") for each in click] if click else None, box and numbers(box, "--box")
+    score_files = beside(jobs, scores, (".npy",), ".npy")
+    if scores and not is_hinted:
+        raise InputError("--scores needs --coarse, --instances, clicks, scribbles or a box")
+    clicks = [numbers(each, "--click") for each in click] if click else None
+    corners = [numbers(each, "--box") for each in box] if box else None
+    instance_files = partners(instances, names, (".npy",))
     coarse_files, scribble_files = (partners(path, names, mask_suffixes(path)) for path in (coarse, scribbles))
-    supply = EdgeSupply(detector, names, device, precision, edges, detail=detail)
-    pipeline = SegmentationPipeline.from_preset(preset, supply.detector, edge_scale=edge_scale, max_size=size)
-    record = {"detector": supply.identity, "preset": preset, "edge_scale": edge_scale}
-    record["max_size"] = pipeline.max_size
-    read = [path for files in (supply.files, coarse_files, scribble_files) for path in files.values()]
-    protect_inputs([*(job.image for job in jobs), *read], [*written_files(jobs, writer), *pictures.values()])
+    supply = EdgeSupply(detector, names, device, precision, edges, remote=bool(scheduler), detail=detail)
+    stages: dict[str, Any] = {"refine": LearnedRefiner(refiner)} if refiner else {}
+    stages |= {"pick": LearnedPicker(picker)} if picker else {}
+    settings: dict[str, Any] = {"edge_scale": edge_scale, "max_size": size, "device": device}
+    pipeline = SegmentationPipeline.from_preset(preset, supply.detector, **settings, **stages)
+    record = {"detector": supply.identity_on(scheduler), "preset": preset, "edge_scale": edge_scale}
+    record |= {"max_size": size, "reach": reach, **{name: stage.model.checksum for name, stage in stages.items()}}
+    read = [path for files in (supply.files, coarse_files, instance_files, scribble_files) for path in files.values()]
+    protect_inputs(
+        [*(job.image for job in jobs), *read], [*written_files(jobs, writer), *pictures.values(), *score_files.values()]
+    )
 
     def work(job: Job, image: Any) -> Callable[[], None]:
         rough, palette = _read_coarse(coarse_files[job.name]) if coarse else (None, VOC_PALETTE)
         drawn = read_class_values(scribble_files[job.name]) if scribbles else None
         hints: dict[str, Any] = {"coarse": rough, "clicks": clicks, "scribbles": drawn, "box": corners}
+        hints |= {"instances": _read_coarse(instance_files[job.name])[0] if instances else None, "reach": reach}
         cuts: dict[str, Any] = {"regions": regions, "level": level, "superpixels": superpixels}
         result = pipeline(image, edges=supply.stored(job.name, image), **cuts, **hints)
         has_objects = result.hierarchy is None and superpixels is None
 
         def write() -> None:
             if writer:
-                is_pointed = any((click, scribbles, box))
+                is_pointed = any((click, scribbles, box, instances))
                 annotate(job, _instances(result, classes, has_objects, is_pointed, coarse is not None))
             elif suffix in WRITABLE_HIERARCHY_SUFFIXES:
                 if result.hierarchy is None:
                     raise InputError(f"{job.output}: classes are no hierarchy; write .png, or pass --regions")
-                write_hierarchy(job.output, result.hierarchy, record=record)
+                write_hierarchy(job.output, result.hierarchy, record=record | {"detector": supply.identity})
             else:
-                write_labels(job.output, result.labels, palette, record=record)
+                write_labels(job.output, result.labels, palette, record=record | {"detector": supply.identity})
+            if scores and result.scores is not None:
+                with atomic(score_files[job.name]) as partial, partial.open("wb") as stream:
+                    np.save(stream, result.scores)
             if pictures:
                 write_image(pictures[job.name], label_picture(image, result.labels, tinted=has_objects))
 
         return write
 
     with collecting(writer, jobs, images, record) as annotate:
-        run_jobs("segments", jobs, work, scheduler, bounds)
+        run_jobs("segments", jobs, work, scheduler, bounds, detector=supply.detector)
 
 
 def _instances(
@@ -142,8 +165,7 @@ def _instances(
         return Instances(result.labels + 1, names[0] if names else "region")
     if is_pointed:
         # The masks of several boxes may overlap, which their labels cannot show.
-        masks = getattr(result, "masks", None)
-        return Instances(result.labels if masks is None else masks, names[0] if len(names) == 1 else names or None)
+        return Instances(result.masks, names[0] if len(names) == 1 else names or None)
     if names or not is_refined:
         return Instances(result.labels, class_names=names or result.edges.class_names)
     labels = Instances(result.labels).masks

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -107,8 +107,10 @@ def compare(
     item_tasks = _tasks_by_item(items, all_tasks, are_named=bool(tasks))
     used_tasks = [task for task in all_tasks if any(map(task.applies_to, items))]
     _require_used(options, used_tasks)
-    sources = open_detectors(detectors, device=device, precision=precision)
-    identities = {source.name: source.identity for source in sources}
+    is_remote = not (executor is None or isinstance(executor, ThreadPoolExecutor))
+    sources = open_detectors(detectors, device=device, precision=precision, remote=is_remote)
+    # Workers resolve the device and the precision, so they are the ones to say what runs.
+    identities = dict(spread(lambda source: (source.name, source.identity), sources, executor))
     choose(identities, baseline := baseline or sources[0].name, "baseline")
     item_sources = sources_by_item(sources, item_tasks)
     if cache.folder:

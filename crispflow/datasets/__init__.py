@@ -5,6 +5,7 @@ whose pixels are read on demand.
 """
 
 from crispflow.datasets.bsds500 import BsdsItem, bsds
+from crispflow.datasets.coco_objects import CocoItem, coco
 from crispflow.datasets.davis_clips import ClipItem, davis
 from crispflow.datasets.flow_pairs import FlowItem, kitti, middlebury, pairs, sintel
 from crispflow.datasets.objects import ObjectsItem, cityscapes, coco_mval, sbd, voc
@@ -12,10 +13,12 @@ from crispflow.datasets.objects import ObjectsItem, cityscapes, coco_mval, sbd, 
 __all__ = [
     "BsdsItem",
     "ClipItem",
+    "CocoItem",
     "FlowItem",
     "ObjectsItem",
     "bsds",
     "cityscapes",
+    "coco",
     "coco_mval",
     "davis",
     "kitti",

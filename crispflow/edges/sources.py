@@ -34,6 +34,14 @@ def open_source(spec: str, **options: Any) -> Detector | Path:
     return load_detector(spec, **options)
 
 
+def open_detector(spec: str, **options: Any) -> Detector:
+    """As `open_source`, where a folder of maps would not serve."""
+    detector = open_source(spec, **options)
+    if isinstance(detector, Path):
+        raise InputError(f"{spec}: expected a detector, not a folder of maps")
+    return detector
+
+
 def _import_detector(spec: str, device: str = "auto", remote: bool = False, **_: Any) -> Detector:
     """A user's torch module moves to a ``device`` that is named. Otherwise it stays where its own code put it."""
     detector = as_detector(import_function(spec, "detector"))

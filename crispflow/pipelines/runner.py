@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from crispflow.io.cache import Cache, is_cacheable
 from crispflow.io.files import PathLike
@@ -25,6 +26,14 @@ class StageRunner:
         start = time.perf_counter()
         result = self.cache.values([stage, inputs], lambda: stage(*inputs))
         self.timings[name] = self.timings.get(name, 0.0) + time.perf_counter() - start
+        return result
+
+    def timed_alone(self, name: str, work: Callable[[], R]) -> R:
+        """``work()``, uncached. Its time leaves out that of the stages that it runs."""
+        start, before = time.perf_counter(), sum(self.timings.values())
+        result = work()
+        inner = sum(self.timings.values()) - before
+        self.timings[name] = self.timings.get(name, 0.0) + time.perf_counter() - start - inner
         return result
 
     def checked(self, name: str, stage: Callable[..., Any], *inputs: Any, convert: Callable[[Any], R]) -> R:
@@ -56,3 +65,10 @@ def require_stages(pipeline: object, *names: str, optional: tuple[str, ...] = ()
         stage = getattr(pipeline, name)
         if not (callable(stage) or (stage is None and name in optional)):
             raise InputError(f"expected the stage {name!r} to be a function, got {stage!r}")
+
+
+def on_device(stage: R, device: str) -> R:
+    """One of our stages that owns a network, moved to ``device`` unless it names its own. Others stay as they are."""
+    if is_cacheable(stage) and getattr(stage, "device", None) == "auto" != device:
+        return replace(cast(Any, stage), device=device)
+    return stage

@@ -16,8 +16,9 @@ from crispflow.ops.resizing import shrink
 from crispflow.pipelines.flow import FlowPipeline, PatchMatcher
 from crispflow.pipelines.flow.cost import automatic_edge_scale, edge_cost
 from crispflow.pipelines.flow.matching import LEAST_SCORE, MatchTracker
-from crispflow.pipelines.flow.perceptron import ARCHITECTURE, Perceptron
+from crispflow.pipelines.flow.models import ARCHITECTURE
 from crispflow.pipelines.flow.surroundings import Appearance
+from crispflow.pipelines.perceptron import Perceptron
 from crispflow.pipelines.runner import StageRunner
 from crispflow.training.flow_examples import Found, candidate_examples, match_examples
 from crispflow.training.perceptron_fitting import fit_perceptron

@@ -1,41 +1,75 @@
-"""Weighted logistic regression by a `Perceptron`."""
+"""Fitting perceptrons with two hidden layers."""
+
+from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
 
-from crispflow.pipelines.flow.perceptron import FEATURE_LIMIT
+from crispflow.pipelines.perceptron import FEATURE_LIMIT
 
 _BATCH = 1024
-# Real pictures' features differ a little from rendered ones', so no decision may rest on an exact value.
+# Real pictures' features differ a little from the training pictures', so no decision may rest on an exact value.
 _NOISE = 0.1
+
+
+def fit_layers(
+    widths: tuple[int, int, int],
+    loss: Callable[[nn.Module], torch.Tensor],
+    steps: int,
+    learning_rate: float,
+    weight_decay: float,
+) -> dict[str, np.ndarray]:
+    """The fp16 ``weight0`` to ``bias2`` after AdamW in one cycle. ``loss`` draws a batch and runs the network on it.
+
+    ``widths`` are those of the input and of the hidden layers; there is one output.
+    """
+    layers = list(map(nn.Linear, widths, (*widths[1:], 1)))
+    network = nn.Sequential(layers[0], nn.ReLU(), layers[1], nn.ReLU(), layers[2])
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=weight_decay, fused=True)
+    # The schedule divides by zero if its rise takes exactly one step.
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, learning_rate, total_steps=max(steps, 11), pct_start=0.1)
+    for _ in range(steps):
+        optimiser.zero_grad()
+        loss(network).backward()
+        optimiser.step()
+        schedule.step()
+    return {
+        f"{kind}{index}": tensor.half().numpy()
+        for index, layer in enumerate(layers)
+        for kind, tensor in layer.state_dict().items()
+    }
+
+
+def standardisation(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The fp16 mean and spread of each column of ``(N, F)`` features."""
+    sample = features[:: len(features) // 100_000 + 1].astype(np.float32)
+    return sample.mean(axis=0).astype(np.float16), (sample.std(axis=0) + 1e-2).astype(np.float16)
 
 
 def fit_perceptron(
     name: str, examples: np.ndarray, widths: tuple[int, int], steps: int, seed: int
 ) -> dict[str, np.ndarray]:
-    """The fp16 tensors of `Perceptron.of`. A row of ``examples`` is the features, a target in [0, 1] and a weight."""
+    """Weighted logistic regression: the fp16 tensors of `Perceptron.of`.
+
+    A row of ``examples`` is the features, a target in [0, 1] and a weight.
+    """
     torch.manual_seed(seed)
-    sample = examples[:: len(examples) // 100_000 + 1, :-2].astype(np.float32)
-    mean, spread = sample.mean(axis=0).astype(np.float16), (sample.std(axis=0) + 1e-2).astype(np.float16)
-    layers = list(map(nn.Linear, (len(mean), *widths), (*widths, 1)))
-    network = nn.Sequential(layers[0], nn.ReLU(), layers[1], nn.ReLU(), layers[2])
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.03, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 8e-3, total_steps=steps, pct_start=0.1)
+    mean, spread = standardisation(examples[:, :-2])
     rng, table, centre, scale = np.random.default_rng(seed), *map(torch.from_numpy, (examples, mean, spread))
-    noise = _NOISE * torch.randn(16 * _BATCH, len(mean))
-    for _ in range(steps):
+
+    # Drawn once, after the layers, since drawing it for every batch would take longer than the step.
+    @cache
+    def noise() -> torch.Tensor:
+        return _NOISE * torch.randn(16 * _BATCH, len(mean))
+
+    def loss(network: nn.Module) -> torch.Tensor:
         rows = table.index_select(0, torch.from_numpy(rng.integers(len(table), size=_BATCH))).float()
         inputs = ((rows[:, :-2] - centre.float()) / scale.float()).clamp(-FEATURE_LIMIT, FEATURE_LIMIT)
-        logits = network(inputs + noise[rng.integers(15 * _BATCH) :][:_BATCH])[:, 0]
-        optimiser.zero_grad()
-        functional.binary_cross_entropy_with_logits(logits, rows[:, -2], rows[:, -1] / rows[:, -1].mean()).backward()
-        optimiser.step()
-        schedule.step()
-    learned = {
-        f"{name}.{kind}{index}": tensor.half().numpy()
-        for index, layer in enumerate(layers)
-        for kind, tensor in layer.state_dict().items()
-    }
-    return {f"{name}.mean": mean, f"{name}.spread": spread, **learned}
+        logits = network(inputs + noise()[rng.integers(15 * _BATCH) :][:_BATCH])[:, 0]
+        return functional.binary_cross_entropy_with_logits(logits, rows[:, -2], rows[:, -1] / rows[:, -1].mean())
+
+    layers = fit_layers((len(mean), *widths), loss, steps, learning_rate=8e-3, weight_decay=0.03)
+    return {f"{name}.{part}": tensor for part, tensor in {"mean": mean, "spread": spread, **layers}.items()}

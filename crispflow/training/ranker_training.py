@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from crispflow.datasets import voc
-from crispflow.edges.sources import open_source
+from crispflow.edges.sources import open_detector
 from crispflow.eval.proposal_scores import true_objects
 from crispflow.io.weights import Weights
 from crispflow.pipelines.proposals import Dinov2Embedder, Diversifier, LearnedRanker, ProposalPipeline, Scene
@@ -90,12 +90,10 @@ def labelled_scenes(recipe: RankerRecipe, cache: Path, world: World, report: Rep
     if pipeline.embed:
         pipeline = replace(pipeline, embed=Dinov2Embedder(device, precision))
     for number, source in enumerate(recipe.detectors):
-        detector = open_source(source, device=device, precision=precision)
-        if isinstance(detector, Path):
-            raise InputError(f"{source}: expected a detector, not a folder of maps")
+        detector = open_detector(source, device=device, precision=precision)
         for done, item in enumerate(items, 1):
             with naming(item.class_path):
-                image, (objects, classes) = item.image(), true_objects(item.annotation())
+                image, (objects, classes) = recipe.image(item), true_objects(item.annotation())
                 require_same_size("the truth", objects.shape, "its image", image.shape)
             if number % 2:
                 image, objects = image[:, ::-1].copy(), objects[:, ::-1]

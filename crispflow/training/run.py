@@ -17,10 +17,12 @@ from crispflow.training.edge_recipe import EdgeRecipe
 from crispflow.training.edge_training import train_edges
 from crispflow.training.flow_training import FlowRecipe, train_flow
 from crispflow.training.inputs import input_checksums, require_inputs_kept, require_start
+from crispflow.training.picker_training import PickerRecipe, train_picker
 from crispflow.training.processes import World, join
 from crispflow.training.ranker_training import RankerRecipe, train_ranker
 from crispflow.training.recipe_files import from_table, read_table
 from crispflow.training.recipes import NetworkRecipe, Recipe, with_defaults
+from crispflow.training.refiner_training import RefinerRecipe, train_refiner
 from crispflow.training.reporting import Report
 from crispflow.training.semantic_recipe import SemanticRecipe
 from crispflow.training.semantic_training import train_semantic_edges
@@ -32,7 +34,9 @@ TASKS: dict[str, tuple[type, Callable[[Any, Path, World, Report], Weights]]] = {
     "detail": (DetailRecipe, train_detail),
     "semantic-edges": (SemanticRecipe, train_semantic_edges),
     "flow": (FlowRecipe, train_flow),
+    "picker": (PickerRecipe, train_picker),
     "ranker": (RankerRecipe, train_ranker),
+    "refiner": (RefinerRecipe, train_refiner),
 }
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from crispflow.types.errors import InputError
 
 # Their arrays have another length for every image.
-_RAGGED = ("Contours", "Hierarchy", "Matches", "Proposals")
+_RAGGED = ("ClassScores", "Contours", "Hierarchy", "Matches", "Objects", "Proposals")
 
 
 class Batch(dict[str, Any]):

@@ -44,3 +44,24 @@ def test_a_hierarchy_is_written_as_ucm2(tmp_path, image, run):
 def test_a_click_outside_names_the_file_and_writes_nothing(tmp_path, image, refused):
     message = refused("segment", image, "--click", "500,2", "-o", tmp_path / "mask.png", "-d", "sobel")
     assert "7.png" in message and "x=500" in message and not (tmp_path / "mask.png").exists()
+
+
+def test_several_boxes_become_instances_with_their_classes(tmp_path, image, run):
+    options = ["--box", "31,19,60,77", "--box", "60,19,90,77", "--class", "left", "--class", "right"]
+    assert run("segment", image, *options, "-o", tmp_path / "all.json", "--format", "coco").code == 0
+    written = json.loads((tmp_path / "all.json").read_text())
+    names = {category["id"]: category["name"] for category in written["categories"]}
+    assert {names[each["category_id"]]: each["bbox"][0] >= 60 for each in written["annotations"]} == {
+        "left": False,
+        "right": True,
+    }
+
+
+def test_instances_reach_and_scores_on_the_command_line(tmp_path, image, toy, run, refused):
+    np.save(tmp_path / "masks.npy", [toy[1] & (np.arange(120) < 60), toy[1] & (np.arange(120) >= 60)])
+    command = ["segment", image, "-o", tmp_path / "out.png", "--scores", tmp_path / "scores.npy"]
+    assert run(*command, "--instances", tmp_path / "masks.npy", "--reach", 0).code == 0
+    labels = cf.read_labels(tmp_path / "out.png")
+    assert (labels == toy[1] * (1 + (np.arange(120) >= 60))).all()
+    assert (np.load(tmp_path / "scores.npy").argmax(axis=0) == labels).all()
+    assert "--scores needs" in refused(*command)

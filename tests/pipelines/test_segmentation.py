@@ -20,7 +20,7 @@ def test_regions_by_count_and_by_level(segment, toy):
     assert segment(toy[0], level=1).labels.max() == 0
 
 
-@pytest.mark.parametrize("preset", ["default", "propagation"])
+@pytest.mark.parametrize("preset", ["default", "propagation", "voting"])
 def test_blocky_labels_snap_to_the_edges_and_keep_their_values(toy, preset):
     image, mask = toy
     coarse, edges = np.where(mask, 255, 7).astype(np.uint8)[6::12, 6::12], blur(np.float32(label_boundaries(mask)), 0.6)
@@ -80,7 +80,7 @@ def test_bad_hints_are_named(segment, toy, hint, message):
         segment(toy[0], **hint)
 
 
-@pytest.mark.parametrize("preset", ["default", "propagation"])
+@pytest.mark.parametrize("preset", ["default", "propagation", "voting"])
 def test_a_mask_survives_where_the_map_has_no_edge(toy, preset):
     image, mask = toy
     labels = cf.SegmentationPipeline.from_preset(preset, None)(image, edges=0.0 * mask, coarse=1 * mask).labels

@@ -4,7 +4,7 @@ from skimage import data as samples
 
 import crispflow as cf
 from crispflow.io.weights import read_weights
-from crispflow.pipelines.flow.perceptron import Perceptron
+from crispflow.pipelines.perceptron import Perceptron
 from crispflow.training import rendered_pairs
 from crispflow.training.perceptron_fitting import fit_perceptron
 from crispflow.training.run import train

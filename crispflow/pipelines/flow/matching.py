@@ -14,8 +14,9 @@ from crispflow.io.files import PathLike
 from crispflow.ops.kernels import parallel_map
 from crispflow.pipelines.flow.descriptors import describe
 from crispflow.pipelines.flow.match_features import Evidence, match_features
+from crispflow.pipelines.flow.models import read_model
 from crispflow.pipelines.flow.patchmatch import SeedField, search, sub_pixel_offsets
-from crispflow.pipelines.flow.perceptron import Perceptron, read_model
+from crispflow.pipelines.perceptron import Perceptron
 from crispflow.types import Matches, as_image, require_same_size
 from crispflow.types.errors import require_positive
 

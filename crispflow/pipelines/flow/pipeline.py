@@ -20,8 +20,8 @@ from crispflow.pipelines.flow.ensemble import MatcherEnsemble, joined
 from crispflow.pipelines.flow.focus import MotionFocus
 from crispflow.pipelines.flow.interpolation import GeodesicInterpolator, as_matches
 from crispflow.pipelines.flow.matching import MatchTracker, PatchMatcher
+from crispflow.pipelines.flow.models import read_model
 from crispflow.pipelines.flow.outputs import as_dense_flow, as_found_matches, as_frame_cost, check_grid
-from crispflow.pipelines.flow.perceptron import read_model
 from crispflow.pipelines.flow.pruning import MatchPruner
 from crispflow.pipelines.flow.reliability import coverage
 from crispflow.pipelines.flow.rematching import TwoRoundMatcher

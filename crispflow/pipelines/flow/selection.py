@@ -13,9 +13,10 @@ from crispflow.ops.kernels import kernel, parallel_map
 from crispflow.pipelines.flow.candidates import candidates
 from crispflow.pipelines.flow.flow_gradient import flow_range
 from crispflow.pipelines.flow.geodesics import as_cost
+from crispflow.pipelines.flow.models import read_model
 from crispflow.pipelines.flow.outputs import as_dense_flow
-from crispflow.pipelines.flow.perceptron import Perceptron, read_model
 from crispflow.pipelines.flow.surroundings import Appearance
+from crispflow.pipelines.perceptron import Perceptron
 from crispflow.types import InputError, Matches, as_image, require_same_size
 
 # Gives the logit that a candidate is better, from its pixel's row and column, that pixel's flow, its own, and features.

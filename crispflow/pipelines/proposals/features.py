@@ -19,9 +19,13 @@ class Features:
         self.looks = [name for name in ("colour", "embedding") if name in self.whole]
 
     def __call__(self, sets: np.ndarray) -> np.ndarray:
+        return self.with_boxes(sets)[0]
+
+    def with_boxes(self, sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The features, and the sets' ``(N, 4)`` boxes."""
         inside, outline, boxes = self.pool(sets)
         parts = [*self._shape(inside, outline, boxes), *_contours(inside, outline), *self._contrast(inside, outline)]
-        return np.vstack([part.T for part in parts], dtype=np.float32).T
+        return np.vstack([part.T for part in parts], dtype=np.float32).T, boxes
 
     def _shape(self, inside: Columns, outline: Columns, boxes: np.ndarray) -> list[np.ndarray]:
         area, frame = inside["area"], inside["frame"]

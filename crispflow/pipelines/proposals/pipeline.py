@@ -16,7 +16,7 @@ from crispflow.pipelines.proposals.embedding import Dinov2Embedder, embedding_tr
 from crispflow.pipelines.proposals.ranking import LearnedRanker
 from crispflow.pipelines.proposals.scene import Scene
 from crispflow.pipelines.proposals.tuples import TupleGrouper
-from crispflow.pipelines.runner import StageRunner, converted, require_stages
+from crispflow.pipelines.runner import StageRunner, converted, on_device, require_stages
 from crispflow.pipelines.scales import edges_at_scales, require_scales
 from crispflow.pipelines.tone import Tone, require_edge_scale
 from crispflow.pipelines.working_size import MaxSize, WorkingSize, longer_side
@@ -65,6 +65,7 @@ class ProposalPipeline:
         max_size: a larger image is shrunk to this longer side, and the outlines are placed again at full size.
             ``auto`` is 0.45 megapixels, and None is no bound. Stages see the shrunken image.
         cache: a folder in which the library's own stages keep their results.
+        device: where the stages' networks run. The detector has its own.
     """
 
     detector: EdgeDetector | None
@@ -78,6 +79,7 @@ class ProposalPipeline:
     diversify: Callable[[Proposals], Proposals] = Diversifier()
     max_size: MaxSize = "auto"
     cache: PathLike | None = None
+    device: str = "auto"
 
     @classmethod
     def from_preset(cls, name: str, detector: EdgeDetector | None, **changes: Any) -> "ProposalPipeline":
@@ -114,7 +116,9 @@ class ProposalPipeline:
         if self.embed is None:
             return Scene(image, strengths[0], trees)
         to_embedding = partial(as_embedding, leaves=trees[0].leaves)
-        embedding = run.checked("embed", self.embed, image, trees[0].superpixels, convert=to_embedding)
+        embedding = run.checked(
+            "embed", on_device(self.embed, self.device), image, trees[0].superpixels, convert=to_embedding
+        )
         return Scene(image, strengths[0], trees + run("embed", embedding_trees, trees[0], embedding), embedding)
 
     def _check_settings(self) -> None:
@@ -127,7 +131,7 @@ class ProposalPipeline:
         if isinstance(self.rank, LearnedRanker):
             self.rank.require_embedding(self.embed is not None)
         if isinstance(self.embed, Dinov2Embedder):
-            _ = self.embed.identity
+            _ = on_device(self.embed, self.device).identity
 
 
 def _at_full_size(found: ProposalResult, work: WorkingSize) -> ProposalResult:

@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from crispflow.pipelines.segmentation.hints import BACKGROUND, OBJECT, Hints
-
-Window = tuple[slice, slice]
+from crispflow.pipelines.segmentation.score_patches import Patch, Window, intersection, relative
 
 
 def surroundings(hints: Hints, least_shape: tuple[int, ...]) -> Window:
@@ -14,7 +13,7 @@ def surroundings(hints: Hints, least_shape: tuple[int, ...]) -> Window:
     height, width = hints.marks.shape
     if hints.box is None:
         return slice(0, height), slice(0, width)
-    rows, columns = np.nonzero(hints.marks == OBJECT)
+    columns, rows = hints.points(OBJECT).T
     x0, y0, x1, y1 = hints.box
 
     def span(start: int, stop: int, marked: np.ndarray, least: int, side: int) -> slice:
@@ -40,7 +39,7 @@ def shrunken(hints: Hints, shape: tuple[int, ...]) -> Hints:
         return hints
     marks = np.zeros(shape[:2], np.uint8)
     for kind in (BACKGROUND, OBJECT):
-        rows, columns = np.nonzero(hints.marks == kind)
+        columns, rows = hints.points(kind).T
         marks[rows * shape[0] // height, columns * shape[1] // width] = kind
     if hints.box is None:
         return Hints(marks)
@@ -48,9 +47,20 @@ def shrunken(hints: Hints, shape: tuple[int, ...]) -> Hints:
     return Hints(marks, (math.floor(x0), math.floor(y0), math.ceil(x1), math.ceil(y1)))
 
 
-def obeying(hints: Hints, mask: np.ndarray) -> np.ndarray:
-    """An enlarged ``(H, W)`` uint8 mask, cut to the box and with every marked pixel as it was marked."""
-    x0, y0, x1, y1 = hints.box or (0, 0, *mask.shape[::-1])
-    boxed = np.zeros_like(mask)
-    boxed[y0:y1, x0:x1] = mask[y0:y1, x0:x1]
-    return np.where(hints.marks, hints.marks == OBJECT, boxed)
+def obeying(hints: Hints, mask: Patch) -> Patch:
+    """A bool mask at the hints' size, cut to the box and with every marked pixel as it was marked."""
+    x0, y0, x1, y1 = hints.box or (0, 0, *hints.marks.shape[::-1])
+    kept, on = intersection(mask.window, (slice(y0, y1), slice(x0, x1))), hints.points(OBJECT)
+    rows, columns = (
+        slice(int(marked.min(initial=span.start)), int(marked.max(initial=span.stop - 1)) + 1)
+        for span, marked in zip(kept, on.T[::-1], strict=True)
+    )
+    inside = mask.scores
+    if not mask.window == kept == (rows, columns):
+        inside = np.zeros((rows.stop - rows.start, columns.stop - columns.start), bool)
+        inside[relative(kept, (rows, columns))] = mask.scores[relative(kept, mask.window)]
+    for kind in (OBJECT, BACKGROUND):
+        x, y = (hints.points(kind) - (columns.start, rows.start)).T
+        is_within = (x >= 0) & (x < inside.shape[1]) & (y >= 0) & (y < inside.shape[0])
+        inside[y[is_within], x[is_within]] = kind == OBJECT
+    return Patch((rows, columns), inside)

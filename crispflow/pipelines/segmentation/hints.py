@@ -1,8 +1,10 @@
 """What a user says about one object: clicks, scribbles and a box."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+import cv2
 import numpy as np
 
 from crispflow.types import InputError, as_array, as_labels, require_same_size, size_text
@@ -32,6 +34,29 @@ class Hints:
             scribbles: as ``marks``, or white on the object and black elsewhere.
             box: it may overhang the image.
         """
+        hints = cls._read(shape, clicks, scribbles, box)
+        if box is None and len(hints.points(OBJECT)) == 0:
+            raise InputError("expected a box, or at least one click or scribble on the object")
+        return hints
+
+    @classmethod
+    def of_objects(
+        cls, shape: tuple[int, ...], clicks: Any, scribbles: Any, box: Any, has_start: bool = False
+    ) -> list["Hints"]:
+        """Hints for each object: ``box`` may be ``(N, 4)``. With a mask to start from, none need be on it."""
+        boxes = None if box is None else as_array(box, "a box")
+        if boxes is not None and boxes.shape in ((0,), (0, 4)):
+            boxes = boxes.reshape(0, 4)
+        if boxes is None or boxes.ndim != 2:
+            return [(cls._read if has_start else cls.of)(shape, clicks, scribbles, boxes)]
+        if len(boxes) != 1 and (clicks is not None or scribbles is not None or has_start):
+            raise InputError(f"clicks, scribbles and a mask to start from are for one object, got {len(boxes)} boxes")
+        marks = cls._read(shape, clicks, scribbles, None).marks
+        return [cls(marks, _inside(row, shape)) for row in boxes]
+
+    @classmethod
+    def _read(cls, shape: tuple[int, ...], clicks: Any, scribbles: Any, box: Any) -> "Hints":
+        clicked: dict[tuple[int, int], int] = {}
         marks = np.zeros(shape[:2], np.uint8)
         if scribbles is not None:
             drawn = as_labels(scribbles, "scribbles")
@@ -47,14 +72,36 @@ class Hints:
             x, y = np.floor(values[:2] + 0.5)
             if not (0 <= x < shape[1] and 0 <= y < shape[0]):
                 raise InputError(f"the click x={values[0]:g}, y={values[1]:g} is outside the {size_text(shape)} image")
-            marks[int(y), int(x)] = OBJECT if values[2:].all() else BACKGROUND
-        if box is None and OBJECT not in marks:
-            raise InputError("expected a box, or at least one click or scribble on the object")
+            pixel, kind = (int(y), int(x)), OBJECT if values[2:].all() else BACKGROUND
+            if clicked.setdefault(pixel, kind) != kind:
+                raise InputError(f"the pixel x={x:g}, y={y:g} has one click on the object and one on the background")
+            marks[pixel] = kind
         return cls(marks, None if box is None else _inside(as_array(box, "a box"), shape))
+
+    @property
+    def is_one_click(self) -> bool:
+        """Whether all that is known is one point of the object."""
+        return self.box is None and len(self._marked) == len(self.points(OBJECT)) == 1
+
+    def points(self, kind: int, most: int | None = None) -> np.ndarray:
+        """``(n, 2)`` ``(x, y)`` of the marks of one kind in reading order, thinned evenly to at ``most`` so many."""
+        points = self._marked[self.marks[self._marked[:, 1], self._marked[:, 0]] == kind]
+        if most is None or len(points) <= most:
+            return points
+        return points[((np.arange(most) + 0.5) * len(points) / most).astype(int)]
+
+    @cached_property
+    def _marked(self) -> np.ndarray:
+        found = cv2.findNonZero(self.marks)
+        return np.empty((0, 2), int) if found is None else found.reshape(-1, 2).astype(int)
 
 
 def _inside(box: np.ndarray, shape: tuple[int, ...]) -> tuple[int, ...]:
     if box.shape == (4,) and np.isfinite(box).all():
+        if (box[2:] < box[:2]).any():
+            raise InputError(
+                f"expected a box x0, y0, x1, y1 whose second corner is the lower right, got {box.tolist()}"
+            )
         corners = np.rint(box).clip(0, np.tile(shape[1::-1], 2)).astype(int)
         if (corners[2:] > corners[:2]).all():
             return tuple(corners.tolist())

@@ -7,6 +7,7 @@ from scipy.sparse import diags_array
 from scipy.sparse.linalg import spsolve
 
 from crispflow.pipelines.hierarchy.graph import RegionGraph
+from crispflow.pipelines.segmentation.candidate_features import box_ious
 from crispflow.pipelines.segmentation.hints import BACKGROUND, OBJECT, Hints
 from crispflow.types import Proposals
 from crispflow.types.errors import require_positive
@@ -51,7 +52,7 @@ class ObjectPicker:
         fit = self.trust * np.log(candidates.scores.clip(1e-9))
         fit += self.marks * (covered / max(on.sum(), 1) - crossed / max(off.sum(), 1))
         if hints.box is not None:
-            fit += self.box * (_box_ious(candidates.boxes, np.array(hints.box)) + kept / area) / 2
+            fit += self.box * (box_ious(candidates.boxes, np.array(hints.box)) + kept / area) / 2
         voters = np.argsort(-fit, kind="stable")[:_VOTERS]
         weights = np.exp(fit[voters] - fit.max())
         vote = weights @ candidates[voters].membership(slice(None))[:, : len(graph.areas)] / weights.sum()
@@ -63,8 +64,3 @@ class ObjectPicker:
         threshold = self.threshold if hints.box is None else self.boxed_threshold
         mask = (np.atleast_1d(shares) > threshold)[graph.superpixels] & boxed
         return np.where(hints.marks, hints.marks == OBJECT, mask if mask.any() or hints.box is None else boxed)
-
-
-def _box_ious(boxes: np.ndarray, box: np.ndarray) -> np.ndarray:
-    shared = (np.minimum(boxes[:, 2:], box[2:]) - np.maximum(boxes[:, :2], box[:2])).clip(0).prod(axis=1)
-    return shared / ((boxes[:, 2:] - boxes[:, :2]).prod(axis=1) + (box[2:] - box[:2]).prod() - shared)

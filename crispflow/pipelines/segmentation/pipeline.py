@@ -2,30 +2,42 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from crispflow.io.files import PathLike
 from crispflow.pipelines.hierarchy.builder import Builder, HierarchyBuilder, in_own_units
 from crispflow.pipelines.hierarchy.superpixels import reconnected, require_count, superpixels
-from crispflow.pipelines.outputs import as_finite, as_hierarchies, as_mask
+from crispflow.pipelines.outputs import as_hierarchies, as_mask
 from crispflow.pipelines.proposals import Diversifier, ProposalPipeline
-from crispflow.pipelines.runner import StageRunner, converted, require_stages
+from crispflow.pipelines.runner import StageRunner, converted, on_device, require_stages
 from crispflow.pipelines.scales import require_scales, with_other_scales
 from crispflow.pipelines.segmentation.coarse import Coarse
-from crispflow.pipelines.segmentation.hint_scaling import cropped, obeying, shrunken, surroundings
+from crispflow.pipelines.segmentation.coarse_refinement import (
+    Refiner,
+    refined_scores,
+    require_reach,
+    scores_within,
+    with_given_detail,
+)
 from crispflow.pipelines.segmentation.hints import Hints
+from crispflow.pipelines.segmentation.learned_picker import LearnedPicker
+from crispflow.pipelines.segmentation.learned_refiner import LearnedRefiner
 from crispflow.pipelines.segmentation.picking import ObjectPicker
-from crispflow.pipelines.segmentation.refinement import EdgePropagator, RegionVoter, Smoother
+from crispflow.pipelines.segmentation.prediction import Prediction, Predictor, PreparedPicker
+from crispflow.pipelines.segmentation.refinement import EdgePropagator, RegionVoter
+from crispflow.pipelines.segmentation.result import SegmentationResult
+from crispflow.pipelines.segmentation.sam2_picker import Sam2Picker
+from crispflow.pipelines.segmentation.score_patches import Window
+from crispflow.pipelines.segmentation.session import Session
 from crispflow.pipelines.tone import Tone, require_edge_scale
 from crispflow.pipelines.working_size import AUTO_PIXELS, MaxSize, WorkingSize, longer_side
 from crispflow.types import (
     EdgeDetector,
     EdgeMap,
     EdgesLike,
-    Hierarchy,
     InputError,
     IntensityRange,
     Proposals,
@@ -34,11 +46,18 @@ from crispflow.types import (
 )
 from crispflow.types.hierarchy import require_cut
 from crispflow.types.limits import PIPELINE_PIXELS, require_pixels
+from crispflow.types.tensors import as_image_batch, require_same_device
 
+if TYPE_CHECKING:
+    import torch
+
+Picker = Callable[[Proposals, np.ndarray, Hints], np.ndarray]
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "fast": {"scales": (1,)},
     "propagation": {"refine": EdgePropagator()},
+    "voting": {"refine": RegionVoter(), "pick": ObjectPicker()},
+    "sam2": {"pick": Sam2Picker()},
 }
 # On the common scale, so that it suits any detector.
 _DEFAULT_LEVEL = 0.4
@@ -46,23 +65,6 @@ _DEFAULT_LEVEL = 0.4
 _COARSE_STRIDE, _MOST_REFINED_PIXELS = 8, 2048 * 1024
 # The working size grows until a superpixel has so many pixels.
 _SUPERPIXEL_AREA = 64
-
-
-@dataclass(frozen=True, eq=False)
-class SegmentationResult:
-    """Labels and what led to them.
-
-    Attributes:
-        labels: ``(H, W)`` integers: regions from 0, the coarse result's labels or channels, or 1 on the object.
-        edges: at scale 1.
-        hierarchy: for regions, the tree that was cut, with heights on the detector's own scale; else None.
-        timings: each stage's seconds.
-    """
-
-    labels: np.ndarray
-    edges: EdgeMap
-    hierarchy: Hierarchy | None
-    timings: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -76,11 +78,12 @@ class SegmentationPipeline:
         build: ``maps -> hierarchies``, of which the first is cut.
         refine: ``(image, strength) -> a filter`` of ``(k, H, W)`` class scores.
         propose: supplies the candidates for clicks, scribbles and boxes, from this pipeline's edges.
-        pick: ``(candidates, strength, Hints) -> mask``.
+        pick: ``(candidates, strength, Hints) -> mask``, or a `PreparedPicker`.
         max_size: a larger image is shrunk to this longer side, and the outlines are placed again at full size.
             ``auto`` is 0.45 megapixels, or up to 2.1 for a fine ``coarse``, and None is no bound.
             Stages see the shrunken image.
         cache: a folder in which the library's own stages keep their results.
+        device: where the stages' networks run. The detector has its own.
     """
 
     detector: EdgeDetector | None
@@ -88,16 +91,26 @@ class SegmentationPipeline:
     edge_scale: float | None = None
     scales: tuple[float, ...] = (0.5, 1, 2)
     build: Builder = HierarchyBuilder()
-    refine: Callable[[np.ndarray, np.ndarray], Smoother] = RegionVoter()
-    propose: ProposalPipeline = ProposalPipeline.from_preset("scg", None, diversify=Diversifier(1))
-    pick: Callable[[Proposals, np.ndarray, Hints], np.ndarray] = ObjectPicker()
+    refine: Refiner = LearnedRefiner()
+    propose: ProposalPipeline = ProposalPipeline.from_preset(
+        "scg", None, build=HierarchyBuilder(superpixels=1280, small=0.002), diversify=Diversifier(1)
+    )
+    pick: PreparedPicker | Picker = LearnedPicker()
     max_size: MaxSize = "auto"
     cache: PathLike | None = None
+    device: str = "auto"
 
     @classmethod
     def from_preset(cls, name: str, detector: EdgeDetector | None, **changes: Any) -> "SegmentationPipeline":
-        """The preset ``default``, ``fast`` (regions from one scale) or ``propagation`` (refinement by a filter)."""
+        """``default``, ``fast`` (one scale), ``sam2`` (objects), or the hand-made ``propagation`` or ``voting``."""
         return cls(detector, **{**choose(PRESETS, name, "segmentation preset"), **changes})
+
+    def prepare(self, image: Any, *, edges: EdgesLike | None = None, intensity_range: IntensityRange = None) -> Session:
+        """Do an image's work once. ``session(clicks=..., box=...)`` then answers at once."""
+        session = self._session(self._checked_image(image, intensity_range), edges)
+        session.predictor()
+        _ = session.edges
+        return session
 
     def __call__(
         self,
@@ -108,6 +121,8 @@ class SegmentationPipeline:
         level: float | None = None,
         superpixels: int | None = None,
         coarse: Any = None,
+        instances: Any = None,
+        reach: float | None = None,
         clicks: Any = None,
         scribbles: Any = None,
         box: Any = None,
@@ -123,41 +138,87 @@ class SegmentationPipeline:
             regions: so many regions, or all the hierarchy's leaves if there are fewer.
             level: the regions between contours that are stronger than this, on the detector's own scale.
             superpixels: so many connected regions of about one size, which follow the edges and the colours.
-            coarse: ``(h, w)`` labels, or ``(K, h, w)`` probabilities or logits, spanning the image.
+            coarse: ``(h, w)`` labels, or ``(K, h, w)`` probabilities or logits, spanning the image. With clicks or a
+                box, one object's mask or an earlier result to start from.
+            instances: ``(N, h, w)`` masks, probabilities or logits of an object each, which get the labels 1 to N.
+            reach: refinement changes no pixel that is further than this from an outline of its input.
             clicks: rows of ``x, y`` on an object, or ``x, y, 0`` beside it. They combine with the next two.
             scribbles: ``(H, W)``: 1 on the object, 2 on the background, else 0.
-            box: ``x0, y0, x1, y1`` round the object, the ends exclusive.
+            box: ``x0, y0, x1, y1`` round the object, the ends exclusive; or ``(N, 4)`` for the objects 1 to N.
             intensity_range: as in `as_image`.
         """
-        run, image = StageRunner(self.cache), as_image(image, intensity_range=intensity_range)
-        require_pixels(image.shape, PIPELINE_PIXELS, "segmentation")
+        run, image = StageRunner(self.cache), self._checked_image(image, intensity_range)
         is_pointed = any(hint is not None for hint in (clicks, scribbles, box))
-        if is_pointed + sum(hint is not None for hint in (regions, level, superpixels, coarse)) > 1:
-            raise InputError("expected only one of: regions, level, superpixels, coarse, or clicks, scribbles and box")
+        others = [hint is not None for hint in (regions, level, superpixels, instances)]
+        if (is_pointed or coarse is not None) + sum(others) > 1:
+            raise InputError(
+                "expected only one of: regions, level, superpixels, instances, or coarse, clicks, scribbles and box"
+            )
+        require_reach(reach)
+        if reach is not None and (is_pointed or (coarse is None and instances is None)):
+            raise InputError("reach is for refinement, so it needs a coarse segmentation, and no clicks or box")
         if regions is not None or level is not None:
             require_cut(level, regions)
-        require_stages(self, "build", "refine", "pick")
-        require_scales(self.scales)
-        require_edge_scale(self.edge_scale)
         if superpixels is not None:
             return self._superpixels(run, image, edges, superpixels)
         if is_pointed:
-            return self._object(run, image, edges, Hints.of(image.shape, clicks, scribbles, box))
-        rough = None if coarse is None else Coarse.of(coarse, image.shape)
-        work = WorkingSize(image, edges, longer_side(self.max_size, image.shape, _auto_pixels(rough)))
-        found = self._segment(run, work, rough, regions, level)
+            prompts = Hints.of_objects(image.shape, clicks, scribbles, box, coarse is not None)
+            session = self._session(image, edges)
+            found = session.answer(prompts, coarse)
+            return replace(found, timings=session.timings | found.timings)
+        if coarse is not None or instances is not None:
+            rough = Coarse.of(coarse, image.shape) if instances is None else Coarse.of_instances(instances, image.shape)
+            work = WorkingSize(image, edges, longer_side(self.max_size, image.shape, _refined_pixels(rough)))
+            return self._refined(run, work, run.edges(self.detector, work.image, work.edges), rough, reach)
+        work = WorkingSize(image, edges, longer_side(self.max_size, image.shape))
+        own = run.edges(self.detector, work.image, work.edges)
+        if regions is None and level is None and own.class_scores is not None:
+            return self._refined(run, work, own, Coarse.of(own.class_scores, work.image.shape), None)
+        found = self._regions(run, work, own, regions, level)
         return run("enlarge", _at_full_size, found, work) if work.is_shrunken else found
 
-    def _segment(
-        self, run: StageRunner, work: WorkingSize, rough: Coarse | None, regions: int | None, level: float | None
+    def batch(self, images: "torch.Tensor", coarse: "torch.Tensor", *, reach: float | None = None) -> "torch.Tensor":
+        """Refine a network's ``(N, K, h, w)`` logits or probabilities, or ``(N, h, w)`` labels.
+
+        ``images`` are ``(N, 3, H, W)`` RGB, float in [0, 1] or uint8. Returns ``(N, H, W)`` int64 labels on their
+        device, each that of a call on its image.
+        """
+        import torch
+
+        images, coarse = as_image_batch(images, "the images"), torch.as_tensor(coarse)
+        if coarse.ndim not in (3, 4) or len(coarse) != len(images):
+            shapes = f"the images are {tuple(images.shape)} but the coarse results are {tuple(coarse.shape)}"
+            raise InputError(f"sizes differ: {shapes}")
+        require_same_device("the batch of images", images, "the coarse one", coarse)
+        labels = [self(image, coarse=own, reach=reach).labels for image, own in zip(images, coarse, strict=True)]
+        return torch.from_numpy(np.stack(labels).astype(np.int64)).to(images.device)
+
+    def _checked_image(self, image: Any, intensity_range: IntensityRange) -> np.ndarray:
+        """The image in the library's convention, once it and the settings have passed their checks."""
+        image = as_image(image, intensity_range=intensity_range)
+        require_pixels(image.shape, PIPELINE_PIXELS, "segmentation")
+        require_stages(self, "build", "refine", *(() if isinstance(self.pick, PreparedPicker) else ("pick",)))
+        require_scales(self.scales)
+        require_edge_scale(self.edge_scale)
+        return image
+
+    def _refined(
+        self, run: StageRunner, work: WorkingSize, edges: EdgeMap, rough: Coarse, reach: float | None
+    ) -> SegmentationResult:
+        refine = on_device(self.refine, self.device)
+        scores = run("refine", lambda: refined_scores(refine, work.image, self._common(edges), rough))
+        full_edges = run("enlarge", work.full_edges, edges) if work.is_shrunken else edges
+        if reach is not None:
+            scores = scores_within(reach * edges.shape[1] / full_edges.shape[1], scores, rough.enlarged(edges.shape))
+        small = labels = scores.labels()
+        if work.is_shrunken:
+            labels = run("enlarge", lambda: with_given_detail(work.full_labels(small, edges), small, rough, reach))
+        return SegmentationResult(labels, full_edges, None, run.timings, scores)
+
+    def _regions(
+        self, run: StageRunner, work: WorkingSize, own: EdgeMap, regions: int | None, level: float | None
     ) -> SegmentationResult:
         image, is_open = work.image, regions is None and level is None
-        own = run.edges(self.detector, image, work.edges)
-        if rough is None and is_open and own.class_scores is not None:
-            rough = Coarse.of(own.class_scores, image.shape)
-        if rough is not None:
-            labels = run("refine", lambda: rough.labels(image.shape, self._smoother(image, own)))
-            return SegmentationResult(labels, own, None, run.timings)
         maps = with_other_scales(run, self.detector if work.edges is None else None, image, self.scales, own)
         built = run("hierarchy", self.build, [self._common(each) for each in maps])
         tree = converted("build", partial(as_hierarchies, shape=image.shape), built)[0]
@@ -180,55 +241,53 @@ class SegmentationPipeline:
     def _common(self, edges: EdgeMap) -> np.ndarray:
         return Tone.of(edges, self.edge_scale)(edges.strength)
 
-    def _smoother(self, image: np.ndarray, edges: EdgeMap) -> Smoother:
-        """The filter that the stage ``refine`` gives, with its outputs checked."""
-        smooth = self.refine(image, self._common(edges))
-        if not callable(smooth):
-            raise InputError(f"the stage 'refine': expected a filter of class scores, got {type(smooth).__name__}")
-
-        def checked(planes: np.ndarray) -> np.ndarray:
-            return converted("refine", partial(as_finite, what="filtered scores", shape=planes.shape), smooth(planes))
-
-        return checked
-
-    def _object(self, run: StageRunner, image: np.ndarray, given: EdgesLike | None, hints: Hints) -> SegmentationResult:
+    def _session(self, image: np.ndarray, given: EdgesLike | None) -> Session:
+        """With the edges found. The rest waits for its first use, since a small box needs none of it."""
         if not isinstance(self.propose, ProposalPipeline):
             raise InputError(f"expected the stage 'propose' to be a ProposalPipeline, got {self.propose!r}")
-        work = WorkingSize(image, given, longer_side(self.max_size, image.shape))
-        if not work.is_shrunken:
-            return self._picked(run, work, hints)
-        window = surroundings(hints, work.image.shape)
-        if image[window].shape == image.shape:
-            return self._picked(run, work, hints)
-        # A small box would be a few pixels of the shrunken image, so its surroundings are worked on alone.
-        edges = work.full_edges(run.edges(self.detector, work.image, work.edges))
-        crop, crop_edges = np.ascontiguousarray(image[window]), None if given is None else edges.strength[window]
-        zoomed = WorkingSize(crop, crop_edges, longer_side(self.max_size, crop.shape))
-        found, mask = self._picked(run, zoomed, cropped(hints, window)), np.zeros(image.shape[:2], np.uint8)
-        mask[window] = found.labels
-        return replace(found, labels=mask, edges=edges)
+        run, work = StageRunner(self.cache), WorkingSize(image, given, longer_side(self.max_size, image.shape))
+        edges = run.edges(self.detector, work.image, work.edges)
 
-    def _picked(self, run: StageRunner, work: WorkingSize, hints: Hints) -> SegmentationResult:
-        settings: dict[str, Any] = {"edge_scale": self.edge_scale, "cache": self.cache, "max_size": None}
-        found = replace(self.propose, detector=self.detector, **settings)(work.image, edges=work.edges)
-        if len(found.candidates) == 0:
-            raise InputError("the stage 'propose' gave no candidates to pick from")
-        for stage, seconds in found.timings.items():
-            run.timings[stage] = run.timings.get(stage, 0.0) + seconds
-        inputs = found.candidates, self._common(found.edges), shrunken(hints, work.image.shape)
-        mask = run.checked("pick", self.pick, *inputs, convert=partial(as_mask, shape=work.image.shape))
-        result = SegmentationResult(mask, found.edges, None, run.timings)
-        if work.is_shrunken:
-            result = run("enlarge", _at_full_size, result, work)
-            return replace(result, labels=obeying(hints, result.labels))
-        return result
+        def zoom(window: Window) -> Session:
+            own = None if given is None else work.full_edges(edges).strength[window]
+            return self._session(np.ascontiguousarray(image[window]), own)
+
+        return Session(work, edges, cache(partial(self._predictor, run, work, edges)), zoom, run.timings)
+
+    def _predictor(self, run: StageRunner, work: WorkingSize, edges: EdgeMap) -> Predictor:
+        strength, pick = self._common(edges), on_device(self.pick, self.device)
+
+        def candidates() -> Proposals:
+            settings: dict[str, Any] = {"edge_scale": self.edge_scale, "cache": self.cache, "max_size": None}
+            propose = replace(self.propose, detector=self.detector, device=self.device, **settings)
+            # The detector runs again only if it is needed at other scales.
+            found = propose(work.image, edges=edges if tuple(propose.scales) == (1,) else work.edges)
+            if len(found.candidates) == 0:
+                raise InputError("the stage 'propose' gave no candidates to pick from")
+            for stage, seconds in found.timings.items():
+                run.timings[stage] = run.timings.get(stage, 0.0) + seconds
+            if work.is_shrunken:
+                run("enlarge", work.full_labels, found.candidates.superpixels, edges)
+            return found.candidates
+
+        if isinstance(pick, PreparedPicker):
+            return run.timed_alone("prepare", lambda: pick.prepare(work.image, strength, candidates))
+        return partial(_predicted, pick, candidates(), strength)
 
 
-def _auto_pixels(rough: Coarse | None) -> int:
+def _predicted(
+    pick: Picker, candidates: Proposals, strength: np.ndarray, hints: Hints, start: np.ndarray | None
+) -> Prediction:
+    """The answer of a stage ``pick`` that is a plain function."""
+    if start is not None:
+        raise InputError("this stage 'pick' cannot start from a mask; the default and sam2 can")
+    mask = converted("pick", partial(as_mask, shape=strength.shape), pick(candidates, strength, hints))
+    return Prediction(mask.astype(np.float32))
+
+
+def _refined_pixels(rough: Coarse) -> int:
     """A fine coarse result would lose detail at the usual working size."""
-    if rough is None:
-        return AUTO_PIXELS
-    rows, columns = rough.planes.shape[-2:]
+    rows, columns = rough.shape
     return min(max(AUTO_PIXELS, rows * columns * _COARSE_STRIDE**2), _MOST_REFINED_PIXELS)
 
 

@@ -10,8 +10,8 @@ from crispflow.edges.registry import weights_file
 from crispflow.pipelines.flow import GeodesicInterpolator, MatchPruner, MotionSelector, PatchMatcher, VariationalRefiner
 from crispflow.pipelines.flow.energy import data_term
 from crispflow.pipelines.flow.flow_gradient import flow_gradient
-from crispflow.pipelines.flow.perceptron import Perceptron
 from crispflow.pipelines.flow.pooling import pooled
+from crispflow.pipelines.perceptron import Perceptron
 
 SOBEL = cf.load_detector("sobel")
 FLAT = np.full((120, 160), 0.01, np.float32)

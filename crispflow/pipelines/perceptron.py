@@ -1,36 +1,16 @@
-"""The flow pipeline's two multilayer perceptrons, and their weights file."""
+"""The small networks that make the decisions of the flow pipeline and of the object picker."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 
 import numpy as np
 
-from crispflow.io.files import PathLike
-from crispflow.io.weights import Weights, read_weights
 from crispflow.ops.kernels import vector_kernel
 from crispflow.types import InputError
 
-BUNDLED = Path(__file__).parent / "weights/flow.safetensors"
-# Stored weights fit one list of features, so a change to it needs a new number and the old code kept.
-ARCHITECTURE = {"kind": "flow", "features": 1}
 # Standardised features are clipped to this, so that an odd picture cannot drive a network far from what it saw.
 FEATURE_LIMIT = 4.0
 _BLOCK = 128
-
-
-def read_model(source: PathLike) -> Weights:
-    """The bundled file for ``default``, or else one from ``crispflow train``."""
-    weights = _bundled() if source == "default" else read_weights(source)
-    if {key: weights.architecture.get(key) for key in ARCHITECTURE} != ARCHITECTURE:
-        raise InputError(f"{source}: expected the flow pipeline's weights, got the architecture {weights.architecture}")
-    return weights
-
-
-@cache
-def _bundled() -> Weights:
-    return read_weights(BUNDLED)
 
 
 @dataclass(frozen=True, eq=False)

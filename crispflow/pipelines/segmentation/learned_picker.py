@@ -1,0 +1,130 @@
+"""One object's mask from hints, by two small networks that learned from simulated clicks and boxes."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+from scipy.special import expit, softmax
+
+from crispflow.io.files import PathLike
+from crispflow.io.weights import Weights
+from crispflow.pipelines.hierarchy.graph import RegionGraph
+from crispflow.pipelines.perceptron import Perceptron
+from crispflow.pipelines.proposals.bitsets import first_occurrences
+from crispflow.pipelines.segmentation.candidate_features import CandidatePool, Prompt
+from crispflow.pipelines.segmentation.hints import Hints
+from crispflow.pipelines.segmentation.prediction import Prediction, Predictor
+from crispflow.pipelines.segmentation.superpixel_features import SuperpixelFeatures
+from crispflow.pipelines.stage_weights import read_stage_weights
+from crispflow.types import Proposals
+
+BUNDLED = Path(__file__).parent / "weights/picker.safetensors"
+ARCHITECTURE = {"kind": "picker", "features": 1}
+_VARIED, _VOTERS = 10, 120
+
+
+@dataclass(frozen=True)
+class LearnedPicker:
+    """One network gives each candidate's chance of being the object meant, and another decides each superpixel.
+
+    Attributes:
+        weights: a file from ``crispflow train``; by default the bundled one.
+    """
+
+    weights: PathLike = BUNDLED
+
+    @cached_property
+    def model(self) -> Weights:
+        """The weights and their card."""
+        return read_stage_weights(self.weights, ARCHITECTURE, "an object picker")
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What decides the output."""
+        return {"checksum": self.model.checksum}
+
+    def prepare(self, image: np.ndarray, strength: np.ndarray, candidates: Callable[[], Proposals]) -> Predictor:
+        """Do an image's work, and return a function of hints."""
+        return _Predictor(self.model.tensors, CandidatePool(image, strength, candidates()))
+
+
+def scored_candidates(
+    pool: CandidatePool, prompt: Prompt, score: Callable[[np.ndarray], np.ndarray]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The shortlist and the variations of its best: their bit sets, features and logits under ``score``."""
+    sets = pool.shortlist(prompt)
+    features = pool.describe(sets, prompt)
+    logits = score(features)
+    best = sets[np.argsort(-logits, kind="stable")[:_VARIED]]
+    sets = np.vstack([sets, pool.variations(best, prompt)])
+    sets = sets[first_occurrences(sets)]
+    if len(sets) == len(logits):
+        return sets, features, logits
+    added = pool.describe(sets[len(logits) :], prompt)
+    return sets, np.vstack([features, added]), np.concatenate([logits, score(added)])
+
+
+def voters(pool: CandidatePool, sets: np.ndarray, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The best candidates as ``(N, S)`` bool, best first, and their chances."""
+    best = np.argsort(-logits, kind="stable")[:_VOTERS]
+    return pool.members(sets[best]), softmax(logits[best])
+
+
+class _Predictor:
+    def __init__(self, tensors: Mapping[str, np.ndarray], pool: CandidatePool) -> None:
+        self.pool, self.features = pool, SuperpixelFeatures(pool)
+        self.score, self.decide = (Perceptron.of(tensors, name) for name in ("candidates", "superpixels"))
+        self.superpixels = pool.graph.superpixels
+
+    def __call__(self, hints: Hints, start: np.ndarray | None) -> Prediction:
+        prompt = Prompt.of(self.pool.graph, hints, start)
+        sets, _, logits = scored_candidates(self.pool, prompt, self.score)
+        members, chances = voters(self.pool, sets, logits)
+        shares = expit(self.decide(self.features(prompt, members, chances)))
+        shares = np.where(prompt.on, 1, np.where(prompt.off, 0, shares)).astype(np.float32)
+        if start is not None and prompt.start is not None:
+            is_changed = _corrected(self.pool.graph, prompt, (shares > 0.5) != (prompt.start > 0.5))
+            is_exact = not (prompt.start % 1).any()
+            # The start may have finer outlines than superpixels, and keeps them.
+            probability = np.where(is_changed.take(self.superpixels), shares.take(self.superpixels), start)
+            return Prediction(probability, (), self.superpixels if is_exact else None)
+        probability = shares.take(self.superpixels)
+        others = []
+        if hints.is_one_click:
+            others = _other_readings(shares > 0.5, self.pool, sets, logits)
+        return Prediction(probability, tuple(other.take(self.superpixels) for other in others), self.superpixels)
+
+
+def _corrected(graph: RegionGraph, prompt: Prompt, differs: np.ndarray) -> np.ndarray:
+    """``(S,)`` bool: of the superpixels where an answer ``differs`` from its start, those that are to change.
+
+    Marks change only the connected parts that they lie in (Chen et al., FocalClick, CVPR 2022); a box may change any.
+    """
+    if prompt.box is not None:
+        return differs
+    is_joined = differs[graph.pairs].all(axis=1)
+    joins = graph.matrix(is_joined.astype(float))
+    joins.eliminate_zeros()
+    parts = connected_components(joins)[1]
+    return differs & np.isin(parts, parts[prompt.on | prompt.off])
+
+
+def _other_readings(answer: np.ndarray, pool: CandidatePool, sets: np.ndarray, logits: np.ndarray) -> list[np.ndarray]:
+    """Two sets of superpixels that add most, in turn, to the expected best overlap with the object meant."""
+    areas = pool.graph.areas.astype(np.float32)
+    size_gaps = np.abs(np.log(pool.members(sets).astype(np.float32) @ areas / (answer @ areas)))
+    # Variations of the answer would outvote every other reading, and an unlikely part or whole is still wanted.
+    members, chances = voters(pool, sets, logits / 2 - 100 * (size_gaps < np.log(1.5)))
+    masks = np.vstack([answer, members]).astype(np.float32)
+    shared = (masks * areas) @ masks.T
+    ious = shared / (shared.diagonal() + shared.diagonal()[:, None] - shared)
+    chosen = [0]
+    for _ in range(2):
+        best = ious[chosen].max(axis=0)
+        gains = (ious[:, 1:] - best[1:]).clip(0) @ chances
+        chosen.append(int(np.where(best < 0.7, gains, -best).argmax()))
+    return [masks[index] > 0 for index in chosen[1:]]

@@ -1,0 +1,95 @@
+"""Refinement by a small network that has learned how far to trust coarse masks."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from crispflow.io.files import PathLike
+from crispflow.io.weights import Weights
+from crispflow.pipelines.segmentation.outline_windows import BLOCK, outline_windows
+from crispflow.pipelines.segmentation.refiner_inputs import refiner_input
+from crispflow.pipelines.segmentation.score_patches import Patch, Window, intersection, relative, resize_scores
+from crispflow.pipelines.stage_weights import read_stage_weights
+
+if TYPE_CHECKING:
+    from crispflow.backbones.devices import Placement
+    from crispflow.pipelines.segmentation.refiner_network import RefinerNetwork
+
+BUNDLED = Path(__file__).parent / "weights/refiner.safetensors"
+ARCHITECTURE = {"kind": "refiner", "inputs": 1}
+
+
+@dataclass(frozen=True)
+class LearnedRefiner:
+    """Sharpens each class's coarse map on its own, in a band round its outlines. It knows no class by name.
+
+    Attributes:
+        weights: a file from ``crispflow train``; by default the bundled one.
+        device: where the network runs.
+    """
+
+    weights: PathLike = BUNDLED
+    device: str = "auto"
+
+    @cached_property
+    def model(self) -> Weights:
+        """The weights and their card."""
+        return read_stage_weights(self.weights, ARCHITECTURE, "a mask refiner")
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What decides the output."""
+        return {"checksum": self.model.checksum, "device": self._placement.device.type}
+
+    def __call__(self, image: np.ndarray, strength: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """A filter from ``(k, h, w)`` probabilities of any size to ``(k, H, W)``, for edges on the common scale."""
+        return lambda planes: np.stack([patch.dense(image.shape) for patch in self.patches(image, strength, planes)])
+
+    def patches(self, image: np.ndarray, strength: np.ndarray, planes: Iterable[np.ndarray]) -> list[Patch]:
+        """Each class's refined probabilities, from ``(h, w)`` coarse ones that span the image."""
+        has_edges, patches = strength.min() < strength.max(), []
+        for given in planes:
+            plane = np.asarray(given, np.float32)
+            if plane.shape[0] > strength.shape[0] or plane.shape[1] > strength.shape[1]:
+                plane = resize_scores(plane, np.minimum(plane.shape, strength.shape).tolist())
+            patch = Patch.enlarged(plane, strength.shape, margin=2 * BLOCK)
+            for part, window in outline_windows(plane, strength.shape) if has_edges else []:
+                shared = intersection(part, patch.window)
+                refined = self.probabilities(image, strength, plane, window)
+                patch.scores[relative(shared, patch.window)] = refined[relative(shared, window)]
+            patches.append(patch)
+        return patches
+
+    def probabilities(self, image: np.ndarray, strength: np.ndarray, plane: np.ndarray, window: Window) -> np.ndarray:
+        """The network's float32 output for one window."""
+        import torch
+
+        inputs, placement = refiner_input(image, strength, plane, window), self._placement
+        network = _network(self.model, placement)
+        with placement.inference():
+            channels, *others = (torch.from_numpy(array).to(placement.device)[None] for array in vars(inputs).values())
+            logits = network(channels.permute(0, 3, 1, 2), *(each[None] for each in others))[-1]
+            return logits[0, 0].sigmoid().cpu().numpy()
+
+    @property
+    def _placement(self) -> "Placement":
+        from crispflow.backbones.devices import place
+
+        return place(self.device, "fp32")
+
+
+@lru_cache(maxsize=4)
+def _network(model: Weights, placement: "Placement") -> "RefinerNetwork":
+    import torch
+
+    from crispflow.pipelines.segmentation.refiner_network import RefinerNetwork
+
+    # Building a network draws random weights, which must not disturb the caller's generator.
+    with torch.random.fork_rng(devices=[]):
+        network = RefinerNetwork(tuple(model.architecture["widths"]), model.architecture["corrections"])
+    network.load_state_dict({name: torch.tensor(array) for name, array in model.tensors.items()})
+    return network.eval().to(placement.device, memory_format=torch.channels_last)  # type: ignore[call-overload]

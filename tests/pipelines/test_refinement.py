@@ -1,0 +1,203 @@
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from scipy.ndimage import distance_transform_edt
+
+import crispflow as cf
+from crispflow.pipelines.segmentation import EdgePropagator, LearnedRefiner, RegionVoter
+from crispflow.pipelines.segmentation.coarse import Coarse
+from crispflow.pipelines.segmentation.outline_windows import outline_windows
+from crispflow.pipelines.segmentation.refiner_inputs import CellAxis
+
+
+@pytest.fixture(scope="module")
+def segment(ced):
+    return cf.SegmentationPipeline(ced)
+
+
+@pytest.fixture(scope="module")
+def street():
+    """Sky over a road, a pole of 3 px that wins no cell of 8, and a small sign: the picture and its labels."""
+    y, x = np.indices((96, 160))
+    labels = np.where(y + x / 7 > 70, 1, 0)
+    labels[12:84, 66:69], labels[np.hypot(x - 115, y - 27) < 6.5] = 2, 3
+    colours = np.array([[170, 200, 235], [110, 105, 100], [40, 45, 40], [200, 30, 30]])[labels]
+    return (colours + np.random.default_rng(0).integers(0, 10, colours.shape)).astype(np.uint8), labels
+
+
+def shares(labels, stride):
+    planes = np.float32(labels == np.arange(labels.max() + 1)[:, None, None])
+    return planes.reshape(len(planes), -1, stride, labels.shape[1] // stride, stride).mean(axis=(2, 4))
+
+
+def enlarged(planes, shape):
+    return np.argmax([cv2.resize(np.float32(plane), shape[1::-1]) for plane in planes], axis=0)
+
+
+def iou(first, second):
+    return (first & second).sum() / (first | second).sum()
+
+
+def test_a_pole_that_wins_no_cell_is_found(segment, street):
+    image, truth = street
+    assert 2 not in enlarged(shares(truth, 8), truth.shape)
+    labels = segment(image, coarse=shares(truth, 8)).labels
+    assert min(iou(labels == label, truth == label) for label in range(4)) > 0.8
+
+
+def test_true_labels_stay(segment, street):
+    labels = segment(street[0], coarse=street[1]).labels
+    assert min(iou(labels == label, street[1] == label) for label in range(4)) > 0.97
+
+
+def test_the_edges_drive_it(toy):
+    """On a blank picture, only the map says where in its cell the outline lies."""
+    image, coarse = np.full((64, 96, 3), 128, np.uint8), np.tile([0, 0, 0.1, 0.45, 0.9, 1], (4, 1))
+    for column in (50, 60):
+        edges = np.zeros((64, 96), np.float32)
+        edges[:, column - 1] = 1
+        labels = cf.SegmentationPipeline(None)(image, edges=edges, coarse=coarse).labels
+        assert abs((labels == 0).sum(axis=1).mean() - column) < 1.5
+
+
+def test_scores_are_probabilities_whose_best_is_the_label(segment, street):
+    planes = np.insert(shares(street[1], 8), 1, 0, axis=0)
+    for pipeline in (segment, replace(segment, max_size=80), replace(segment, refine=RegionVoter())):
+        found = pipeline(street[0], coarse=planes)
+        assert found.scores.shape == (5, 96, 160) and found.scores.dtype == np.float32 and not found.scores[1].any()
+        np.testing.assert_allclose(found.scores.sum(axis=0), 1, atol=1e-5)
+        assert (found.scores.argmax(axis=0) == found.labels).all() and found.scores.min() >= 0
+    found = segment(street[0], coarse=9 * street[1][::4, ::4] + 2)
+    assert found.classes.tolist() == [2, 11, 20, 29] and (found.classes[found.scores.argmax(0)] == found.labels).all()
+    assert segment(street[0], regions=2).scores is None
+
+
+@pytest.mark.parametrize("max_size", [None, 64])
+@pytest.mark.parametrize("reach", [0, 2])
+def test_reach_confines_the_changes(segment, toy, reach, max_size):
+    coarse = toy[1][6::12, 6::12]
+    before = enlarged([~coarse, coarse], toy[1].shape)
+    distance = np.maximum(distance_transform_edt(before), distance_transform_edt(1 - before))
+    pipeline = replace(segment, max_size=max_size)
+    free, confined = (pipeline(toy[0], coarse=coarse, reach=each).labels != before for each in (None, reach))
+    assert distance[free].max() > 2 >= reach >= distance[confined].max(initial=0) and confined.any() == (reach > 0)
+
+
+def test_instances_stay_apart_and_the_smaller_lies_in_front(segment, toy):
+    image, mask = toy
+    right = mask & (np.arange(120) >= 60)
+    stack = np.stack([right, mask])[:, 2::4, 2::4]
+    for given in ({"coarse": stack}, {"coarse": 255 * np.uint8(stack)}, {"instances": 12.0 * stack[:, None] - 6}):
+        found = segment(image, **given)
+        assert iou(found.masks[0], right) > 0.9 and iou(found.masks[1], mask & ~right) > 0.9
+        assert (found.labels == found.masks[0] + 2 * found.masks[1]).all()
+    assert segment(image, instances=np.zeros((0, 96, 120))).masks.shape == (0, 96, 120)
+
+
+def test_one_hot_labels_with_a_void_are_classes_not_instances(street):
+    planes = shares(street[1], 8)
+    planes[:, -2:] = 0
+    rough = Coarse.of(planes, (96, 160))
+    assert rough.classes.tolist() == [0, 1, 2, 3] and (rough.plane(1)[-1] > 0.5).all()
+
+
+def test_probabilities_that_resizing_took_outside_their_range_are_no_logits(toy):
+    ringing = cv2.resize(np.float32(toy[1][::8, ::8]), (60, 48), interpolation=cv2.INTER_CUBIC)
+    assert ringing.min() < -0.05
+    for given in (ringing, np.stack([1 - ringing, ringing])):
+        np.testing.assert_allclose(Coarse.of(given, (96, 120)).plane(1), ringing.clip(0, 1), atol=1e-5)
+
+
+@pytest.mark.parametrize("preset", ["default", "propagation", "voting"])
+def test_one_class_or_no_edges_give_the_enlarged_input(street, preset):
+    pipeline, (image, truth) = cf.SegmentationPipeline.from_preset(preset, None), street
+    planes = shares(truth, 8) * np.float32([1, 1.01, 1, 1])[:, None, None]
+    planes /= planes.sum(axis=0)
+    assert (pipeline(image, edges=np.zeros((96, 160)), coarse=planes).labels == enlarged(planes, truth.shape)).all()
+    assert (pipeline(image, edges=np.float32(truth == 2), coarse=np.full((3, 5), 7)).labels == 7).all()
+
+
+def test_a_fine_mask_keeps_its_detail_where_a_smaller_size_is_worked_on(segment, street):
+    truth = street[1].copy()
+    truth[5:60:6, 20] = 1
+    labels = replace(segment, max_size=64)(street[0], coarse=truth).labels
+    assert (labels[5:60:6, 20] == 1).all() and (labels == truth).mean() > 0.99
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"coarse": np.full((2, 8, 10), np.nan)}, "NaN"),
+        ({"coarse": np.where(np.eye(8), np.nan, 0.3)}, "NaN"),
+        ({"instances": np.full((2, 8, 10), np.inf)}, "infinite"),
+        ({"coarse": np.zeros((2, 3, 8, 10))}, "batch"),
+        ({"coarse": np.zeros(5)}, r"\(5,\)"),
+        ({"instances": np.zeros((8, 10))}, r"\(N, h, w\)"),
+        ({"coarse": np.eye(8), "reach": -1}, "reach of 0 or more"),
+        ({"coarse": np.eye(8), "reach": np.nan}, "reach of 0 or more"),
+        ({"reach": 3}, "needs a coarse"),
+    ],
+)
+def test_bad_input_is_named(segment, toy, given, message):
+    with pytest.raises(cf.InputError, match=message):
+        segment(toy[0], **given)
+
+
+def test_other_weights_are_refused():
+    with pytest.raises(cf.InputError, match="expected a mask refiner"):
+        _ = LearnedRefiner(cf.SegmentationPipeline(None).pick.weights).model
+
+
+def test_a_batch_of_logits_gives_each_images_labels(segment, street):
+    pixels = torch.from_numpy(street[0]).permute(2, 0, 1)
+    logits = torch.from_numpy(shares(street[1], 8) + 1e-3).log()
+    images, logits = torch.stack([pixels, pixels.flip(2)]), torch.stack([logits, logits.flip(2)])
+    labels = segment.batch(images / 255, logits.requires_grad_())
+    assert labels.dtype == torch.int64 and labels.shape == (2, 96, 160)
+    assert (labels[1].numpy() == segment(street[0][:, ::-1], coarse=logits[1]).labels).all()
+    with pytest.raises(cf.InputError, match=r"\(2, 3, 96, 160\).*\(1, 4, 12, 20\)"):
+        segment.batch(images, logits[:1])
+
+
+def test_cells_meet_pixels_as_resizing_has_them(rng):
+    cells, axis = rng.random((7, 1), np.float32), CellAxis.of(slice(8, 40), 30, 7)
+    np.testing.assert_allclose((axis.bilinear @ cells[axis.cells])[:22], cv2.resize(cells, (1, 30))[8:], atol=1e-5)
+    pixels = rng.random((30, 1), np.float32)
+    whole = CellAxis.of(slice(0, 30), 30, 7)
+    np.testing.assert_allclose(
+        whole.average @ pixels, cv2.resize(pixels, (1, 7), interpolation=cv2.INTER_AREA), atol=1e-5
+    )
+
+
+def test_windows_cover_the_outlines_once_and_little_else():
+    plane = np.zeros((125, 250), np.float32)
+    plane[5:9, 10:14] = plane[100:, 30:] = 1
+    covered = np.zeros((1000, 2000), int)
+    for part, window in outline_windows(plane, covered.shape):
+        covered[part] += 1
+        assert all(
+            w.start <= p.start and p.stop <= w.stop and (w.stop - w.start) % 16 == 0
+            for p, w in zip(part, window, strict=True)
+        )
+    blurred = cv2.resize(plane, (2000, 1000))
+    assert covered.max() == 1 and covered[(blurred > 0) & (blurred < 1)].all() and covered.mean() < 0.15
+
+
+def test_settings_keep_their_earlier_names():
+    assert EdgePropagator(wall=3, doubt=4) == EdgePropagator(edge_cost=3, edge_discount=4)
+    assert replace(RegionVoter(), huge=0.5).large_share == RegionVoter(0.1, 0.5).huge == 0.5
+
+
+def test_no_class_of_a_real_street_loses(segment, data):
+    item = cf.datasets.cityscapes(data / "cityscapes", "train")[0]
+    image, labels = item.image()[256:640:2, 896:1920:2], item.labels()[256:640:2, 896:1920:2]
+    values, truth = np.unique(labels, return_inverse=True)
+    truth, known = truth.reshape(labels.shape), labels != 255
+    before, after = enlarged(shares(truth, 8), truth.shape), segment(image, coarse=shares(truth, 8)).labels
+    gains = [
+        iou((after == k) & known, truth == k) - iou((before == k) & known, truth == k) for k in range(len(values) - 1)
+    ]
+    assert min(gains) > -0.02 and np.mean(gains) > 0.05
