@@ -14,8 +14,6 @@ import numpy as np
 
 from crispflow.types import InputError
 
-# Every table that we read has four coordinates a row.
-_COLUMNS = 4
 _NUMBER = re.compile(r"[-+]?(([.,]?\d[\d.,]*)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 # A spreadsheet's errors, such as #N/A and #DIV/0!, are cells and not comments.
 _COMMENT = re.compile(r'((?<!\S)(?!#N/?[AV]|#[A-Z/0]+[!?])[#%]|(?<=\d)#)(?=[^"]*("[^"]*"[^"]*)*$).*')
@@ -36,14 +34,18 @@ class _Line(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
-    """A parsed text table: its rows, and its column names in lower case without units or punctuation."""
+    """The rows of a text file, and its columns' names in lower case, without units or punctuation.
+
+    ``width`` is the number of coordinates in a row: four for boxes and matches, and two for points.
+    """
 
     path: Path
+    width: int
     names: list[str]
     rows: list[_Line]
 
     def coordinates(self, layouts: Collection[str]) -> tuple[np.ndarray, str]:
-        """``(N, 4)`` float64 from the first of ``layouts`` that the header names in full, and that layout.
+        """``(N, width)`` float64 from the first of ``layouts`` that the header names in full, and that layout.
 
         With no header, or with a warning for one that fits none, the first columns of numbers are taken
         for the first layout.
@@ -68,21 +70,22 @@ class Table:
     def has_further_coordinates(self) -> bool:
         """Whether there is no header, and a fifth number is too large for a score, so any four might be meant."""
         numbers = ([field for field in row.fields if _NUMBER.fullmatch(field)] for row in self.rows)
-        fifths = [own[_COLUMNS] for own in numbers if len(own) > _COLUMNS]
+        fifths = [own[self.width] for own in numbers if len(own) > self.width]
         return not self.names and any(re.match(r"([2-9]|\d\d)[\d.,]*(e\+?\d+)?$", fifth) for fifth in fifths)
 
     def _first_columns(self, row: _Line, layout: str) -> range:
         """Where a row's coordinates are, past an indentation, a label or a column of row numbers."""
         first = 0
-        while len(row.fields) - first > _COLUMNS and self._is_no_coordinate(row, first):
+        while len(row.fields) - first > self.width and self._is_no_coordinate(row, first):
             first += 1
         if row is self.rows[0] and self.names:
-            taken = ", ".join(self.names[first : first + _COLUMNS])
+            taken = ", ".join(self.names[first : first + self.width])
             message = f"the columns {taken} are taken for {layout}; if that is wrong, name them so in the header"
             warnings.warn(f"{self.path}: {message}", stacklevel=2)
-        if row is self.rows[0] and not self.names and len(row.fields) - first > _COLUMNS and _counts_rows(self.rows, 3):
+        has_more = len(row.fields) - first > self.width
+        if row is self.rows[0] and not self.names and has_more and _counts_rows(self.rows, 3):
             raise InputError(f"the first column seems to count the rows; add a header, such as: id {layout}")
-        return range(first, first + _COLUMNS)
+        return range(first, first + self.width)
 
     def _is_no_coordinate(self, row: _Line, column: int) -> bool:
         if column < len(self.names) and self.names[column] in _ROW_NUMBER_NAMES:
@@ -111,17 +114,19 @@ def load_table(path: Path, layouts: Collection[str]) -> Table:
     Fields are separated by spaces, tabs, commas, semicolons or bars. Titles, blank lines, rules, ``#`` and ``%``
     comments and repeats of the header are skipped. A header with known names may be a comment.
     """
+    width = len(next(iter(layouts)).split())
     known: list[str] = []
     unknown: list[str] = []
     rows: list[_Line] = []
     skipped: list[_Line] = []
     for number, text in enumerate(path.read_text(encoding="utf-8-sig").split("\n"), 1):
         text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
-        line = _Line(number, text, _fields(_COMMENT.sub("", text)))
-        if _is_row(line.fields):
+        line = _Line(number, text, _fields(_COMMENT.sub("", text), width))
+        # Above the header, a single number may be part of a title.
+        if _is_row(line.fields, width if known else max(width, 3)):
             rows.append(line)
             continue
-        names = [_name(field) for field in _fields(_UNIT.sub("", text.strip(" ").lstrip("#%")))]
+        names = [_name(field) for field in _fields(_UNIT.sub("", text.strip(" ").lstrip("#%")), width)]
         has_content = any(character.isalnum() for field in line.fields for character in field)
         if not rows and any(_has_columns(names, layout) for layout in layouts):
             known = names
@@ -129,7 +134,7 @@ def load_table(path: Path, layouts: Collection[str]) -> Table:
             rows.append(line)
         elif has_content and not rows:
             skipped.append(line)
-            unknown = names if sum(map(bool, names)) >= _COLUMNS else unknown
+            unknown = names if sum(map(bool, names)) >= width else unknown
     while rows and any(_name(field) in _TOTAL_NAMES for field in rows[-1].fields[:2]):
         warnings.warn(f"{path}: line {rows.pop().number} sums up the others, and is left out", stacklevel=2)
     # A row that is too short is no title.
@@ -144,7 +149,7 @@ def load_table(path: Path, layouts: Collection[str]) -> Table:
     if names and rows and len(rows[0].fields) == len(names) + 1 and _counts_rows(rows, 2):
         names = ["", *names]
     _require_even_rows(rows, names)
-    return Table(path, names, rows)
+    return Table(path, width, names, rows)
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
@@ -157,23 +162,23 @@ def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     return text.getvalue()
 
 
-def _fields(content: str) -> list[str]:
+def _fields(content: str, width: int) -> list[str]:
     """Split at the first separator that gives enough fields. Beside any other, a comma is a decimal mark."""
     for separator in ";\t| " if _SPACED_DECIMALS.match(content) else ";\t|, ":
         if separator == " ":
             content = content.replace("\t", " ").strip()
-        elif content.count(separator) < _COLUMNS - 1:
+        elif content.count(separator) < width - 1:
             continue
         fields = next(csv.reader([content], delimiter=separator, skipinitialspace=True), [])
-        if len(fields) >= _COLUMNS:
+        if len(fields) >= width:
             break
     fields = [field.replace(" ", "") if _SPACED_THOUSANDS.fullmatch(field) else field for field in fields]
     return [field.strip(" \t'\"[](),;") if field[:1] != "," else field for field in fields]
 
 
-def _is_row(fields: list[str]) -> bool:
+def _is_row(fields: list[str], width: int) -> bool:
     """Whether at most one coordinate is missing or mistyped, so that such a row is reported and not skipped."""
-    return sum(_NUMBER.fullmatch(field) is not None for field in fields) >= _COLUMNS - 1
+    return sum(_NUMBER.fullmatch(field) is not None for field in fields) >= width - 1
 
 
 def _name(field: str) -> str:

@@ -7,21 +7,26 @@ import numpy as np
 
 from crispflow.io.arrays import load_npy
 from crispflow.io.files import PathLike, atomic, reading
+from crispflow.io.tables import load_table
 from crispflow.types import InputError
+
+_LAYOUTS = ("x y", "u v", "col row", "column row", "x0 y0", "x1 y1", "px py", "posx posy", "positionx positiony")
 
 
 def read_points(path: PathLike) -> np.ndarray:
-    """``(N, 2)`` ``(x, y)`` from a ``.npy``, or from text with commas or spaces, whose header may name x and y."""
+    """``(N, 2)`` ``(x, y)`` from a ``.npy`` or a text table, whose header may name the columns in any order."""
     with reading(path, "points") as file:
         if file.suffix.lower() == ".npy":
             return load_npy(file)
-        lines = file.read_text(encoding="utf-8-sig").lower().replace(",", " ").splitlines()
-        names = lines[0].split() if lines else []
-        columns = [names.index(axis) for axis in "xy"] if {"x", "y"} <= set(names) else None
-        rows = [line for line in lines[columns is not None :] if line.strip()]
-        if not rows:
+        table = load_table(file, _LAYOUTS)
+        points = table.coordinates(_LAYOUTS)[0]
+        if len(points) == 0:
             raise InputError("no points: expected rows of x y")
-        return np.loadtxt(rows, usecols=columns, ndmin=2)
+        if not table.names and any(sum(map(bool, row.fields)) > 2 for row in table.rows):
+            raise InputError("expected two numbers a row; with more columns, add a header that names x and y")
+        if "frame" in table.names and len(set(table.texts("frame"))) > 1:
+            raise InputError("expected the points of the first frame, but the column frame names several")
+        return points
 
 
 @contextmanager

@@ -236,7 +236,16 @@ def test_the_command_refuses_before_it_writes(files, tmp_path, refused, options,
     assert not list(tmp_path.glob("out*"))
 
 
-@pytest.mark.parametrize("text", ["1.5 2\n3 4\n", "\ufeffid,Y,X\r\n7,2,1.5\r\n\r\n8,4,3\r\n", "# two\n1.5, 2\n3,\t4"])
+@pytest.mark.parametrize(
+    "text",
+    ["1.5 2\n3 4\n", "\ufeffid,Y,X\r\n7,2,1.5\r\n\r\n8,4,3\r\n", "# two\n1.5, 2\n3, 4", "Clip 3\nx;y\n1,5;2\n3;4"],
+)
 def test_points_are_read_as_people_write_them(tmp_path, text):
     (tmp_path / "points.txt").write_bytes(text.encode())
     assert read_points(tmp_path / "points.txt").tolist() == [[1.5, 2], [3, 4]]
+
+
+def test_a_mistyped_point_is_not_skipped(tmp_path):
+    (tmp_path / "points.csv").write_text("x,y\nn/a,2\n3,4\n")
+    with pytest.raises(cf.InputError, match="line 2"):
+        read_points(tmp_path / "points.csv")
