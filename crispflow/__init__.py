@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 from crispflow.version import __version__
 
 if TYPE_CHECKING:
-    from crispflow import datasets, eval, viz
+    from crispflow import comparison, datasets, eval, viz
     from crispflow.comparison.study import compare
     from crispflow.edges.adapters import as_detector
     from crispflow.edges.registry import load_detector
+    from crispflow.io.annotations import write_annotations
     from crispflow.io.class_edges import read_edge_labels, write_class_maps, write_edge_labels
     from crispflow.io.contours import write_contours
     from crispflow.io.edge_maps import read_edges, write_edges
@@ -46,8 +47,9 @@ if TYPE_CHECKING:
         as_image,
         as_images,
     )
+    from crispflow.types.instances import Instances
 
-_SUBPACKAGES = ("datasets", "eval", "viz")
+_SUBPACKAGES = ("comparison", "datasets", "eval", "viz")
 _HOMES = {
     "Annotation": "types",
     "Contours": "types",
@@ -55,6 +57,7 @@ _HOMES = {
     "FlowPipeline": "pipelines.flow.pipeline",
     "Hierarchy": "types",
     "InputError": "types",
+    "Instances": "types.instances",
     "Matches": "types",
     "ProposalPipeline": "pipelines.proposals.pipeline",
     "Proposals": "types",
@@ -85,6 +88,7 @@ _HOMES = {
     "read_proposals": "io.proposals",
     "splat": "ops.motion",
     "warp": "ops.warping",
+    "write_annotations": "io.annotations",
     "write_class_maps": "io.class_edges",
     "write_contours": "io.contours",
     "write_edge_labels": "io.class_edges",
@@ -104,6 +108,7 @@ __all__ = [
     "FlowPipeline",
     "Hierarchy",
     "InputError",
+    "Instances",
     "Matches",
     "ProposalPipeline",
     "Proposals",
@@ -116,6 +121,7 @@ __all__ = [
     "build_hierarchy",
     "class_edges",
     "compare",
+    "comparison",
     "compose_flows",
     "contours",
     "datasets",
@@ -138,6 +144,7 @@ __all__ = [
     "splat",
     "viz",
     "warp",
+    "write_annotations",
     "write_class_maps",
     "write_contours",
     "write_edge_labels",

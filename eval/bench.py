@@ -97,14 +97,14 @@ def paired_crispness(score, baseline):
     return {key: paired(Boundaries.metrics["ods"], own[key], other[key]) for key in own}
 
 
-def with_stored_tokens(detector):
+def with_cached_tokens(detector):
     """The detector, taking DINOv2's tokens from the cache: they are most of its time, and the same for all."""
     from crispflow.training.batches import channels_first
-    from crispflow.training.stores import stored_tokens
+    from crispflow.training.feature_cache import cached_tokens
     from crispflow.types import as_image
 
     def forward(images):
-        tokens = stored_tokens(CACHE, as_image(images[0]), detector.tokens.stride, detector.placement)
+        tokens = cached_tokens(CACHE, as_image(images[0]), detector.tokens.stride, detector.placement)
         return channels_first([tokens], images.device)
 
     if getattr(detector, "tokens", None):

@@ -20,7 +20,7 @@ from bench import (
     median_seconds,
     paired_crispness,
     run_parts,
-    with_stored_tokens,
+    with_cached_tokens,
 )
 
 import crispflow as cf
@@ -39,7 +39,7 @@ SHIPPED = ("ced-large", "ced", "ced-tiny", "hed")
 
 
 def scored(metric, detector):
-    return metric(cf.eval.Lazy(lambda item: cached_edges(with_stored_tokens(detector), item.image()), TEST), TRUTHS)
+    return metric(cf.eval.Lazy(lambda item: cached_edges(with_cached_tokens(detector), item.image()), TEST), TRUTHS)
 
 
 def accuracy():

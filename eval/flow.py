@@ -22,7 +22,7 @@ from opencv_flow import PEERS, deep_flow
 import crispflow as cf
 from crispflow.cli import main
 from crispflow.eval.flow_scores import motion_boundaries
-from crispflow.pipelines.flow.reliability import hidden_by_collision, residual
+from crispflow.pipelines.flow.reliability import collision_occlusion, residual
 from crispflow.viz import plots
 
 TIMED = next(item for item in SINTEL if item.name.startswith("market_5"))
@@ -122,7 +122,7 @@ def causes():
     for item in SINTEL:
         frames, truth = item.frames(), item.flow()
         own = pipeline(*frames)
-        hidden = hidden_by_collision(truth, residual(*frames, truth))
+        hidden = collision_occlusion(truth, residual(*frames, truth))
         y, x = 4 * np.argwhere(~hidden[::4, ::4]).T
         true_matches = cf.Matches(np.c_[x, y], np.c_[x, y] + truth[y, x])
         flows = {

@@ -5,13 +5,13 @@ from bench import CACHE
 from crispflow.backbones.devices import place
 from crispflow.backbones.dinov2 import LAYER_CHANNELS
 from crispflow.training import linear_probes
-from crispflow.training.stores import stored_tokens
+from crispflow.training.feature_cache import cached_tokens
 
 CLASSES = 21
 
 
 def tokens_of(item):
-    return stored_tokens(CACHE, item.image(), 14, place())[..., -2 * LAYER_CHANNELS :]
+    return cached_tokens(CACHE, item.image(), 14, place())[..., -2 * LAYER_CHANNELS :]
 
 
 def fitted(items):

@@ -89,7 +89,7 @@ def regions():
         }
 
 
-def tones():
+def rescaling():
     """Ji of scg on the first 40 images when ced's maps are rescaled or thickened"""
     ced, pipeline = cf.load_detector("ced"), cf.ProposalPipeline.from_preset("scg", None)
     changes = {
@@ -109,4 +109,4 @@ def tones():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, quality, speed, regions, tones)
+    run_parts(__doc__, quality, speed, regions, rescaling)

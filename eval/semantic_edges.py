@@ -4,7 +4,7 @@ The part ``ablation`` needs the runs of the recipes in edges/casenet-ablation.
 """
 
 import numpy as np
-from bench import RUNS, cached_edges, data_folder, median_seconds, paired, run_parts, with_stored_tokens
+from bench import RUNS, cached_edges, data_folder, median_seconds, paired, run_parts, with_cached_tokens
 
 import crispflow as cf
 from crispflow.comparison.tasks import Proposals, Semantic
@@ -16,7 +16,7 @@ TRUTHS = cf.eval.Lazy(lambda item: item.annotation(), VAL)
 
 
 def load(**options):
-    return with_stored_tokens(cf.load_detector("casenet", **options))
+    return with_cached_tokens(cf.load_detector("casenet", **options))
 
 
 def scored(detector, preset):

@@ -18,16 +18,16 @@ def demo(
     import json
 
     from crispflow.cli import demo_jobs
-    from crispflow.cli.inputs import EdgeSupply
+    from crispflow.cli.inputs import EdgeProvider
     from crispflow.cli.jobs import require_folder
     from crispflow.io.files import write_text
     from crispflow.types import InputError
 
     require_folder(output)
-    supply = EdgeSupply(detector, [], device, precision)
-    if supply.detector is None:
+    provider = EdgeProvider(detector, [], device, precision)
+    if provider.detector is None:
         raise InputError(f"{detector}: the demo needs a detector, not a folder of maps")
     jobs = (demo_jobs.flow, demo_jobs.proposals, demo_jobs.segmentation)
-    scores = {"detector": supply.identity} | {job.__name__: job(supply, output) for job in jobs}
+    scores = {"detector": provider.identity} | {job.__name__: job(provider, output) for job in jobs}
     write_text(output / "scores.json", json.dumps(scores, indent=1))
     print(f"The pictures and scores.json are in {output}")

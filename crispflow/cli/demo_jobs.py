@@ -9,7 +9,7 @@ from skimage import data
 
 from crispflow import eval as scores
 from crispflow import viz
-from crispflow.cli.inputs import EdgeSupply
+from crispflow.cli.inputs import EdgeProvider
 from crispflow.io.edge_maps import write_edges
 from crispflow.io.flow import write_flow
 from crispflow.io.images import write_image
@@ -19,16 +19,16 @@ from crispflow.pipelines.proposals import ProposalPipeline
 from crispflow.pipelines.segmentation import SegmentationPipeline
 
 
-def flow(supply: EdgeSupply, folder: Path) -> dict[str, Any]:
+def flow(provider: EdgeProvider, folder: Path) -> dict[str, Any]:
     """Optical flow on a stereo pair, whose disparity gives the ground truth: a flow to the left."""
     left, right, disparity = data.stereo_motorcycle()
     truth = np.dstack([-disparity, np.zeros_like(disparity)])
     truth[~np.isfinite(disparity)] = np.nan
-    result = FlowPipeline(supply.detector)(left, right)
+    result = FlowPipeline(provider.detector)(left, right)
     score = scores.flow(result.flow, truth)
     max_flow = float(np.nanmax(np.abs(truth)))
     write_image(folder / "frame.png", left)
-    write_edges(folder / "edges.png", result.edges, record={"detector": supply.identity})
+    write_edges(folder / "edges.png", result.edges, record={"detector": provider.identity})
     write_flow(folder / "flow.flo", result.flow)
     write_image(folder / "flow.png", viz.flow_colours(result.flow, max_flow))
     write_image(folder / "flow_truth.png", viz.flow_colours(truth, max_flow))
@@ -37,19 +37,19 @@ def flow(supply: EdgeSupply, folder: Path) -> dict[str, Any]:
     return {"aee": score.aee, "fl": score.fl}
 
 
-def proposals(supply: EdgeSupply, folder: Path) -> dict[str, Any]:
+def proposals(provider: EdgeProvider, folder: Path) -> dict[str, Any]:
     """Object proposals in a photograph, which has no ground truth."""
     image = data.astronaut()
-    found = ProposalPipeline(supply.detector)(image).proposals
-    write_proposals(folder / "proposals.npz", found, record={"detector": supply.identity})
+    found = ProposalPipeline(provider.detector)(image).proposals
+    write_proposals(folder / "proposals.npz", found, record={"detector": provider.identity})
     write_image(folder / "proposals.png", viz.contact_sheet(image, found))
     print(f"proposals on the astronaut: {len(found)} masks")
     return {"count": len(found)}
 
 
-def segmentation(supply: EdgeSupply, folder: Path) -> dict[str, Any]:
+def segmentation(provider: EdgeProvider, folder: Path) -> dict[str, Any]:
     """Regions, an object from a box, and the refinement of that mask after downsampling it 24 times."""
-    image, segment = data.coffee(), SegmentationPipeline(supply.detector)
+    image, segment = data.coffee(), SegmentationPipeline(provider.detector)
     write_image(folder / "regions.png", viz.label_picture(image, segment(image, regions=12).labels))
     cup = segment(image, box=(170, 15, 412, 310))
     write_image(folder / "box.png", viz.label_picture(image, cup.labels, tinted=True))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from crispflow.cli.batches import file_threads
-from crispflow.cli.inputs import EdgeSupply
+from crispflow.cli.inputs import EdgeProvider
 from crispflow.cli.jobs import Job, require_folder
 from crispflow.cli.progress import progress
 from crispflow.io.class_edges import class_map_path, write_class_maps
@@ -41,7 +41,7 @@ class EdgeWork:
         pictures: files by each job's name, as are ``sides``.
     """
 
-    supply: EdgeSupply
+    provider: EdgeProvider
     nms: bool
     invert: bool
     tracing: dict[str, Any]
@@ -55,7 +55,7 @@ class EdgeWork:
         yield from dict.fromkeys(job.output for job in jobs)
         yield from (*self.pictures.values(), *self.sides.values())
         if self.class_maps:
-            numbers = range(1, len(getattr(self.supply.detector, "class_names", ())) + 1)
+            numbers = range(1, len(getattr(self.provider.detector, "class_names", ())) + 1)
             yield from (class_map_path(self.class_maps, job.name, number) for job in jobs for number in numbers)
 
     def __call__(
@@ -65,17 +65,17 @@ class EdgeWork:
 
         ``append`` takes the map in place of the job's file.
         """
-        detector: Any = self.supply.detector
-        found = StageRunner().edges(detector, image, edges or self.supply.stored(job.name, image))
+        detector: Any = self.provider.detector
+        found = StageRunner().edges(detector, image, edges or self.provider.stored(job.name, image))
         return partial(self._write, job, image, found, detector.sides(image) if self.sides else {}, append)
 
     def _write(
         self, job: Job, image: np.ndarray, found: EdgeMap, activations: dict[str, np.ndarray], append: Append | None
     ) -> None:
-        record = {"detector": self.supply.identity, "nms": self.nms}
+        record = {"detector": self.provider.identity, "nms": self.nms}
         if job.output.suffix.lower() in CONTOUR_SUFFIXES:
             lines = contours(found, image if self.snap else None, **self.tracing)
-            settings = {"detector": self.supply.identity, **self.tracing, "snap": self.snap}
+            settings = {"detector": self.provider.identity, **self.tracing, "snap": self.snap}
             write_contours(job.output, lines, title=job.image.name, record=settings)
         else:
             strength = np.asarray(suppression.nms(found) if self.nms else found)
@@ -114,7 +114,7 @@ def plan_frames(frames: Frames, output: Path, suffix: str) -> list[Job]:
 
 def run_frames(frames: Frames, jobs: Sequence[Job], work: EdgeWork) -> None:
     """Detect and write frame by frame. What has been written stays if a later frame is bad."""
-    detector, output = work.supply.detector, jobs[0].output
+    detector, output = work.provider.detector, jobs[0].output
 
     def writes(files: ExitStack) -> Iterator[Callable[[], None]]:
         append = None

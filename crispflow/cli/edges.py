@@ -54,7 +54,7 @@ def edges(
     """Find edges in images or a video. Maps are bright on dark, at the size of their image; .svg has polylines."""
     from crispflow.cli.batches import run_jobs
     from crispflow.cli.edge_jobs import EdgeWork, is_clip, plan_frames, run_frames
-    from crispflow.cli.inputs import EdgeSupply, protect_inputs
+    from crispflow.cli.inputs import EdgeProvider, protect_inputs
     from crispflow.cli.jobs import beside, plan_jobs, require_folder
     from crispflow.io.contours import CONTOUR_SUFFIXES
     from crispflow.io.edge_maps import WRITABLE_EDGE_SUFFIXES
@@ -78,16 +78,16 @@ def edges(
     pictures, side_pictures = (beside(jobs, path, WRITABLE_IMAGE_SUFFIXES, ".png") for path in (picture, sides))
     options: dict[str, Any] = {"scales": numbers(scales, "--scales"), "mirror": mirror}
     options |= {"max_size": max_size, "detail": detail}
-    supply = EdgeSupply(detector, [job.name for job in jobs], device, precision, remote=bool(scheduler), **options)
-    if (class_maps or sides) and not getattr(supply.detector, "class_names", ()):
+    provider = EdgeProvider(detector, [job.name for job in jobs], device, precision, remote=bool(scheduler), **options)
+    if (class_maps or sides) and not getattr(provider.detector, "class_names", ()):
         raise InputError(f"--class-maps and --sides need one detector with classes, such as casenet, not {detector}")
     if class_maps:
         require_folder(class_maps)
     tracing = {"low": low, "high": high, "tolerance": tolerance}
-    work = EdgeWork(supply, nms, invert, tracing, snap, class_maps, pictures, side_pictures)
+    work = EdgeWork(provider, nms, invert, tracing, snap, class_maps, pictures, side_pictures)
     read = [job.image for job in jobs] if frames is None else [frames.path, *frames.files]
-    protect_inputs([*read, *supply.files.values()], work.outputs(jobs))
+    protect_inputs([*read, *provider.files.values()], work.outputs(jobs))
     if frames is None:
-        run_jobs("edges", jobs, work, scheduler, bounds, detector=supply.detector, batched=True)
+        run_jobs("edges", jobs, work, scheduler, bounds, detector=provider.detector, batched=True)
     else:
         run_frames(frames, jobs, work)

@@ -62,7 +62,7 @@ def flow(
     from dataclasses import replace
 
     from crispflow.cli import flow_jobs
-    from crispflow.cli.inputs import EdgeSupply
+    from crispflow.cli.inputs import EdgeProvider
     from crispflow.edges.sources import import_function
     from crispflow.io.frames import read_frames
     from crispflow.pipelines.flow import FlowPipeline
@@ -80,23 +80,23 @@ def flow(
     frames = None if second else read_frames(first, intensity_range=bounds)[chosen]
     names = [f"{first.resolve().parent.name}/{first.stem}"] if frames is None else flow_jobs.pair_names(frames)
     detector = detector or ("ced-tiny" if preset == "fast" else "ced")
-    supply = EdgeSupply(detector, names, device, precision, edges, max_size=max_size, detail=detail)
-    pipeline = FlowPipeline.from_preset(preset, supply.detector, edge_scale=edge_scale)
+    provider = EdgeProvider(detector, names, device, precision, edges, max_size=max_size, detail=detail)
+    pipeline = FlowPipeline.from_preset(preset, provider.detector, edge_scale=edge_scale)
     if weights:
         pipeline = pipeline.with_weights(weights)
     if matcher:
         pipeline = replace(pipeline, match=import_function(matcher, "matcher"))
     outputs = flow_jobs.Outputs(output, picture, backward, occlusion, confidence, max_flow)
     if frames is not None:
-        seconds = flow_jobs.run_stream(pipeline, supply, frames, outputs)
+        seconds = flow_jobs.run_stream(pipeline, provider, frames, outputs)
         record = {}
     else:
         assert second is not None
-        result = flow_jobs.run_pair(pipeline, supply, names[0], (first, second, matches, start), outputs, bounds)
+        result = flow_jobs.run_pair(pipeline, provider, names[0], (first, second, matches, start), outputs, bounds)
         seconds = result.timings
         record = {"edge_scale": result.edge_scale, "matches": len(result.matches), "kept": len(result.kept)}
     if as_json:
-        settings = {"crispflow": __version__, "preset": preset, "detector": supply.identity}
+        settings = {"crispflow": __version__, "preset": preset, "detector": provider.identity}
         print(json.dumps({**settings, **record, "timings": seconds}))
     elif timings:
         for stage, spent in seconds.items():

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from crispflow.cli.inputs import EdgeSupply, protect_inputs, read_pair
+from crispflow.cli.inputs import EdgeProvider, protect_inputs, read_pair
 from crispflow.cli.progress import progress
 from crispflow.io.edge_maps import write_edges
 from crispflow.io.files import require_suffix
@@ -71,7 +71,7 @@ class Outputs:
 
 def run_pair(
     pipeline: FlowPipeline,
-    supply: EdgeSupply,
+    provider: EdgeProvider,
     name: str,
     inputs: tuple[Path, Path, Path | None, Path | None],
     outputs: Outputs,
@@ -80,9 +80,9 @@ def run_pair(
     """Compute and write one pair's flow. ``inputs`` are the two frames, and optional matches and initial flow."""
     first, second, matches, start = inputs
     files = outputs.files(first.stem, are_folders=False)
-    protect_inputs([*inputs, *supply.files.values()], files.values())
+    protect_inputs([*inputs, *provider.files.values()], files.values())
     frames, given = read_pair(first, second, intensity_range), read_matches(matches) if matches else None
-    edges, dense = supply.stored(name, frames[0]), read_flow(start) if start else None
+    edges, dense = provider.stored(name, frames[0]), read_flow(start) if start else None
     result = pipeline(*frames, edges=edges, matches=given, start=dense, backward="backward" in files)
     outputs.write(files, result)
     return result
@@ -93,14 +93,14 @@ def pair_names(frames: Frames) -> list[str]:
     return list(islice(frames.names(), max(0, frames.count - 1)))
 
 
-def run_stream(pipeline: FlowPipeline, supply: EdgeSupply, frames: Frames, outputs: Outputs) -> dict[str, float]:
+def run_stream(pipeline: FlowPipeline, provider: EdgeProvider, frames: Frames, outputs: Outputs) -> dict[str, float]:
     """Compute and write the flow pair by pair, and return each stage's seconds. A bad frame loses no earlier pair."""
     video = next((p for p in (outputs.flow, outputs.picture) if p and p.suffix.lower() in VIDEO_SUFFIXES), None)
     if video:
         outputs = replace(outputs, flow=None) if video == outputs.flow else replace(outputs, picture=None)
     names = pair_names(frames)
     planned = [path for name in names for path in outputs.files(name, are_folders=True).values()]
-    protect_inputs([frames.path, *frames.files, *supply.files.values()], [video, *planned])
+    protect_inputs([frames.path, *frames.files, *provider.files.values()], [video, *planned])
     append: Callable[[np.ndarray], None] | None = None
 
     def write(named: tuple[str, FlowResult]) -> FlowResult:
@@ -119,7 +119,7 @@ def run_stream(pipeline: FlowPipeline, supply: EdgeSupply, frames: Frames, outpu
     seconds, done, input_error = Counter[str](), 0, None
     with progress("flow") as report, ExitStack() as files:
         try:
-            results = _results(pipeline, supply, frames, bool(outputs.backward))
+            results = _results(pipeline, provider, frames, bool(outputs.backward))
             for done, result in enumerate(threaded_map(write, results, 1), 1):
                 seconds.update(result.timings)
                 report(done, max(done, len(names)))
@@ -139,10 +139,10 @@ def _default_max_flow(flow: np.ndarray) -> float:
 
 
 def _results(
-    pipeline: FlowPipeline, supply: EdgeSupply, frames: Frames, backward: bool
+    pipeline: FlowPipeline, provider: EdgeProvider, frames: Frames, backward: bool
 ) -> Iterator[tuple[str, FlowResult]]:
     names = frames.names()
-    if not supply.files:
+    if not provider.files:
         return zip(names, pipeline.stream(frames, backward=backward, prefetch=True), strict=False)
     pairs = zip(names, pairwise(prefetch(frames)), strict=False)
-    return ((name, pipeline(*pair, edges=supply.stored(name, pair[0]), backward=backward)) for name, pair in pairs)
+    return ((name, pipeline(*pair, edges=provider.stored(name, pair[0]), backward=backward)) for name, pair in pairs)

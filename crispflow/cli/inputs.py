@@ -53,7 +53,7 @@ def partners(path: Path | None, names: Sequence[str], suffixes: Sequence[str]) -
     return {names[0]: path}
 
 
-class EdgeSupply:
+class EdgeProvider:
     """Edges for a command's images: from ``--edges``, a folder of maps, or else a detector.
 
     Attributes:
@@ -89,7 +89,7 @@ class EdgeSupply:
     def identity_on(self, scheduler: str | None) -> dict[str, Any]:
         """The `identity` on one of a cluster's workers, or here without one, for a record of the whole run."""
         with connected(scheduler) as cluster:
-            return spread(lambda supply: supply.identity, [self], cluster)[0]
+            return spread(lambda provider: provider.identity, [self], cluster)[0]
 
     def stored(self, name: str, image: np.ndarray) -> EdgeMap | None:
         """The image's map from its file, or None if the detector is to run."""

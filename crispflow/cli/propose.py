@@ -57,7 +57,7 @@ def propose(
     from dataclasses import replace
 
     from crispflow.cli.batches import run_jobs
-    from crispflow.cli.inputs import EdgeSupply, protect_inputs
+    from crispflow.cli.inputs import EdgeProvider, protect_inputs
     from crispflow.cli.jobs import Job, beside
     from crispflow.io.files import require_suffix
     from crispflow.io.images import WRITABLE_IMAGE_SUFFIXES, write_image
@@ -90,30 +90,30 @@ def propose(
         LearnedRanker(ranker or preset),
         pipeline.embed and Dinov2Embedder(device, "auto" if precision == "int8" else precision),
     )
-    supply = EdgeSupply(
+    provider = EdgeProvider(
         detector, [job.name for job in jobs], device, precision, edges, remote=bool(scheduler), detail=detail
     )
-    pipeline = replace(pipeline, detector=supply.detector, embed=embed, group=TupleGrouper(rank.weights), rank=rank)
+    pipeline = replace(pipeline, detector=provider.detector, embed=embed, group=TupleGrouper(rank.weights), rank=rank)
     record = {
-        "detector": supply.identity_on(scheduler),
+        "detector": provider.identity_on(scheduler),
         "preset": preset,
         "ranker": rank.identity,
         "edge_scale": edge_scale,
     }
     record["max_size"] = pipeline.max_size
     protect_inputs(
-        [*(job.image for job in jobs), *supply.files.values()], [*written_files(jobs, writer), *pictures.values()]
+        [*(job.image for job in jobs), *provider.files.values()], [*written_files(jobs, writer), *pictures.values()]
     )
 
     def work(job: Job, image: Any) -> Callable[[], None]:
-        found = pipeline(image, edges=supply.stored(job.name, image)).proposals
+        found = pipeline(image, edges=provider.stored(job.name, image)).proposals
 
         def write() -> None:
             if writer:
                 annotate(job, Instances(found, class_name))
             else:
                 write_proposals(
-                    job.output, found, image_id=job.image.stem, record=record | {"detector": supply.identity}
+                    job.output, found, image_id=job.image.stem, record=record | {"detector": provider.identity}
                 )
             if pictures:
                 write_image(pictures[job.name], contact_sheet(image, found))
@@ -121,4 +121,4 @@ def propose(
         return write
 
     with collecting(writer, jobs, images, record) as annotate:
-        run_jobs("proposals", jobs, work, scheduler, bounds, detector=supply.detector)
+        run_jobs("proposals", jobs, work, scheduler, bounds, detector=provider.detector)

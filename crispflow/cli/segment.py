@@ -81,7 +81,7 @@ def segment(
     import numpy as np
 
     from crispflow.cli.batches import run_jobs
-    from crispflow.cli.inputs import EdgeSupply, partners, protect_inputs
+    from crispflow.cli.inputs import EdgeProvider, partners, protect_inputs
     from crispflow.cli.jobs import Job, beside
     from crispflow.io.files import atomic, require_suffix
     from crispflow.io.hierarchies import WRITABLE_HIERARCHY_SUFFIXES, write_hierarchy
@@ -109,14 +109,14 @@ def segment(
     corners = [numbers(each, "--box") for each in box] if box else None
     instance_files = partners(instances, names, (".npy",))
     coarse_files, scribble_files = (partners(path, names, mask_suffixes(path)) for path in (coarse, scribbles))
-    supply = EdgeSupply(detector, names, device, precision, edges, remote=bool(scheduler), detail=detail)
+    provider = EdgeProvider(detector, names, device, precision, edges, remote=bool(scheduler), detail=detail)
     stages: dict[str, Any] = {"refine": LearnedRefiner(refiner)} if refiner else {}
     stages |= {"pick": LearnedPicker(picker)} if picker else {}
     settings: dict[str, Any] = {"edge_scale": edge_scale, "max_size": size, "device": device}
-    pipeline = SegmentationPipeline.from_preset(preset, supply.detector, **settings, **stages)
-    record = {"detector": supply.identity_on(scheduler), "preset": preset, "edge_scale": edge_scale}
+    pipeline = SegmentationPipeline.from_preset(preset, provider.detector, **settings, **stages)
+    record = {"detector": provider.identity_on(scheduler), "preset": preset, "edge_scale": edge_scale}
     record |= {"max_size": size, "reach": reach, **{name: stage.model.checksum for name, stage in stages.items()}}
-    read = [path for files in (supply.files, coarse_files, instance_files, scribble_files) for path in files.values()]
+    read = [path for files in (provider.files, coarse_files, instance_files, scribble_files) for path in files.values()]
     protect_inputs(
         [*(job.image for job in jobs), *read], [*written_files(jobs, writer), *pictures.values(), *score_files.values()]
     )
@@ -127,7 +127,7 @@ def segment(
         hints: dict[str, Any] = {"coarse": rough, "clicks": clicks, "scribbles": drawn, "box": corners}
         hints |= {"instances": _read_coarse(instance_files[job.name])[0] if instances else None, "reach": reach}
         cuts: dict[str, Any] = {"regions": regions, "level": level, "superpixels": superpixels}
-        result = pipeline(image, edges=supply.stored(job.name, image), **cuts, **hints)
+        result = pipeline(image, edges=provider.stored(job.name, image), **cuts, **hints)
         has_objects = result.hierarchy is None and superpixels is None
 
         def write() -> None:
@@ -137,9 +137,9 @@ def segment(
             elif suffix in WRITABLE_HIERARCHY_SUFFIXES:
                 if result.hierarchy is None:
                     raise InputError(f"{job.output}: classes are no hierarchy; write .png, or pass --regions")
-                write_hierarchy(job.output, result.hierarchy, record=record | {"detector": supply.identity})
+                write_hierarchy(job.output, result.hierarchy, record=record | {"detector": provider.identity})
             else:
-                write_labels(job.output, result.labels, palette, record=record | {"detector": supply.identity})
+                write_labels(job.output, result.labels, palette, record=record | {"detector": provider.identity})
             if scores and result.scores is not None:
                 with atomic(score_files[job.name]) as partial, partial.open("wb") as stream:
                     np.save(stream, result.scores)
@@ -149,7 +149,7 @@ def segment(
         return write
 
     with collecting(writer, jobs, images, record) as annotate:
-        run_jobs("segments", jobs, work, scheduler, bounds, detector=supply.detector)
+        run_jobs("segments", jobs, work, scheduler, bounds, detector=provider.detector)
 
 
 def _instances(

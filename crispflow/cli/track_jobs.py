@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from crispflow.cli.inputs import EdgeSupply, protect_inputs
+from crispflow.cli.inputs import EdgeProvider, protect_inputs
 from crispflow.cli.options import numbers
 from crispflow.cli.progress import progress
 from crispflow.io.edge_maps import read_edges
@@ -59,7 +59,7 @@ class Clip:
         self.first = self._latest = first
         self._is_film = picture is not None and picture.suffix.lower() in VIDEO_SUFFIXES
         self._picture = picture if picture is None or self._is_film else _as_folder(picture, "a video or a folder")
-        self.supply = EdgeSupply(detector, self.names, device, precision)
+        self.provider = EdgeProvider(detector, self.names, device, precision)
 
     def __iter__(self) -> Iterator[np.ndarray]:
         for frame in self.frames:
@@ -68,7 +68,7 @@ class Clip:
 
     def stored_edges(self) -> Iterator[EdgeMap] | None:
         """The frames' maps, if they come from a folder."""
-        files = self.supply.files
+        files = self.provider.files
         return (read_edges(files[name], self.first.shape) for name in self.names) if files else None
 
     def protect(self, inputs: Iterable[Path | None], outputs: Iterable[Path]) -> None:
@@ -76,7 +76,7 @@ class Clip:
         pictures = [self._picture]
         if self._picture and not self._is_film:
             pictures = [self._picture / f"{name}.png" for name in self.names]
-        read = [self.frames.path, *self.frames.files, *self.supply.files.values(), *inputs]
+        read = [self.frames.path, *self.frames.files, *self.provider.files.values(), *inputs]
         protect_inputs(read, [*outputs, *pictures])
 
     def stream(
@@ -114,7 +114,7 @@ def track_masks(pipeline: TrackingPipeline, clip: Clip, hints: Hints, output: Pa
     clip.protect([hints.mask, *corrected.values()], [folder / f"{name}.png" for name in clip.names])
     corrections = {place: _read_mask(path, as_user_labels, clip) for place, path in corrected.items()}
     labels = _read_mask(hints.mask, as_first_labels, clip) if hints.mask else _segmented(pipeline, clip, hints)
-    pipeline = replace(pipeline, detector=clip.supply.detector)
+    pipeline = replace(pipeline, detector=clip.provider.detector)
     results = pipeline.masks(clip, labels, corrections=corrections, edges=clip.stored_edges())
 
     def write(_: int, name: str, found: np.ndarray) -> None:
@@ -133,7 +133,7 @@ def track_points(pipeline: TrackingPipeline, clip: Clip, sources: list[str], out
     for source, typed in zip(sources, is_typed, strict=True):
         with naming("--points" if typed else source):
             points.append(as_points(numbers(source, "--points") if typed else read_points(source), clip.first.shape))
-    pipeline = replace(pipeline, detector=clip.supply.detector)
+    pipeline = replace(pipeline, detector=clip.provider.detector)
     results = pipeline.points(clip, np.concatenate(points), edges=clip.stored_edges())
     history: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_TRAIL_FRAMES)
 
@@ -182,8 +182,8 @@ def _segmented(pipeline: TrackingPipeline, clip: Clip, hints: Hints) -> np.ndarr
         raise InputError("clicks describe one object, so they go with one --box at most; for more, use --mask")
     clicks = [numbers(click, "--click") for click in hints.clicks] or None
     boxes: list[Any] = [numbers(box, "--box") for box in hints.boxes] or [None]
-    segment = SegmentationPipeline(clip.supply.detector, edge_scale=pipeline.edge_scale, max_size=pipeline.max_size)
-    edges = clip.supply.stored(clip.names[0], clip.first)
+    segment = SegmentationPipeline(clip.provider.detector, edge_scale=pipeline.edge_scale, max_size=pipeline.max_size)
+    edges = clip.provider.stored(clip.names[0], clip.first)
     masks = [segment(clip.first, edges=edges, clicks=clicks, box=box).labels > 0 for box in boxes]
     labels = np.zeros(clip.first.shape[:2], np.int32)
     # Where objects overlap, the smaller one is kept whole.

@@ -2,6 +2,7 @@
 
 from crispflow.eval.boundary_counts import boundary_verdicts
 from crispflow.eval.boundary_scores import BoundaryScore, boundaries
+from crispflow.eval.coco_scores import CocoRecallScore, coco_recall
 from crispflow.eval.crispness_scores import CrispnessScore, crispness
 from crispflow.eval.flow_scores import FlowScore, flow
 from crispflow.eval.human_scores import HumanScore, human_agreement
@@ -10,10 +11,12 @@ from crispflow.eval.mask_scores import MaskScore, masks
 from crispflow.eval.proposal_scores import ProposalScore, proposals
 from crispflow.eval.region_scores import RegionScore, regions
 from crispflow.eval.semantic_scores import SemanticScore, semantic
+from crispflow.eval.superpixel_scores import SuperpixelScore, superpixels
 from crispflow.eval.tracking_scores import TrackingScore, tracking
 
 __all__ = [
     "BoundaryScore",
+    "CocoRecallScore",
     "CrispnessScore",
     "FlowScore",
     "HumanScore",
@@ -22,9 +25,11 @@ __all__ = [
     "ProposalScore",
     "RegionScore",
     "SemanticScore",
+    "SuperpixelScore",
     "TrackingScore",
     "boundaries",
     "boundary_verdicts",
+    "coco_recall",
     "crispness",
     "flow",
     "human_agreement",
@@ -32,5 +37,6 @@ __all__ = [
     "proposals",
     "regions",
     "semantic",
+    "superpixels",
     "tracking",
 ]

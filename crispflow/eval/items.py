@@ -9,7 +9,7 @@ import numpy as np
 
 from crispflow.ops.executors import Progress, spread
 from crispflow.types import Annotation, InputError, as_array, naming
-from crispflow.types.axes import drop_unit_axes
+from crispflow.types.arrays import drop_unit_axes
 from crispflow.types.label_coding import LabelCoding, Void, as_label_values
 
 R = TypeVar("R")

@@ -18,7 +18,7 @@ from crispflow.eval.semantic_rules import PRESETS, SemanticRules, class_truth, w
 from crispflow.io.annotators import as_lines
 from crispflow.ops.outlines import distance_to
 from crispflow.types import Annotation, EdgeMap, InputError, as_array, choose, require_same_size
-from crispflow.types.axes import drop_unit_axes
+from crispflow.types.arrays import drop_unit_axes
 from crispflow.types.label_coding import SOFT_TRUTH, LabelCoding, Void
 from crispflow.types.labels import CITYSCAPES_CLASSES, VOC_CLASSES, VOID
 

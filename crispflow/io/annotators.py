@@ -8,7 +8,7 @@ from crispflow.io.arrays import grey_values, load_mat, load_picture
 from crispflow.io.files import PathLike, reading
 from crispflow.io.labels import load_labels
 from crispflow.types import InputError
-from crispflow.types.axes import drop_unit_axes
+from crispflow.types.arrays import drop_unit_axes
 from crispflow.types.label_coding import as_true_regions
 
 

@@ -22,7 +22,7 @@ from crispflow.io.arrays import (
 from crispflow.io.files import PathLike, atomic, reading, require_suffix
 from crispflow.io.images import IMAGE_SUFFIXES
 from crispflow.types import EdgeMap, EdgesLike, InputError, as_edges
-from crispflow.types.axes import drop_unit_axes
+from crispflow.types.arrays import drop_unit_axes
 from crispflow.types.edge_map import warn_of_file
 
 RAW_SUFFIXES = (".f32", ".raw", ".bin")

@@ -17,12 +17,12 @@ from crispflow.ops.outlines import label_boundaries
 from crispflow.training.batches import Crop, batch, channels_first
 from crispflow.training.edge_data import Example
 from crispflow.training.edge_recipe import EdgeRecipe
+from crispflow.training.feature_cache import cached_tokens, precompute
+from crispflow.training.initialisation import initialise
 from crispflow.training.loop import VALIDATION_THRESHOLDS, TrainingTask, fit
 from crispflow.training.losses import distillation_targets
 from crispflow.training.processes import World
 from crispflow.training.reporting import Report
-from crispflow.training.starts import initialise
-from crispflow.training.stores import precompute, stored_tokens
 from crispflow.types import InputError
 
 
@@ -47,7 +47,7 @@ def train_edges(recipe: EdgeRecipe, folder: Path, world: World, report: Report) 
     tokens: Sequence[np.ndarray] = []
     teacher_maps: Sequence[np.ndarray] = []
     if stride:
-        compute = partial(stored_tokens, cache, stride=stride, placement=world.placement)
+        compute = partial(cached_tokens, cache, stride=stride, placement=world.placement)
         tokens = precompute(compute, images, report, "backbone features")
     if has_teacher:
         run_teacher = recipe.teacher.load(cache, world.placement)

@@ -8,7 +8,7 @@ import numpy as np
 from crispflow.pipelines.flow.geodesics import pixels_of
 from crispflow.pipelines.flow.match_features import Evidence, match_features
 from crispflow.pipelines.flow.selection import MotionSelector
-from crispflow.pipelines.flow.surroundings import Appearance
+from crispflow.pipelines.flow.selection_features import Appearance
 from crispflow.pipelines.perceptron import Perceptron
 from crispflow.types import Matches
 

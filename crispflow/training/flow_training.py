@@ -17,7 +17,7 @@ from crispflow.pipelines.flow import FlowPipeline, PatchMatcher
 from crispflow.pipelines.flow.cost import automatic_edge_scale, edge_cost
 from crispflow.pipelines.flow.matching import LEAST_SCORE, MatchTracker
 from crispflow.pipelines.flow.models import ARCHITECTURE
-from crispflow.pipelines.flow.surroundings import Appearance
+from crispflow.pipelines.flow.selection_features import Appearance
 from crispflow.pipelines.perceptron import Perceptron
 from crispflow.pipelines.runner import StageRunner
 from crispflow.training.flow_examples import Found, candidate_examples, match_examples
@@ -25,7 +25,7 @@ from crispflow.training.perceptron_fitting import fit_perceptron
 from crispflow.training.processes import World
 from crispflow.training.recipes import Recipe, Source
 from crispflow.training.rendered_pairs import render_pair
-from crispflow.training.reporting import Report, each_reported
+from crispflow.training.reporting import Report, map_with_progress
 from crispflow.training.surface_textures import Photograph
 from crispflow.types import InputError, IntensityRange, Matches
 from crispflow.types.errors import require_positive
@@ -96,7 +96,7 @@ def train_flow(recipe: FlowRecipe, folder: Path, world: World, report: Report) -
             own_rng = np.random.default_rng([recipe.seed, pair.number, len(steps)])
             return candidate_examples(appearance, flow, pair.truth, steps, selector, own_rng)
 
-        rows = [part for parts in each_reported(examples_of, chosen, report, "candidates") for part in parts]
+        rows = [part for parts in map_with_progress(examples_of, chosen, report, "candidates") for part in parts]
         length = recipe.steps if selector else max(1, recipe.steps // 4)
         tensors.update(fit_perceptron("selection", np.vstack(rows), _SELECTION_WIDTHS, length, recipe.seed))
         return Perceptron.of(tensors, "selection")
@@ -121,7 +121,7 @@ def _rendered_pairs(recipe: FlowRecipe, run: StageRunner, world: World, report: 
         cost = edge_cost(edges, automatic_edge_scale(edges))
         return None if found is None else _Pair(number, first, second, truth, cost, found, pipeline)
 
-    return [pair for pair in each_reported(render, range(recipe.pairs), report, "pairs") if pair is not None]
+    return [pair for pair in map_with_progress(render, range(recipe.pairs), report, "pairs") if pair is not None]
 
 
 def photographs(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-LONGEST = np.array([2048, 4096, 4096, 4096])
+MAX_LENGTHS = np.array([2048, 4096, 4096, 4096])
 STEPS = np.array([0, *np.geomspace(32, 4096, 15).round()], int)
 
 

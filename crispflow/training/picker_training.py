@@ -11,18 +11,18 @@ from scipy.special import softmax
 from crispflow.datasets import voc
 from crispflow.edges.sources import open_detector
 from crispflow.io.weights import Weights
+from crispflow.pipelines.normalisation import StrengthNormaliser
 from crispflow.pipelines.perceptron import FEATURE_LIMIT, Perceptron
 from crispflow.pipelines.segmentation import Hints, SegmentationPipeline
 from crispflow.pipelines.segmentation.candidate_features import CandidatePool, Prompt
 from crispflow.pipelines.segmentation.learned_picker import ARCHITECTURE, scored_candidates, voters
 from crispflow.pipelines.segmentation.superpixel_features import SuperpixelFeatures
-from crispflow.pipelines.tone import Tone
 from crispflow.training.mosaics import photographs_and_mosaics
 from crispflow.training.pasted_objects import plain_scene
 from crispflow.training.perceptron_fitting import fit_layers, fit_perceptron, standardisation
 from crispflow.training.processes import World
 from crispflow.training.recipes import Recipe, Source
-from crispflow.training.reporting import Report, each_reported
+from crispflow.training.reporting import Report, map_with_progress
 from crispflow.training.simulated_hints import box_round, next_click
 from crispflow.training.surface_textures import Photograph
 from crispflow.types import InputError
@@ -84,9 +84,11 @@ def train_picker(recipe: PickerRecipe, folder: Path, world: World, report: Repor
 
     def pool_of(number: int) -> CandidatePool:
         found = replace(proposer, detector=detectors[number % len(detectors)])(pictures[number][0])
-        return CandidatePool(pictures[number][0], Tone.of(found.edges)(found.edges.strength), found.candidates)
+        return CandidatePool(
+            pictures[number][0], StrengthNormaliser.of(found.edges)(found.edges.strength), found.candidates
+        )
 
-    pools = each_reported(pool_of, range(len(pictures)), report, "proposals")
+    pools = map_with_progress(pool_of, range(len(pictures)), report, "proposals")
     tensors = learn(pools, [objects for _, objects in pictures], recipe.steps, recipe.seed, report)
     return Weights(ARCHITECTURE, tensors, {**asdict(recipe.card), "recipe": recipe.settings})
 
@@ -101,7 +103,7 @@ def learn(
         def of_picture(number: int) -> _Examples:
             return _simulate(pools[number], truths[number], scorers[number % len(scorers)], rng)
 
-        return each_reported(of_picture, range(len(pools)), report, remark)
+        return map_with_progress(of_picture, range(len(pools)), report, remark)
 
     def scorer(examples: Sequence[_Examples], own_steps: int) -> dict[str, np.ndarray]:
         lists = [each for example in examples for each in example.candidates]

@@ -18,11 +18,11 @@ from crispflow.pipelines.proposals.ranking import predict
 from crispflow.pipelines.proposals.tuples import distinct_tuples, tuple_lists
 from crispflow.pipelines.runner import StageRunner
 from crispflow.pipelines.scales import edges_at_scales
-from crispflow.training.list_lengths import LONGEST, overlaps_by_length, pareto_lengths
+from crispflow.training.list_lengths import MAX_LENGTHS, overlaps_by_length, pareto_lengths
 from crispflow.training.processes import World
 from crispflow.training.ranker_fitting import fit_ranker
 from crispflow.training.recipes import Recipe, Source
-from crispflow.training.reporting import Report, each_reported
+from crispflow.training.reporting import Report, map_with_progress
 from crispflow.types import InputError, naming, require_same_size
 from crispflow.types.errors import require_positive
 
@@ -109,11 +109,11 @@ def learn(recipe: RankerRecipe, examples: Sequence[Labelled], report: Report) ->
     """The tensors of a weights file."""
 
     def list_overlaps(example: Labelled) -> np.ndarray:
-        lists = tuple_lists(example.scene, LONGEST[None])
+        lists = tuple_lists(example.scene, MAX_LENGTHS[None])
         return np.stack([overlaps_by_length(example.ious(sets)) for sets in lists])
 
-    overlaps = np.concatenate(each_reported(list_overlaps, examples, report, "list lengths"), axis=1)
-    lengths = pareto_lengths(overlaps, recipe.budget).reshape(-1, len(LONGEST))
+    overlaps = np.concatenate(map_with_progress(list_overlaps, examples, report, "list lengths"), axis=1)
+    lengths = pareto_lengths(overlaps, recipe.budget).reshape(-1, len(MAX_LENGTHS))
     rng, samples = np.random.default_rng(recipe.seed), []
     tensors: dict[str, np.ndarray] = {}
 
@@ -129,7 +129,7 @@ def learn(recipe: RankerRecipe, examples: Sequence[Labelled], report: Report) ->
         return features(chosen), example.ious(chosen).max(axis=0) ** _POWER
 
     for turn in range(recipe.rounds):
-        samples += each_reported(sample, examples, report, f"candidates, round {turn + 1}")
+        samples += map_with_progress(sample, examples, report, f"candidates, round {turn + 1}")
         inputs, targets = map(np.concatenate, zip(*samples, strict=True))
         tensors = fit_ranker(inputs, targets, recipe.steps, recipe.seed)
     return {"lengths": lengths.astype(np.int32), **tensors}

@@ -15,11 +15,11 @@ from crispflow.pipelines.segmentation.refiner_inputs import RefinerInput, cut_wi
 from crispflow.training.augmentation import Augmentation
 from crispflow.training.coarse_masks import at_full_size, spoiled
 from crispflow.training.edge_data import Example
+from crispflow.training.feature_cache import cached_tokens
 from crispflow.training.linear_probes import cross_fitted, few_shot_scores
 from crispflow.training.pasted_objects import with_pasted_objects
 from crispflow.training.random_fields import log_uniform
-from crispflow.training.reporting import Report, each_reported
-from crispflow.training.stores import stored_tokens
+from crispflow.training.reporting import Report, map_with_progress
 from crispflow.training.surface_textures import Photograph
 from crispflow.types.labels import VOID
 
@@ -78,9 +78,9 @@ def _last_tokens(
     images: Sequence[np.ndarray], stride: int, cache: Path, placement: Placement, report: Report
 ) -> list[np.ndarray]:
     def tokens(image: np.ndarray) -> np.ndarray:
-        return stored_tokens(cache, image, stride, placement)[..., -2 * LAYER_CHANNELS :].copy()
+        return cached_tokens(cache, image, stride, placement)[..., -2 * LAYER_CHANNELS :].copy()
 
-    return each_reported(tokens, images, report, "DINOv2 tokens")
+    return map_with_progress(tokens, images, report, "DINOv2 tokens")
 
 
 def _any_regions(source: Example, rng: np.random.Generator) -> np.ndarray:

@@ -12,11 +12,11 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from crispflow.datasets import voc
 from crispflow.edges.sources import open_detector
 from crispflow.io.weights import Weights
+from crispflow.pipelines.normalisation import StrengthNormaliser
 from crispflow.pipelines.runner import StageRunner
 from crispflow.pipelines.segmentation.learned_refiner import ARCHITECTURE
 from crispflow.pipelines.segmentation.refiner_inputs import RefinerInput
 from crispflow.pipelines.segmentation.refiner_network import STRIDE, RefinerNetwork
-from crispflow.pipelines.tone import Tone
 from crispflow.training.edge_data import Data
 from crispflow.training.loop import TrainingTask, fit
 from crispflow.training.optimisation import Optimiser
@@ -30,7 +30,7 @@ from crispflow.training.refiner_examples import (
     with_class_scores,
     with_region_scores,
 )
-from crispflow.training.reporting import Report, each_reported
+from crispflow.training.reporting import Report, map_with_progress
 from crispflow.training.surface_textures import Photograph
 from crispflow.types import InputError
 
@@ -156,13 +156,13 @@ def refiner_examples(recipe: RefinerRecipe, cache: Path, world: World, report: R
         Photograph(source.image, None if source.complete or not source.truths[0].any() else source.truths[0] == 1)
         for source in sources
     ]
-    examples += each_reported(
+    examples += map_with_progress(
         lambda source: cluttered(source, photographs, rng), sources * recipe.cluttered, report, "pasted objects"
     )
     run = StageRunner(cache)
 
     def with_edges(number: int) -> RefinerExample:
         edges = run.edges(detectors[number % len(detectors)], examples[number].image)
-        return replace(examples[number], strength=Tone.of(edges)(edges.strength))
+        return replace(examples[number], strength=StrengthNormaliser.of(edges)(edges.strength))
 
-    return each_reported(with_edges, range(len(examples)), report, "edges")
+    return map_with_progress(with_edges, range(len(examples)), report, "edges")

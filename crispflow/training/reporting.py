@@ -9,7 +9,7 @@ R = TypeVar("R")
 Report = Callable[[int, int, str], None]
 
 
-def each_reported(function: Callable[[T], R], items: Sequence[T], report: Report, remark: str) -> list[R]:
+def map_with_progress(function: Callable[[T], R], items: Sequence[T], report: Report, remark: str) -> list[R]:
     """``[function(item) for item in items]``, with progress."""
     results = []
     for item in items:

@@ -16,6 +16,7 @@ from crispflow.training.detail_training import DetailRecipe, train_detail
 from crispflow.training.edge_recipe import EdgeRecipe
 from crispflow.training.edge_training import train_edges
 from crispflow.training.flow_training import FlowRecipe, train_flow
+from crispflow.training.initialisation import with_start_architecture
 from crispflow.training.inputs import input_checksums, require_inputs_kept, require_start
 from crispflow.training.picker_training import PickerRecipe, train_picker
 from crispflow.training.processes import World, join
@@ -26,7 +27,6 @@ from crispflow.training.refiner_training import RefinerRecipe, train_refiner
 from crispflow.training.reporting import Report
 from crispflow.training.semantic_recipe import SemanticRecipe
 from crispflow.training.semantic_training import train_semantic_edges
-from crispflow.training.starts import with_start_architecture
 from crispflow.types import InputError, choose, naming
 
 TASKS: dict[str, tuple[type, Callable[[Any, Path, World, Report], Weights]]] = {

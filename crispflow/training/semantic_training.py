@@ -15,13 +15,13 @@ from crispflow.edges.nets.guided_casenet import GuidedCASENet
 from crispflow.eval import Lazy, semantic
 from crispflow.io.weights import Weights
 from crispflow.training.batches import Crop, batch, channels_first
+from crispflow.training.feature_cache import cached_tokens, precompute
+from crispflow.training.initialisation import initialise, load_every_layer
 from crispflow.training.loop import VALIDATION_THRESHOLDS, TrainingTask, fit
 from crispflow.training.processes import World
-from crispflow.training.reporting import Report, each_reported
+from crispflow.training.reporting import Report, map_with_progress
 from crispflow.training.semantic_data import check_item
 from crispflow.training.semantic_recipe import SemanticRecipe
-from crispflow.training.starts import initialise, load_every_layer
-from crispflow.training.stores import precompute, stored_tokens
 from crispflow.types import InputError, naming
 
 
@@ -32,13 +32,13 @@ def train_semantic_edges(recipe: SemanticRecipe, folder: Path, world: World, rep
     assert isinstance(network, SemanticNetwork)
     items, held_out = recipe.data.items(), recipe.validation.items() if recipe.validation else []
     image_of = recipe.image
-    present = each_reported(
+    present = map_with_progress(
         lambda item: check_item(item, image_of(item), count), items + held_out, report, "checking labels"
     )
     _require_examples(recipe.class_names, {label for labels in present[: len(items)] for label in labels})
 
     device, stride = world.placement.device, network.backbone.token_stride
-    tokens = partial(stored_tokens, recipe.cache or folder / "cache", stride=stride or 0, placement=world.placement)
+    tokens = partial(cached_tokens, recipe.cache or folder / "cache", stride=stride or 0, placement=world.placement)
     if stride:
         precompute(lambda item: tokens(image_of(item)), items + held_out, report, "backbone features")
 

@@ -13,8 +13,8 @@ from crispflow.edges.learned import LearnedDetector
 from crispflow.edges.multiscale import multiscale_average
 from crispflow.edges.nets.ced import CRISP_OUTPUTS
 from crispflow.edges.registry import weights_file
+from crispflow.training.feature_cache import cached_array, cached_tokens
 from crispflow.training.recipes import Source
-from crispflow.training.stores import cached_array, stored_tokens
 from crispflow.types import InputError
 
 
@@ -48,7 +48,7 @@ class Teacher:
         def predict(image: np.ndarray) -> np.ndarray:
             tokens = None
             if stride := detector.layers.backbone.token_stride:
-                tokens = torch.tensor(stored_tokens(cache, image, stride, placement), device=placement.device)
+                tokens = torch.tensor(cached_tokens(cache, image, stride, placement), device=placement.device)
                 tokens = tokens.float().permute(2, 0, 1)[None]
             with placement.inference():
                 confidence, logits = multiscale_average(

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from crispflow.types.axes import drop_unit_axes
 from crispflow.types.errors import InputError
 
 # Bicubic resizing takes values in [0, 1] up to 0.445 beyond that range.
@@ -64,3 +63,15 @@ def as_flow(flow: Any) -> np.ndarray:
     if array.ndim != 3 or array.shape[2] != 2 or array.size == 0:
         raise InputError(f"expected a flow field of shape (H, W, 2), got {array.shape}")
     return np.require(array, np.float32, ["C", "W"])
+
+
+def drop_unit_axes(array: np.ndarray, ndim: int) -> np.ndarray:
+    """Squeeze axes of length one until ``ndim`` are left. If that cannot be done, return the array as it is.
+
+    The outermost go first, so that a map of one row or column keeps its shape.
+    """
+    result = array
+    while result.ndim > ndim and 1 in result.shape:
+        axis = -1 if result.shape[0] != 1 and result.shape[-1] == 1 else result.shape.index(1)
+        result = result.squeeze(axis)
+    return result if result.ndim == ndim else array

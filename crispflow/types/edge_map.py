@@ -8,8 +8,7 @@ from weakref import WeakSet
 
 import numpy as np
 
-from crispflow.types.arrays import RESIZING_OVERSHOOT, as_array, require_same_size, require_unit_range
-from crispflow.types.axes import drop_unit_axes
+from crispflow.types.arrays import RESIZING_OVERSHOOT, as_array, drop_unit_axes, require_same_size, require_unit_range
 from crispflow.types.collation import register_collation
 from crispflow.types.errors import InputError
 

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
-from crispflow.types.arrays import RESIZING_OVERSHOOT, as_array, deep_grey, require_unit_range
-from crispflow.types.axes import drop_unit_axes
+from crispflow.types.arrays import RESIZING_OVERSHOOT, as_array, deep_grey, drop_unit_axes, require_unit_range
 from crispflow.types.errors import InputError
 from crispflow.types.intensities import RANGE_OPTION, Bounds, IntensityRange, as_intensity_range, stretch, used_range
 from crispflow.types.transparency import composite, contrasting_background, is_mask

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from crispflow.types.arrays import as_array
-from crispflow.types.axes import drop_unit_axes
+from crispflow.types.arrays import as_array, drop_unit_axes
 from crispflow.types.errors import InputError
 from crispflow.types.label_coding import as_label_values, is_black_and_white, looks_soft, probabilities
 from crispflow.types.labels import VOID, as_labels, number_labels

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from crispflow.types.arrays import as_array
-from crispflow.types.axes import drop_unit_axes
+from crispflow.types.arrays import as_array, drop_unit_axes
 from crispflow.types.errors import InputError
 
 

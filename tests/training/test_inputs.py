@@ -17,9 +17,9 @@ from crispflow.edges.nets import build_network
 from crispflow.edges.registry import weights_file
 from crispflow.io.weights import read_weights, write_weights
 from crispflow.training.checkpoints import Checkpoint
+from crispflow.training.feature_cache import cached_tokens
+from crispflow.training.initialisation import initialise, load_every_layer
 from crispflow.training.run import read_recipe, train
-from crispflow.training.starts import initialise, load_every_layer
-from crispflow.training.stores import stored_tokens
 
 RECIPE = """
 data = { images = "site/images", labels = "site/labels" }
@@ -211,5 +211,5 @@ def test_tokens_are_keyed_by_the_backbone_s_weights(tmp_path, monkeypatch, toy):
             model.layernorm.bias.data[0] = 5
         model.save_pretrained(tmp_path / name)
         monkeypatch.setenv("CRISPFLOW_DINOV2", str(tmp_path / name))
-        tokens.append(stored_tokens(tmp_path / "cache", toy[0], 48, place("cpu", "fp32")))
+        tokens.append(cached_tokens(tmp_path / "cache", toy[0], 48, place("cpu", "fp32")))
     assert len(list((tmp_path / "cache").iterdir())) == 2 and not np.array_equal(tokens[0], tokens[2])

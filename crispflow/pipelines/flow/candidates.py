@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from crispflow.ops.kernels import inline_kernel, vector_kernel
-from crispflow.pipelines.flow.surroundings import (
+from crispflow.pipelines.flow.selection_features import (
     COLOUR,
     FLOW,
     MATCH,

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from crispflow.ops.filters import blur
-from crispflow.ops.motion import forward_backward_occlusion, splat
+from crispflow.ops.motion import splat
 from crispflow.ops.outlines import distance_to
 from crispflow.ops.warping import stays_inside, targets, warp
 from crispflow.pipelines.flow.geodesics import pixels_of
@@ -62,7 +62,3 @@ def coverage(matches: Matches, shape: tuple[int, ...]) -> float:
     rows, columns = pixels_of(matches.source, shape)
     cells[rows // side, columns // side] = True
     return float(cells.mean())
-
-
-# The names that these had in version 0.2.
-hidden_by_collision, hidden_by_return = collision_occlusion, forward_backward_occlusion

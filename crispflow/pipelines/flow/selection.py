@@ -15,7 +15,7 @@ from crispflow.pipelines.flow.flow_gradient import flow_range
 from crispflow.pipelines.flow.geodesics import as_cost
 from crispflow.pipelines.flow.models import read_model
 from crispflow.pipelines.flow.outputs import as_dense_flow
-from crispflow.pipelines.flow.surroundings import Appearance
+from crispflow.pipelines.flow.selection_features import Appearance
 from crispflow.pipelines.perceptron import Perceptron
 from crispflow.types import InputError, Matches, as_image, require_same_size
 

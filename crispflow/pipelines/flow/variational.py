@@ -12,7 +12,7 @@ from crispflow.pipelines.flow.energy import add_slope, data_term, derivatives, s
 from crispflow.pipelines.flow.flow_gradient import flow_gradient
 from crispflow.pipelines.flow.geodesics import as_cost
 from crispflow.pipelines.flow.relaxation import relax
-from crispflow.pipelines.flow.reliability import hidden_by_collision, residual
+from crispflow.pipelines.flow.reliability import collision_occlusion, residual
 from crispflow.types import InputError, as_flow, as_image, require_same_size
 from crispflow.types.errors import require_positive
 
@@ -66,7 +66,7 @@ class VariationalRefiner:
             require_same_size("the first frame", first.shape, name, array.shape)
         if not np.isfinite(flow).all():
             raise InputError("the flow to refine holds NaN or infinite values")
-        visible = ~hidden_by_collision(flow, residual(first, second, flow)) if self.occlusions else None
+        visible = ~collision_occlusion(flow, residual(first, second, flow)) if self.occlusions else None
         noise = self.noise * _noise_level(first, second, flow) if self.noise else 0.0
         slope = _slope(flow, self.slant) if self.slant else None
         first_planes, second_planes = self._planes(first), self._planes(second)

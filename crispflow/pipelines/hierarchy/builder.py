@@ -13,9 +13,9 @@ from crispflow.pipelines.hierarchy.graph import RegionGraph
 from crispflow.pipelines.hierarchy.merging import merge_regions
 from crispflow.pipelines.hierarchy.spectral import SpectralGlobaliser
 from crispflow.pipelines.hierarchy.watershed import oriented_watershed
+from crispflow.pipelines.normalisation import StrengthNormaliser
 from crispflow.pipelines.outputs import as_finite, as_hierarchies
 from crispflow.pipelines.runner import converted
-from crispflow.pipelines.tone import Tone
 from crispflow.types import EdgesLike, Hierarchy, InputError, as_edges
 from crispflow.types.arrays import require_unit_range
 from crispflow.types.errors import require_positive
@@ -79,14 +79,14 @@ def _projected(tree: Hierarchy, graph: RegionGraph) -> np.ndarray:
     return tree.merge_heights(*leaves[graph.pairs.T])
 
 
-def in_own_units(hierarchy: Hierarchy, tone: Tone) -> Hierarchy:
+def in_detector_units(hierarchy: Hierarchy, normaliser: StrengthNormaliser) -> Hierarchy:
     """Map the heights back to the detector's own scale, on which a level means the same in every image."""
-    return replace(hierarchy, heights=np.maximum.accumulate(tone.undo(hierarchy.heights)))
+    return replace(hierarchy, heights=np.maximum.accumulate(normaliser.undo(hierarchy.heights)))
 
 
 def build_hierarchy(edges: EdgesLike, builder: Builder = HierarchyBuilder()) -> Hierarchy:
     """Nested regions from any edge map. Rescaling the map monotonically rescales the heights, and little else."""
     edge_map = as_edges(edges)
-    tone = Tone.of(edge_map)
-    trees = converted("build", partial(as_hierarchies, shape=edge_map.shape), builder([tone(edge_map.strength)]))
-    return in_own_units(trees[0], tone)
+    normaliser = StrengthNormaliser.of(edge_map)
+    trees = converted("build", partial(as_hierarchies, shape=edge_map.shape), builder([normaliser(edge_map.strength)]))
+    return in_detector_units(trees[0], normaliser)

@@ -7,32 +7,34 @@ import numpy as np
 from crispflow.ops.heap import heap_pop, heap_push
 from crispflow.ops.kernels import inline_kernel, kernel, vector_kernel
 from crispflow.pipelines.proposals.bitsets import area_table, as_proposals, sets_of, shared_area, word_area
+from crispflow.pipelines.renamed_fields import with_aliases
 from crispflow.types import InputError, Proposals
 from crispflow.types.errors import require_positive
 
 
+@with_aliases(price="overlap_power")
 @dataclass(frozen=True)
 class Diversifier:
     """Maximum marginal relevance: repeatedly takes the candidate whose score, discounted for overlap, is highest.
 
-    Its value is its score times ``(1 - u) ** price``, where ``u`` is its largest IoU with them. Departures from
+    Its value is its score times ``(1 - u) ** overlap_power``, where ``u`` is its largest IoU with them. Departures from
     MCG: overlap multiplies the score and is not subtracted, and a proposal keeps its value as its score, so
     that scores fall and sorting by them is harmless.
 
     Attributes:
         count: the most proposals.
-        price: 0 keeps the ranker's order, and more favours variety.
+        overlap_power: 0 keeps the ranker's order, and more favours variety.
         duplicate: a candidate that overlaps a taken one this much is dropped.
     """
 
     count: int = 3000
-    price: float = 2.5
+    overlap_power: float = 2.5
     duplicate: float = 0.95
 
     def __post_init__(self) -> None:
         require_positive(self, "count", "duplicate")
-        if not 0 <= self.price < np.inf:
-            raise InputError(f"price must be 0 or more, got {self.price}")
+        if not 0 <= self.overlap_power < np.inf:
+            raise InputError(f"overlap_power must be 0 or more, got {self.overlap_power}")
 
     def __call__(self, candidates: Proposals) -> Proposals:
         """The chosen candidates, best first."""
@@ -47,25 +49,28 @@ class Diversifier:
 
     def choose(self, sets: np.ndarray, scores: np.ndarray, areas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The chosen rows of bit sets and their new scores, given the superpixels' ``areas``."""
-        settings = (min(int(self.count), len(sets)), float(self.price), float(self.duplicate))
+        settings = (min(int(self.count), len(sets)), float(self.overlap_power), float(self.duplicate))
         return _choose(sets, scores.astype(np.float64), area_table(areas), *settings)
 
 
+@with_aliases(price="overlap_power")
 @dataclass(frozen=True)
 class BoxDiversifier(Diversifier):
     """`Diversifier` by the IoU of bounding boxes, for those who want boxes: many different masks share one."""
 
-    price: float = 1.7
+    overlap_power: float = 1.7
 
     def _ordered(self, candidates: Proposals) -> Proposals:
         sides, scores = candidates.boxes.T.astype(np.float32, order="C"), candidates.scores
-        rows, values = _choose_boxes(sides, scores, min(int(self.count), len(scores)), self.price, self.duplicate)
+        rows, values = _choose_boxes(
+            sides, scores, min(int(self.count), len(scores)), self.overlap_power, self.duplicate
+        )
         return replace(candidates[rows], scores=values)
 
 
 @kernel
 def _choose(
-    sets: np.ndarray, scores: np.ndarray, table: np.ndarray, count: int, price: float, max_overlap: float
+    sets: np.ndarray, scores: np.ndarray, table: np.ndarray, count: int, overlap_power: float, max_overlap: float
 ) -> tuple[np.ndarray, np.ndarray]:
     words = sets.shape[1]
     keys, queued, size = np.empty(len(sets) + 1), np.empty(len(sets) + 1, np.int64), 0
@@ -89,7 +94,7 @@ def _choose(
             if bounds[other] > overlap:
                 shared = shared_area(table, sets, row, sets, rows[other])
                 overlap = max(overlap, shared / (areas[row] + taken_areas[other] - shared))
-        overlaps[row], compared[row], value = overlap, taken, scores[row] * (1 - overlap) ** price
+        overlaps[row], compared[row], value = overlap, taken, scores[row] * (1 - overlap) ** overlap_power
         if overlap >= max_overlap:
             continue
         if size and -value > keys[0]:
@@ -127,7 +132,7 @@ def _iou_bounds(
 
 @vector_kernel
 def _choose_boxes(
-    sides: np.ndarray, scores: np.ndarray, count: int, price: float, max_overlap: float
+    sides: np.ndarray, scores: np.ndarray, count: int, overlap_power: float, max_overlap: float
 ) -> tuple[np.ndarray, np.ndarray]:
     x0, y0, x1, y1 = sides[0], sides[1], sides[2], sides[3]
     areas, overlaps = (x1 - x0) * (y1 - y0), np.zeros_like(scores)
@@ -146,5 +151,5 @@ def _choose_boxes(
             overlap = shared / (areas[row] + areas[best] - shared)
             if overlap > overlaps[row] and values[row] >= 0:
                 overlaps[row] = overlap
-                values[row] = scores[row] * max(1 - overlap, 0) ** price if overlap < max_overlap else -1
+                values[row] = scores[row] * max(1 - overlap, 0) ** overlap_power if overlap < max_overlap else -1
     return rows, kept

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from crispflow.io.files import PathLike
-from crispflow.pipelines.hierarchy.builder import Builder, HierarchyBuilder, in_own_units
+from crispflow.pipelines.hierarchy.builder import Builder, HierarchyBuilder, in_detector_units
+from crispflow.pipelines.normalisation import StrengthNormaliser, require_edge_scale
 from crispflow.pipelines.outputs import as_candidates, as_embedding, as_hierarchies
-from crispflow.pipelines.proposals.classing import with_classes
+from crispflow.pipelines.proposals.classification import with_classes
 from crispflow.pipelines.proposals.diversity import Diversifier
 from crispflow.pipelines.proposals.embedding import Dinov2Embedder, embedding_trees
 from crispflow.pipelines.proposals.ranking import LearnedRanker
@@ -18,7 +19,6 @@ from crispflow.pipelines.proposals.scene import Scene
 from crispflow.pipelines.proposals.tuples import TupleGrouper
 from crispflow.pipelines.runner import StageRunner, converted, on_device, require_stages
 from crispflow.pipelines.scales import edges_at_scales, require_scales
-from crispflow.pipelines.tone import Tone, require_edge_scale
 from crispflow.pipelines.working_size import MaxSize, WorkingSize, longer_side
 from crispflow.types import EdgeDetector, EdgeMap, EdgesLike, Hierarchy, IntensityRange, Proposals, as_image, choose
 from crispflow.types.limits import PIPELINE_PIXELS, require_pixels
@@ -106,12 +106,12 @@ class ProposalPipeline:
         proposals = run.checked("diversify", self.diversify, candidates, convert=to_proposals)
         if maps[0].classes is not None:
             proposals = run("classify", with_classes, proposals, maps[0])
-        hierarchy = in_own_units(scene.trees[0], Tone.of(maps[0], self.edge_scale))
+        hierarchy = in_detector_units(scene.trees[0], StrengthNormaliser.of(maps[0], self.edge_scale))
         return ProposalResult(proposals, maps[0], hierarchy, candidates, run.timings)
 
     def scene(self, run: StageRunner, image: np.ndarray, maps: list[EdgeMap]) -> Scene:
         """The stages between the edges and grouping."""
-        strengths = [Tone.of(edges, self.edge_scale)(edges.strength) for edges in maps]
+        strengths = [StrengthNormaliser.of(edges, self.edge_scale)(edges.strength) for edges in maps]
         trees = converted("build", partial(as_hierarchies, shape=image.shape), run("hierarchy", self.build, strengths))
         if self.embed is None:
             return Scene(image, strengths[0], trees)

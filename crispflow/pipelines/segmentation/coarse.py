@@ -10,8 +10,7 @@ from scipy.special import expit, softmax
 from crispflow.ops.outlines import nearest_known
 from crispflow.pipelines.segmentation.score_patches import ClassScores, Patch
 from crispflow.types import InputError, as_array, as_labels, size_text
-from crispflow.types.arrays import RESIZING_OVERSHOOT
-from crispflow.types.axes import drop_unit_axes
+from crispflow.types.arrays import RESIZING_OVERSHOOT, drop_unit_axes
 from crispflow.types.label_coding import is_black_and_white, looks_soft, probabilities
 from crispflow.types.labels import VOID, number_labels
 

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from crispflow.io.files import PathLike
-from crispflow.pipelines.hierarchy.builder import Builder, HierarchyBuilder, in_own_units
+from crispflow.pipelines.hierarchy.builder import Builder, HierarchyBuilder, in_detector_units
 from crispflow.pipelines.hierarchy.superpixels import reconnected, require_count, superpixels
+from crispflow.pipelines.normalisation import StrengthNormaliser, require_edge_scale
 from crispflow.pipelines.outputs import as_hierarchies, as_mask
 from crispflow.pipelines.proposals import Diversifier, ProposalPipeline
 from crispflow.pipelines.runner import StageRunner, converted, on_device, require_stages
@@ -32,7 +33,6 @@ from crispflow.pipelines.segmentation.result import SegmentationResult
 from crispflow.pipelines.segmentation.sam2_picker import Sam2Picker
 from crispflow.pipelines.segmentation.score_patches import Window
 from crispflow.pipelines.segmentation.session import Session
-from crispflow.pipelines.tone import Tone, require_edge_scale
 from crispflow.pipelines.working_size import AUTO_PIXELS, MaxSize, WorkingSize, longer_side
 from crispflow.types import (
     EdgeDetector,
@@ -222,7 +222,7 @@ class SegmentationPipeline:
         maps = with_other_scales(run, self.detector if work.edges is None else None, image, self.scales, own)
         built = run("hierarchy", self.build, [self._common(each) for each in maps])
         tree = converted("build", partial(as_hierarchies, shape=image.shape), built)[0]
-        hierarchy = in_own_units(tree, Tone.of(maps[0], self.edge_scale))
+        hierarchy = in_detector_units(tree, StrengthNormaliser.of(maps[0], self.edge_scale))
         labels = tree.cut(level=_DEFAULT_LEVEL) if is_open else hierarchy.cut(level=level, regions=regions)
         return SegmentationResult(labels, maps[0], hierarchy, run.timings)
 
@@ -239,7 +239,7 @@ class SegmentationPipeline:
         return SegmentationResult(labels, work.full_edges(edges), None, run.timings)
 
     def _common(self, edges: EdgeMap) -> np.ndarray:
-        return Tone.of(edges, self.edge_scale)(edges.strength)
+        return StrengthNormaliser.of(edges, self.edge_scale)(edges.strength)
 
     def _session(self, image: np.ndarray, given: EdgesLike | None) -> Session:
         """With the edges found. The rest waits for its first use, since a small box needs none of it."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from crispflow.pipelines.tracking.sampling import is_inside
 from crispflow.types import InputError, as_array, naming, require_same_size, size_text
-from crispflow.types.axes import drop_unit_axes
+from crispflow.types.arrays import drop_unit_axes
 from crispflow.types.label_coding import as_true_regions
 from crispflow.types.labels import number_labels
 

@@ -14,7 +14,7 @@ from crispflow.ops.outlines import nearest_known
 from crispflow.ops.warping import stays_inside, warp
 from crispflow.pipelines.flow.geodesics import pixels_of
 from crispflow.pipelines.hierarchy.graph import RegionGraph
-from crispflow.pipelines.tone import Tone
+from crispflow.pipelines.normalisation import StrengthNormaliser
 from crispflow.pipelines.tracking.appearance import AppearanceMemory, View, winners
 from crispflow.pipelines.tracking.regions import REGION_SIDE, Window, split_into_regions
 from crispflow.pipelines.tracking.steps import Motion, flow_trust
@@ -128,7 +128,7 @@ class MaskTracker:
         return View(graph, features, self._scores[region_labels])
 
     def _strength(self, edges: EdgeMap) -> np.ndarray:
-        return corners_to_pixels(Tone.of(edges, self._edge_scale)(edges.strength))
+        return corners_to_pixels(StrengthNormaliser.of(edges, self._edge_scale)(edges.strength))
 
     def _described(
         self, image: np.ndarray, strength: np.ndarray, labels: np.ndarray

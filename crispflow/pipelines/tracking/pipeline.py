@@ -12,9 +12,9 @@ import numpy as np
 from crispflow.pipelines.flow import FlowPipeline
 from crispflow.pipelines.flow.outputs import as_found_matches
 from crispflow.pipelines.flow.pipeline import Matcher
+from crispflow.pipelines.normalisation import require_edge_scale
 from crispflow.pipelines.outputs import as_finite
 from crispflow.pipelines.runner import converted, require_stages
-from crispflow.pipelines.tone import require_edge_scale
 from crispflow.pipelines.tracking.features import Dinov2Features, EncoderFeatures
 from crispflow.pipelines.tracking.inputs import (
     ObjectNumbers,

@@ -9,7 +9,7 @@ from crispflow.ops.filters import blur
 from crispflow.pipelines.hierarchy import HierarchyBuilder
 from crispflow.pipelines.proposals import BoxDiversifier, Diversifier, Scene
 from crispflow.pipelines.proposals.bitsets import as_proposals, sets_of
-from crispflow.pipelines.proposals.classing import with_classes
+from crispflow.pipelines.proposals.classification import with_classes
 from crispflow.pipelines.proposals.edits import filled
 from crispflow.pipelines.proposals.tuples import distinct_tuples
 from crispflow.training.list_lengths import STEPS, pareto_lengths

@@ -15,14 +15,14 @@ _KNOTS = 128
 
 
 @dataclass(frozen=True, eq=False)
-class Tone:
+class StrengthNormaliser:
     """A monotone, piecewise linear mapping from a map's ``own`` values to normalised, ``common`` ones in [0, 1]."""
 
     own: np.ndarray
     common: np.ndarray
 
     @classmethod
-    def of(cls, edges: EdgeMap, scale: float | None = None) -> "Tone":
+    def of(cls, edges: EdgeMap, scale: float | None = None) -> "StrengthNormaliser":
         """Fit it by rank normalisation, on the total length of all stronger ridges; or else multiply by ``scale``.
 
         That length depends on neither the lines' width nor any monotone rescaling of the map.
@@ -49,7 +49,7 @@ class Tone:
 
 
 def require_edge_scale(scale: float | None) -> None:
-    """Raise unless `Tone.of` takes this scale."""
+    """Raise unless `StrengthNormaliser.of` takes this scale."""
     if scale is not None and not (math.isfinite(scale) and scale > 0):
         raise InputError(f"expected a positive edge scale, got {scale}")
 

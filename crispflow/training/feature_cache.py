@@ -10,7 +10,7 @@ from crispflow.backbones.devices import Placement
 from crispflow.backbones.dinov2 import Dinov2Tokens
 from crispflow.eval import Lazy
 from crispflow.io.cache import Cache
-from crispflow.training.reporting import Report, each_reported
+from crispflow.training.reporting import Report, map_with_progress
 
 
 def cached_array(
@@ -20,7 +20,7 @@ def cached_array(
     return Cache(folder).mapped([identity, image], lambda: compute(image))
 
 
-def stored_tokens(folder: Path, image: np.ndarray, stride: float, placement: Placement) -> np.ndarray:
+def cached_tokens(folder: Path, image: np.ndarray, stride: float, placement: Placement) -> np.ndarray:
     """An image's ``(h, w, C)`` float16 DINOv2 tokens."""
     tokens = Dinov2Tokens(placement, stride)
     key = [tokens.checksum, float(stride), placement.precision, image]
@@ -29,5 +29,5 @@ def stored_tokens(folder: Path, image: np.ndarray, stride: float, placement: Pla
 
 def precompute(store: Callable[[Any], np.ndarray], sources: Sequence[Any], report: Report, remark: str) -> Lazy:
     """Fill the cache for all sources now, and map each file only when used, since open files are limited."""
-    each_reported(lambda source: len(store(source)), sources, report, remark)
+    map_with_progress(lambda source: len(store(source)), sources, report, remark)
     return Lazy(store, sources)
