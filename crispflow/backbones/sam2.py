@@ -55,7 +55,7 @@ class Sam2:
         def batched(values: np.ndarray, dtype: torch.dtype = torch.float32) -> torch.Tensor:
             return torch.tensor(values, dtype=dtype, device=self.placement.device)[None, None]
 
-        prompts = {}
+        prompts: dict[str, torch.Tensor] = {}
         if len(points):
             prompts.update(input_points=batched(points * _SIDE), input_labels=batched(is_object, torch.int64))
         if box is not None:

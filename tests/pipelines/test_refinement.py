@@ -11,6 +11,7 @@ from crispflow.pipelines.segmentation import EdgePropagator, LearnedRefiner, Reg
 from crispflow.pipelines.segmentation.coarse import Coarse
 from crispflow.pipelines.segmentation.outline_windows import outline_windows
 from crispflow.pipelines.segmentation.refiner_inputs import CellAxis
+from crispflow.pipelines.segmentation.specks import without_specks
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +24,7 @@ def street():
     """Sky over a road, a pole of 3 px that wins no cell of 8, and a small sign: the picture and its labels."""
     y, x = np.indices((96, 160))
     labels = np.where(y + x / 7 > 70, 1, 0)
-    labels[12:84, 66:69], labels[np.hypot(x - 115, y - 27) < 6.5] = 2, 3
+    labels[8:56, 66:69], labels[np.hypot(x - 115, y - 27) < 6.5] = 2, 3
     colours = np.array([[170, 200, 235], [110, 105, 100], [40, 45, 40], [200, 30, 30]])[labels]
     return (colours + np.random.default_rng(0).integers(0, 10, colours.shape)).astype(np.uint8), labels
 
@@ -56,11 +57,12 @@ def test_true_labels_stay(segment, street):
 def test_the_edges_drive_it(toy):
     """On a blank picture, only the map says where in its cell the outline lies."""
     image, coarse = np.full((64, 96, 3), 128, np.uint8), np.tile([0, 0, 0.1, 0.45, 0.9, 1], (4, 1))
-    for column in (50, 60):
+    # The scores alone put it at 57.
+    for column in (44, 66):
         edges = np.zeros((64, 96), np.float32)
         edges[:, column - 1] = 1
         labels = cf.SegmentationPipeline(None)(image, edges=edges, coarse=coarse).labels
-        assert abs((labels == 0).sum(axis=1).mean() - column) < 1.5
+        assert abs((labels == 0).sum(axis=1).mean() - column) < 2.5
 
 
 def test_scores_are_probabilities_whose_best_is_the_label(segment, street):
@@ -201,3 +203,15 @@ def test_no_class_of_a_real_street_loses(segment, data):
         iou((after == k) & known, truth == k) - iou((before == k) & known, truth == k) for k in range(len(values) - 1)
     ]
     assert min(gains) > -0.02 and np.mean(gains) > 0.05
+
+
+@pytest.mark.parametrize(
+    ("confidence", "edge", "is_kept"), [(0.6, 0, False), (0.6, 1, True), (0.99, 0, True)], ids=["noise", "edge", "sure"]
+)
+def test_a_speck_stays_only_if_an_edge_or_the_input_supports_it(confidence, edge, is_kept):
+    winners = np.zeros((8, 8), np.int32)
+    winners[3, 3] = 7
+    labels, strength = np.kron(winners, np.ones((8, 8), np.int32)), np.zeros((64, 64), np.float32)
+    strength[60], strength[23:32, 23:32] = 1, edge
+    found = without_specks(labels, np.ones(labels.shape), strength, winners, np.where(winners, confidence, 0.9))
+    np.testing.assert_array_equal(found, labels * is_kept)

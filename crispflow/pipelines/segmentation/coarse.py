@@ -92,7 +92,8 @@ class Coarse:
     def _of_probabilities(cls, scores: np.ndarray) -> "Coarse":
         is_void = scores.sum(axis=0) == 0
         if is_void.any():
-            scores = np.ascontiguousarray(scores[:, *nearest_known(is_void)])
+            rows, columns = nearest_known(is_void)
+            scores = np.ascontiguousarray(scores[:, rows, columns])
         scores /= scores.sum(axis=0).clip(1e-20)
         is_present = scores.max(axis=(1, 2)) >= _LEAST_SHARE
         is_present[scores.argmax(axis=0)] = True

@@ -14,6 +14,7 @@ from crispflow.pipelines.segmentation.coarse import Coarse
 from crispflow.pipelines.segmentation.learned_refiner import LearnedRefiner
 from crispflow.pipelines.segmentation.refinement import Smoother
 from crispflow.pipelines.segmentation.score_patches import ClassScores, Patch, resize_scores
+from crispflow.pipelines.segmentation.specks import without_specks
 from crispflow.types import InputError
 
 Refiner = Callable[[np.ndarray, np.ndarray], Smoother]
@@ -45,9 +46,24 @@ def refined_scores(refine: Refiner, image: np.ndarray, strength: np.ndarray, coa
     return ClassScores(coarse.classes, dict(zip(present, patches, strict=True)), shape)
 
 
-def scores_within(reach: float, refined: ClassScores, enlarged: ClassScores) -> ClassScores:
-    """The refined scores within ``reach`` px of the enlarged ones' outlines, and the enlarged ones elsewhere."""
-    is_near, shape = near_outlines(enlarged.labels(), reach), refined.shape
+def refined_labels(
+    refine: Refiner, scores: ClassScores, strength: np.ndarray, coarse: Coarse, reach: float | None
+) -> tuple[ClassScores, np.ndarray]:
+    """A stage's scores, confined to ``reach`` px from the input's outlines, and their ``(h, w)`` labels."""
+    may_change: np.ndarray | bool = True
+    if reach is not None:
+        enlarged = coarse.enlarged(strength.shape)
+        may_change = near_outlines(enlarged.labels(), reach)
+        scores = _scores_within(may_change, scores, enlarged)
+    labels = scores.labels()
+    if isinstance(refine, LearnedRefiner) and coarse.planes.ndim == 3:
+        winners, confidence = coarse.classes[coarse.present[coarse.planes.argmax(axis=0)]], coarse.planes.max(axis=0)
+        labels = np.where(may_change, without_specks(labels, scores.margins(), strength, winners, confidence), labels)
+    return scores, labels
+
+
+def _scores_within(is_near: np.ndarray, refined: ClassScores, enlarged: ClassScores) -> ClassScores:
+    shape = refined.shape
     patches = {
         index: Patch.of(np.where(is_near, patch.dense(shape), enlarged.patches[index].dense(shape)))
         for index, patch in refined.patches.items()

@@ -11,7 +11,7 @@ import numpy as np
 from crispflow.io.files import PathLike
 from crispflow.io.weights import Weights
 from crispflow.pipelines.segmentation.outline_windows import BLOCK, outline_windows
-from crispflow.pipelines.segmentation.refiner_inputs import refiner_input
+from crispflow.pipelines.segmentation.refiner_inputs import LARGEST_STRIDE, refiner_input
 from crispflow.pipelines.segmentation.score_patches import Patch, Window, intersection, relative, resize_scores
 from crispflow.pipelines.stage_weights import read_stage_weights
 
@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
 BUNDLED = Path(__file__).parent / "weights/refiner.safetensors"
 ARCHITECTURE = {"kind": "refiner", "inputs": 1}
+# The weight of the network's result against the plain enlargement, where that is not 1.
+_HEDGED = 0.55
+_FINE_STRIDE, _TRUSTED_STRIDE = 3, 8
 
 
 @dataclass(frozen=True)
@@ -57,18 +60,26 @@ class LearnedRefiner:
             if plane.shape[0] > strength.shape[0] or plane.shape[1] > strength.shape[1]:
                 plane = resize_scores(plane, np.minimum(plane.shape, strength.shape).tolist())
             patch = Patch.enlarged(plane, strength.shape, margin=2 * BLOCK)
+            is_hard = not (plane % 1).any()
+            # Labels say little of a small object's shape, and the enlargement of fine scores is nearly right already.
+            weight = _HEDGED if is_hard or plane.size * _FINE_STRIDE**2 > strength.size else 1
             for part, window in outline_windows(plane, strength.shape) if has_edges else []:
                 shared = intersection(part, patch.window)
-                refined = self.probabilities(image, strength, plane, window)
-                patch.scores[relative(shared, patch.window)] = refined[relative(shared, window)]
+                refined = self.probabilities(image, strength, plane, window, is_hard)[relative(shared, window)]
+                scores = patch.scores[relative(shared, patch.window)]
+                scores += weight * (refined - scores)
             patches.append(patch)
         return patches
 
-    def probabilities(self, image: np.ndarray, strength: np.ndarray, plane: np.ndarray, window: Window) -> np.ndarray:
+    def probabilities(
+        self, image: np.ndarray, strength: np.ndarray, plane: np.ndarray, window: Window, is_hard: bool
+    ) -> np.ndarray:
         """The network's float32 output for one window."""
         import torch
 
-        inputs, placement = refiner_input(image, strength, plane, window), self._placement
+        # The network's noisy examples were all coarse, so it would take a label that holds one large cell for noise.
+        stated_stride = _TRUSTED_STRIDE if is_hard else LARGEST_STRIDE
+        inputs, placement = refiner_input(image, strength, plane, window, stated_stride), self._placement
         network = _network(self.model, placement)
         with placement.inference():
             channels, *others = (torch.from_numpy(array).to(placement.device)[None] for array in vars(inputs).values())

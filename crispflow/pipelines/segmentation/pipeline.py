@@ -18,9 +18,9 @@ from crispflow.pipelines.scales import require_scales, with_other_scales
 from crispflow.pipelines.segmentation.coarse import Coarse
 from crispflow.pipelines.segmentation.coarse_refinement import (
     Refiner,
+    refined_labels,
     refined_scores,
     require_reach,
-    scores_within,
     with_given_detail,
 )
 from crispflow.pipelines.segmentation.hints import Hints
@@ -205,12 +205,12 @@ class SegmentationPipeline:
     def _refined(
         self, run: StageRunner, work: WorkingSize, edges: EdgeMap, rough: Coarse, reach: float | None
     ) -> SegmentationResult:
-        refine = on_device(self.refine, self.device)
-        scores = run("refine", lambda: refined_scores(refine, work.image, self._common(edges), rough))
+        refine, strength = on_device(self.refine, self.device), self._common(edges)
+        scores = run("refine", lambda: refined_scores(refine, work.image, strength, rough))
         full_edges = run("enlarge", work.full_edges, edges) if work.is_shrunken else edges
-        if reach is not None:
-            scores = scores_within(reach * edges.shape[1] / full_edges.shape[1], scores, rough.enlarged(edges.shape))
-        small = labels = scores.labels()
+        small_reach = None if reach is None else reach * edges.shape[1] / full_edges.shape[1]
+        scores, small = run("refine", lambda: refined_labels(refine, scores, strength, rough, small_reach))
+        labels = small
         if work.is_shrunken:
             labels = run("enlarge", lambda: with_given_detail(work.full_labels(small, edges), small, rough, reach))
         return SegmentationResult(labels, full_edges, None, run.timings, scores)

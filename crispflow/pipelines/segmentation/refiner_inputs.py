@@ -16,6 +16,7 @@ from crispflow.pipelines.segmentation.score_patches import Window
 
 # The first channels are estimates of the class's mask, from -1 to 1. The last are constants that describe its cells.
 ESTIMATES, STATISTICS, CHANNELS = 7, 3, 15
+LARGEST_STRIDE = 32
 _LARGEST_LOGIT = 7.0
 _SHARE_ROUNDS = 5
 # The colour model is fitted on a grid of so many pixels.
@@ -74,8 +75,13 @@ class RefinerInput:
     columns: np.ndarray
 
 
-def refiner_input(image: np.ndarray, strength: np.ndarray, plane: np.ndarray, window: Window) -> RefinerInput:
-    """From an image, its edges on the common scale and one class's ``(h, w)`` probabilities, which span it."""
+def refiner_input(
+    image: np.ndarray, strength: np.ndarray, plane: np.ndarray, window: Window, largest_stride: float = LARGEST_STRIDE
+) -> RefinerInput:
+    """From an image, its edges on the common scale and one class's ``(h, w)`` probabilities, which span it.
+
+    The network is told of no stride above ``largest_stride``.
+    """
     rows, columns = (CellAxis.of(*axis) for axis in zip(window, strength.shape, plane.shape, strict=True))
     stride = math.sqrt(strength.size / plane.size)
     pixels, edges = cut_window(image, window), cut_window(strength, window)
@@ -108,7 +114,7 @@ def refiner_input(image: np.ndarray, strength: np.ndarray, plane: np.ndarray, wi
         4 * (shares - shares_of(enlarged)),
         2 * corners_to_pixels(edges),
         *cv2.split(_local_contrast(colours)),
-        *(np.full_like(enlarged, statistic) for statistic in _statistics(cells, stride)),
+        *(np.full_like(enlarged, statistic) for statistic in _statistics(cells, min(stride, largest_stride))),
     ]
     return RefinerInput(cv2.merge(channels), shares, rows.projection, columns.projection)
 
@@ -128,7 +134,7 @@ def _statistics(cells: np.ndarray, stride: float) -> tuple[float, float, float]:
     doubt = cells * (1 - cells).clip(0)
     outline_length = sum(np.abs(np.diff(cells, axis=axis)).sum() for axis in (0, 1))
     width = doubt.sum() / (outline_length + 0.1)
-    return math.log2(min(stride, 32) / 6) / 2, math.log(min(width, 2) / 0.25 + 0.2), 2 * np.mean(doubt < 3e-4) - 1
+    return math.log2(stride / 6) / 2, math.log(min(width, 2) / 0.25 + 0.2), 2 * np.mean(doubt < 3e-4) - 1
 
 
 def _weighted(smooth: Callable[[np.ndarray], np.ndarray], values: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from crispflow.pipelines.segmentation.hints import BACKGROUND, OBJECT, Hints
 from crispflow.pipelines.segmentation.learned_refiner import LearnedRefiner
 from crispflow.pipelines.segmentation.prediction import Prediction, Predictor
 from crispflow.pipelines.segmentation.score_patches import resize_scores
+from crispflow.pipelines.segmentation.specks import without_specks
 from crispflow.types import Proposals
 
 if TYPE_CHECKING:
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 # SAM 2 takes points, so a scribble is thinned to so many.
 _MOST_POINTS = 12
 _START_LOGIT = 10.0
+# In pixels. SAM 2 sees the image enlarged, and outlines a smaller object better than edges at its own size do.
+_LEAST_REFINED_AREA = 32**2
 
 
 @dataclass(frozen=True)
@@ -73,8 +76,14 @@ class Sam2Picker:
         box = None if hints.box is None else np.divide(hints.box, np.tile(size, 2))
         earlier = None if start is None else _START_LOGIT * (2 * resize_scores(start, (MASK_SIDE,) * 2) - 1)
         best, *others = self.model.decode(features, points, is_object, box, earlier)[0]
-        if self.refine is None:
-            probability = expit(cv2.resize(best, size))
-        else:
-            probability = on_device(self.refine, self.device)(image, strength)(expit(best)[None])[0]
+        probability = expit(cv2.resize(best, size))
+        if self.refine is not None and (probability > 0.5).sum() >= _LEAST_REFINED_AREA:
+            probability = _refined(on_device(self.refine, self.device), image, strength, best)
         return Prediction(probability, tuple(cv2.resize(other, size) > 0 for other in others))
+
+
+def _refined(refine: LearnedRefiner, image: np.ndarray, strength: np.ndarray, logits: np.ndarray) -> np.ndarray:
+    probability = refine(image, strength)(expit(logits)[None])[0]
+    mask, margins = (probability > 0.5).view(np.uint8), np.abs(2 * probability - 1)
+    cleaned = without_specks(mask, margins, strength, logits > 0, expit(np.abs(logits)))
+    return np.where(cleaned == mask, probability, 1 - probability) if cleaned.any() else probability

@@ -75,6 +75,16 @@ class ClassScores:
             np.maximum(best[patch.window], patch.scores, out=best[patch.window])
         return winner
 
+    def margins(self) -> np.ndarray:
+        """``(h, w)`` float32: how far the highest score leads the second, as a share of all scores."""
+        best, second, total = np.zeros((3, *self.shape), np.float32)
+        for patch in self.patches.values():
+            window, scores = patch.window, patch.scores
+            np.maximum(second[window], np.minimum(best[window], scores), out=second[window])
+            np.maximum(best[window], scores, out=best[window])
+            total[window] += scores
+        return (best - second) / (total + 1e-6)
+
     def dense(self, labels: np.ndarray) -> np.ndarray:
         """``(K, H, W)`` float32 probabilities at the size of the final ``labels``, whose class is each pixel's best."""
         if len(self.classes) * labels.size > _MOST_SCORES:
