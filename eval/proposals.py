@@ -1,4 +1,4 @@
-"""Proposals on VOC2007 val and hierarchies on BSDS500 test, with the bundled ced."""
+"""Proposals on VOC2007 val and COCO_MVal, and hierarchies on BSDS500 test, with the bundled ced."""
 
 import tempfile
 from dataclasses import replace
@@ -10,32 +10,46 @@ from bench import CACHE, PICTURES, command_cost, data_folder, median_seconds, ru
 
 import crispflow as cf
 from crispflow.pipelines.hierarchy import HierarchyBuilder
-from crispflow.pipelines.proposals import BoxDiversifier, LearnedRanker
 from crispflow.viz import plots
 
 DATA = data_folder()
 VAL = cf.datasets.voc(DATA / "VOC2007", "val")
 TRUTHS = cf.eval.Lazy(lambda item: item.annotation(), VAL)
+COCO_COLUMNS = ("ar_100", "ar_small", "ar_medium", "ar_large")
+
+
+def proposals_of(items):
+    """For each preset: its name, and the items' proposals as masks and for boxes."""
+    ced = cf.load_detector("ced")
+    for name in ("scg", "mcg", "accurate"):
+        pipeline = cf.ProposalPipeline.from_preset(name, ced, cache=CACHE)
+        yield name, *([own(item.image()).proposals for item in items] for own in (pipeline, pipeline.for_boxes(1000)))
+
+
+def quality_row(name, masks, boxes, truths):
+    score, box_score = cf.eval.proposals(masks, truths), cf.eval.proposals(boxes, truths, boxes=True)
+    return {
+        "preset": name,
+        **{f"masks {count or 'all'}": score.at(count)["ji"] for count in (100, 1000, None)},
+        **{f"under 2 % {count}": score.at(count, "under 2 %")["ji"] for count in (100, 1000)},
+        **{f"--boxes {count}": box_score.at(count)["ji"] for count in (100, 1000)},
+        **{key: value for key, value in cf.eval.coco_recall(masks, truths).summary.items() if key in COCO_COLUMNS},
+    }
 
 
 def quality():
-    """Ji by the number of proposals. The plot goes to docs/pictures"""
-    ced, scores = cf.load_detector("ced"), {}
-    pipelines = {name: cf.ProposalPipeline.from_preset(name, ced, cache=CACHE) for name in ("scg", "mcg", "accurate")}
-    pipelines["mcg with no search"] = replace(pipelines["mcg"], rank=LearnedRanker(rounds=0))
-    for name, pipeline in pipelines.items():
-        results = (pipeline(item.image()) for item in VAL)
-        found, by_box = zip(*((each.proposals, BoxDiversifier(1000)(each.candidates)) for each in results), strict=True)
-        reordered = cf.eval.proposals(by_box, TRUTHS, boxes=True)
-        scores[name], boxes = cf.eval.proposals(found, TRUTHS), cf.eval.proposals(found, TRUTHS, boxes=True)
-        yield {
-            "preset": name,
-            **{f"masks {count or 'all'}": scores[name].at(count)["ji"] for count in (100, 1000, None)},
-            **{key: scores[name].at()[key] for key in ("mean_count", "jc", "average_recall")},
-            **{f"boxes {count}": boxes.at(count)["ji"] for count in (100, 1000)},
-            **{f"--boxes {count}": reordered.at(count)["ji"] for count in (100, 1000)},
-        }
+    """Ji on VOC2007 val by the number of proposals, and COCO's average recall. The plot goes to docs/pictures"""
+    scores = {}
+    for name, masks, boxes in proposals_of(VAL):
+        scores[name] = cf.eval.proposals(masks, TRUTHS)
+        yield quality_row(name, masks, boxes, TRUTHS)
     plots.save_plot(PICTURES / "proposals.svg", plots.plot_proposals(scores))
+
+
+def coco():
+    """The same on COCO_MVal"""
+    items = cf.datasets.coco_mval(DATA / "COCO_MVal")
+    return [quality_row(*found, [item.annotation() for item in items]) for found in proposals_of(items)]
 
 
 def selective_search(image):
@@ -109,4 +123,4 @@ def rescaling():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, quality, speed, regions, rescaling)
+    run_parts(__doc__, quality, coco, speed, regions, rescaling)

@@ -108,6 +108,13 @@ def test_the_embedder_runs_on_another_device(dinov2, meta, photo):
     assert Dinov2Embedder("meta")(photo[:40, :40], superpixels).shape == (4, 24)
 
 
+def test_the_rankers_and_the_pickers_encoder_runs_on_the_pipelines_device(meta, toy):
+    image, sobel = toy[0], cf.load_detector("sobel")
+    assert len(cf.ProposalPipeline(sobel, device="meta")(image).proposals) and (before := meta.convolutions)
+    cf.SegmentationPipeline(sobel, device="meta").prepare(image)
+    assert meta.convolutions > before
+
+
 def test_the_refiner_and_sam2_run_on_the_pipelines_device(meta, toy):
     image, mask = toy
     segment = cf.SegmentationPipeline(cf.load_detector("sobel"), device="meta")

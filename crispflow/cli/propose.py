@@ -40,7 +40,7 @@ def propose(
     fill_holes: FillHoles = False,
     class_name: Annotated[str | None, typer.Option("--class", help="The class of all annotations.")] = None,
     boxes: Annotated[
-        bool, typer.Option("--boxes", help="Choose proposals whose boxes differ, not their masks.")
+        bool, typer.Option("--boxes", help="Rank and choose proposals by their boxes, not their masks.")
     ] = False,
     picture: Picture = None,
     ranker: Annotated[str | None, typer.Option(help="Your own weights from `crispflow train`.")] = None,
@@ -64,9 +64,8 @@ def propose(
     from crispflow.io.proposals import WRITABLE_PROPOSAL_SUFFIXES, write_proposals
     from crispflow.ops.resizing import require_max_size
     from crispflow.pipelines.proposals import (
-        BoxDiversifier,
+        CoverageDiversifier,
         Dinov2Embedder,
-        Diversifier,
         LearnedRanker,
         ProposalPipeline,
         TupleGrouper,
@@ -84,20 +83,20 @@ def propose(
     if count is None:
         count = 100 if writer else 3000
     pictures = beside(jobs, picture, WRITABLE_IMAGE_SUFFIXES, ".png")
-    diversify = BoxDiversifier(count) if boxes else Diversifier(count)
+    diversify = CoverageDiversifier(count)
     pipeline = ProposalPipeline.from_preset(preset, None, edge_scale=edge_scale, max_size=size, diversify=diversify)
-    rank, embed = (
-        LearnedRanker(ranker or preset),
-        pipeline.embed and Dinov2Embedder(device, "auto" if precision == "int8" else precision),
-    )
+    placement = {"device": device, "precision": "auto" if precision == "int8" else precision}
+    rank = LearnedRanker(ranker or preset, boxes=boxes, device=placement["device"], precision=placement["precision"])
+    embed = pipeline.embed and Dinov2Embedder(**placement)
     provider = EdgeProvider(
         detector, [job.name for job in jobs], device, precision, edges, remote=bool(scheduler), detail=detail
     )
     pipeline = replace(pipeline, detector=provider.detector, embed=embed, group=TupleGrouper(rank.weights), rank=rank)
+    pipeline = pipeline.for_boxes(count) if boxes else pipeline
     record = {
         "detector": provider.identity_on(scheduler),
         "preset": preset,
-        "ranker": rank.identity,
+        "ranker": rank.settings,
         "edge_scale": edge_scale,
     }
     record["max_size"] = pipeline.max_size

@@ -29,10 +29,8 @@ def plain_scene(photographs: Sequence[Photograph], rng: np.random.Generator) -> 
     """A few things on a blank ground, as in a product's photograph or a drawing, and their numbers from 0; else -1."""
     height, width = (round(log_uniform(rng, 90, 420) * stretch) for stretch in (1, 1.2))
     shading = 1 + rng.uniform(0, 0.1) * smooth_noise((height, width), 200, rng)
-    canvas, labels = (
-        np.float32(shading[..., None] * (rng.random(3) * 0.6 + rng.uniform(0, 0.4))),
-        np.full((height, width), -1),
-    )
+    colour = rng.random(3) * 0.6 + rng.uniform(0, 0.4)
+    canvas, labels = (shading[..., None] * colour).astype(np.float32), np.full((height, width), -1)
     sizes = [log_uniform(rng, 14, 0.9 * min(height, width)) for _ in range(rng.integers(1, 7))]
     for label, size in enumerate(sorted(sizes, reverse=True)):
         sprite = object_texture(photographs, rng).astype(np.float32)

@@ -13,6 +13,7 @@ from crispflow.edges.sources import open_detector
 from crispflow.io.weights import Weights
 from crispflow.pipelines.normalisation import StrengthNormaliser
 from crispflow.pipelines.perceptron import FEATURE_LIMIT, Perceptron
+from crispflow.pipelines.proposals.descriptors import describe_superpixels, principal_axes
 from crispflow.pipelines.segmentation import Hints, SegmentationPipeline
 from crispflow.pipelines.segmentation.candidate_features import CandidatePool, Prompt
 from crispflow.pipelines.segmentation.learned_picker import ARCHITECTURE, scored_candidates, voters
@@ -25,7 +26,7 @@ from crispflow.training.recipes import Recipe, Source
 from crispflow.training.reporting import Report, map_with_progress
 from crispflow.training.simulated_hints import box_round, next_click
 from crispflow.training.surface_textures import Photograph
-from crispflow.types import InputError
+from crispflow.types import InputError, Proposals
 from crispflow.types.errors import require_positive
 
 # A candidate that overlaps the object by this much less is e times less likely to be the one meant.
@@ -33,6 +34,8 @@ _IOU_SCALE = 0.05
 # Of one prompt's candidates, so many of the best by IoU are kept, and a random sample of the others.
 _BEST, _KEPT = 24, 96
 _SUPERPIXELS_KEPT = 100
+# Principal components of the encoder's descriptors.
+_COMPONENTS = 24
 _LEAST_PIXELS, _MOST_OBJECTS = 60, 8
 _LISTS_IN_BATCH, _NOISE = 16, 0.2
 
@@ -79,17 +82,20 @@ def train_picker(recipe: PickerRecipe, folder: Path, world: World, report: Repor
         raise InputError(f"{recipe.voc}: no objects to learn from")
     photographs = [Photograph(image, objects == objects.max()) for image, objects in pictures]
     pictures += [plain_scene(photographs, rng) for _ in range(recipe.plain)]
-    detectors = [open_detector(source, device=str(world.placement.device)) for source in recipe.detectors]
+    device = str(world.placement.device)
+    detectors = [open_detector(source, device=device) for source in recipe.detectors]
     proposer = replace(SegmentationPipeline(None).propose, cache=recipe.cache or folder / "cache", max_size=None)
 
-    def pool_of(number: int) -> CandidatePool:
-        found = replace(proposer, detector=detectors[number % len(detectors)])(pictures[number][0])
-        return CandidatePool(
-            pictures[number][0], StrengthNormaliser.of(found.edges)(found.edges.strength), found.candidates
-        )
+    def described(number: int) -> tuple[np.ndarray, np.ndarray, Proposals, np.ndarray]:
+        image = pictures[number][0]
+        found = replace(proposer, detector=detectors[number % len(detectors)])(image)
+        descriptors = describe_superpixels("encoder", image, found.candidates.superpixels, device)
+        return image, StrengthNormaliser.of(found.edges)(found.edges.strength), found.candidates, descriptors
 
-    pools = map_with_progress(pool_of, range(len(pictures)), report, "proposals")
-    tensors = learn(pools, [objects for _, objects in pictures], recipe.steps, recipe.seed, report)
+    scenes = map_with_progress(described, range(len(pictures)), report, "proposals")
+    basis = principal_axes([descriptors for *_, descriptors in scenes], _COMPONENTS)
+    pools = [CandidatePool(*scene[:3], scene[3] @ basis) for scene in scenes]
+    tensors = learn(pools, [objects for _, objects in pictures], recipe.steps, recipe.seed, report) | {"basis": basis}
     return Weights(ARCHITECTURE, tensors, {**asdict(recipe.card), "recipe": recipe.settings})
 
 
@@ -131,7 +137,7 @@ def _simulate(
         prompt = Prompt.of(graph, hints, start)
         inside = np.bincount(graph.superpixels[truth], minlength=len(graph.areas))
         sets, features, logits = scored_candidates(pool, prompt, score or (lambda rows: rng.random(len(rows))))
-        shared, area = (pool.members(sets).astype(np.float32) @ np.float32([inside, known_areas]).T).T
+        shared, area = (pool.members(sets).astype(np.float32) @ np.array([inside, known_areas], np.float32).T).T
         ious = shared / (area + inside.sum() - shared)
         examples.candidates.append(_sampled_list(features, ious, rng))
         if score is None:

@@ -1,6 +1,6 @@
 """Training a proposal preset: its list lengths, then its ranker."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -8,28 +8,32 @@ import numpy as np
 
 from crispflow.datasets import voc
 from crispflow.edges.sources import open_detector
-from crispflow.eval.proposal_scores import true_objects
 from crispflow.io.weights import Weights
 from crispflow.pipelines.proposals import Dinov2Embedder, Diversifier, LearnedRanker, ProposalPipeline, Scene
 from crispflow.pipelines.proposals.bitsets import as_proposals
+from crispflow.pipelines.proposals.descriptors import describe_superpixels, principal_axes
 from crispflow.pipelines.proposals.features import Features
 from crispflow.pipelines.proposals.models import ARCHITECTURE
-from crispflow.pipelines.proposals.ranking import predict
+from crispflow.pipelines.proposals.ranking import BOX_PREFIX, predict
 from crispflow.pipelines.proposals.tuples import distinct_tuples, tuple_lists
 from crispflow.pipelines.runner import StageRunner
 from crispflow.pipelines.scales import edges_at_scales
 from crispflow.training.list_lengths import MAX_LENGTHS, overlaps_by_length, pareto_lengths
+from crispflow.training.mosaics import photographs_and_mosaics
 from crispflow.training.processes import World
 from crispflow.training.ranker_fitting import fit_ranker
 from crispflow.training.recipes import Recipe, Source
 from crispflow.training.reporting import Report, map_with_progress
-from crispflow.types import InputError, naming, require_same_size
+from crispflow.types import InputError
 from crispflow.types.errors import require_positive
+from crispflow.types.proposals import box_ious, label_boxes
 
 # The ranker learns this power of the IoU, since a close fit is worth more than many loose ones.
 _POWER = 7
 # Examples from a photograph in a round. They are chosen blind to the truth, which keeps scores calibrated.
-_SINGLES, _RANDOM, _FAVOURED = 600, 300, 500
+_SINGLES, _RANDOM, _FAVOURED = 600, 400, 700
+# The frozen network that each preset's ranker reads, and how many principal components of it. `scg` has none.
+_PRESET_BACKBONES, _COMPONENTS = {"mcg": "encoder", "accurate": "dinov2"}, 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,8 +42,9 @@ class RankerRecipe(Recipe):
 
     Attributes:
         voc: a data set in the layout of PASCAL VOC, with instance masks; ``split`` is its part to learn from.
-        detectors: names or weights files. Each sees every photograph, every second one mirrored. They should
-            not have been trained on these photographs, or their edges are better than users' will be.
+        detectors: names or weights files. Each picture is seen by one of them, in turn. Some should not have been
+            trained on these photographs, or all edges are better than users' will be.
+        grids: each photograph appears once for each: by itself for 1, and in a mosaic of n by n for n.
         preset: the pipeline whose hierarchies the ranker is for.
         budget: the lists' total length.
         rounds: each further round also learns from what the last round's ranker found and favoured.
@@ -49,6 +54,7 @@ class RankerRecipe(Recipe):
     voc: Path
     split: str = "train"
     detectors: tuple[Source, ...] = (Source("ced"),)
+    grids: tuple[int, ...] = (1, 1, 2, 3)
     preset: str = "mcg"
     budget: int = 12000
     rounds: int = 2
@@ -57,16 +63,24 @@ class RankerRecipe(Recipe):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_positive(self, "budget", "rounds", "steps")
-        if not self.detectors:
-            raise InputError("expected at least one detector")
+        if not (self.detectors and self.grids and 1 <= min(self.grids) <= max(self.grids) <= 8):
+            raise InputError("expected at least one detector, and grids from 1 to 8")
 
 
 @dataclass(frozen=True)
 class Labelled:
-    """A scene, and ``(S, 1 + O)``: each superpixel's pixels on the background and on each object."""
+    """A scene and its ground truth.
+
+    Attributes:
+        pixels: ``(S, 1 + O)``, each superpixel's pixels on the background and on each object.
+        boxes: ``(O, 4)``, the objects' bounding boxes.
+        descriptors: None, or the backbone's ``(S, D)``.
+    """
 
     scene: Scene
     pixels: np.ndarray
+    boxes: np.ndarray
+    descriptors: np.ndarray | None
 
     def ious(self, sets: np.ndarray) -> np.ndarray:
         """``(O, N)`` for N bit sets."""
@@ -76,33 +90,34 @@ class Labelled:
 
 def train_ranker(recipe: RankerRecipe, folder: Path, world: World, report: Report) -> Weights:
     """Train. Edges and hierarchies are cached, so a killed run soon catches up."""
-    examples = list(labelled_scenes(recipe, recipe.cache or folder / "cache", world, report))
+    examples = labelled_scenes(recipe, recipe.cache or folder / "cache", world, report)
     if not examples:
         raise InputError(f"{recipe.voc}: no objects to learn from")
-    architecture = {**ARCHITECTURE, "embedding": examples[0].scene.embedding is not None}
+    has_embedding = examples[0].scene.embedding is not None
+    architecture = {**ARCHITECTURE, "embedding": has_embedding, "backbone": _PRESET_BACKBONES.get(recipe.preset)}
     return Weights(architecture, learn(recipe, examples, report), {**asdict(recipe.card), "recipe": recipe.settings})
 
 
-def labelled_scenes(recipe: RankerRecipe, cache: Path, world: World, report: Report) -> Iterator[Labelled]:
-    """Each detector's view of each photograph that has objects."""
+def labelled_scenes(recipe: RankerRecipe, cache: Path, world: World, report: Report) -> list[Labelled]:
+    """The photographs and mosaics that have objects, each with one detector's edges."""
     items, device, precision = voc(recipe.voc, recipe.split), str(world.placement.device), world.placement.precision
     pipeline, run = ProposalPipeline.from_preset(recipe.preset, None), StageRunner(cache)
     if pipeline.embed:
         pipeline = replace(pipeline, embed=Dinov2Embedder(device, precision))
-    for number, source in enumerate(recipe.detectors):
-        detector = open_detector(source, device=device, precision=precision)
-        for done, item in enumerate(items, 1):
-            with naming(item.class_path):
-                image, (objects, classes) = recipe.image(item), true_objects(item.annotation())
-                require_same_size("the truth", objects.shape, "its image", image.shape)
-            if number % 2:
-                image, objects = image[:, ::-1].copy(), objects[:, ::-1]
-            if len(classes):
-                scene = pipeline.scene(run, image, edges_at_scales(run, detector, image, pipeline.scales))
-                pixels = np.zeros((scene.trees[0].leaves, len(classes) + 2))
-                np.add.at(pixels, (scene.superpixels, objects + 2), 1)
-                yield Labelled(scene, pixels[:, 1:])
-            report(done, len(items), "hierarchies")
+    detectors = [open_detector(source, device=device, precision=precision) for source in recipe.detectors]
+    pictures = list(photographs_and_mosaics(items, recipe.image, recipe.grids, np.random.default_rng(recipe.seed)))
+    backbone = _PRESET_BACKBONES.get(recipe.preset)
+
+    def labelled(number: int) -> Labelled:
+        (image, objects), detector = pictures[number], detectors[number % len(detectors)]
+        scene = pipeline.scene(run, image, edges_at_scales(run, detector, image, pipeline.scales))
+        count = int(objects.max()) + 1
+        pixels = np.zeros((scene.trees[0].leaves, count + 2))
+        np.add.at(pixels, (scene.superpixels, objects + 2), 1)
+        descriptors = describe_superpixels(backbone, image, scene.superpixels, device, precision) if backbone else None
+        return Labelled(scene, pixels[:, 1:], label_boxes(objects.clip(-1), count), descriptors)
+
+    return map_with_progress(labelled, range(len(pictures)), report, "hierarchies")
 
 
 def learn(recipe: RankerRecipe, examples: Sequence[Labelled], report: Report) -> dict[str, np.ndarray]:
@@ -114,22 +129,29 @@ def learn(recipe: RankerRecipe, examples: Sequence[Labelled], report: Report) ->
 
     overlaps = np.concatenate(map_with_progress(list_overlaps, examples, report, "list lengths"), axis=1)
     lengths = pareto_lengths(overlaps, recipe.budget).reshape(-1, len(MAX_LENGTHS))
-    rng, samples = np.random.default_rng(recipe.seed), []
-    tensors: dict[str, np.ndarray] = {}
+    rng = np.random.default_rng(recipe.seed)
+    tensors: dict[str, np.ndarray] = {"lengths": lengths.astype(np.int32)}
+    samples: list[tuple[np.ndarray, ...]] = []
+    if described := [example.descriptors for example in examples if example.descriptors is not None]:
+        tensors["basis"] = principal_axes(described, _COMPONENTS)
 
-    def sample(example: Labelled) -> tuple[np.ndarray, np.ndarray]:
-        scene, features = example.scene, Features(example.scene)
+    def sample(example: Labelled) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Candidates' features, and their best IoU as masks and as boxes."""
+        scene, descriptors = example.scene, example.descriptors
+        features = Features(scene, None if descriptors is None else descriptors @ tensors["basis"])
         sets = distinct_tuples(scene, lengths)
-        if tensors:
+        if samples:
             sets, scores = LearnedRanker().search(scene, sets, lambda block: predict(tensors, features(block)))
             chosen = sets[Diversifier(_FAVOURED).choose(sets, scores, scene.graph.areas)[0]]
         else:
             chosen = distinct_tuples(scene, np.array([[_SINGLES // len(scene.trees), 0, 0, 0]]))
         chosen = np.vstack([chosen, sets[rng.choice(len(sets), _RANDOM)]])
-        return features(chosen), example.ious(chosen).max(axis=0) ** _POWER
+        rows, boxes = features.with_boxes(chosen)
+        return rows, example.ious(chosen).max(axis=0), np.max([box_ious(boxes, box) for box in example.boxes], axis=0)
 
     for turn in range(recipe.rounds):
         samples += map_with_progress(sample, examples, report, f"candidates, round {turn + 1}")
-        inputs, targets = map(np.concatenate, zip(*samples, strict=True))
-        tensors = fit_ranker(inputs, targets, recipe.steps, recipe.seed)
-    return {"lengths": lengths.astype(np.int32), **tensors}
+        inputs, mask_overlaps, box_overlaps = map(np.concatenate, zip(*samples, strict=True))
+        tensors |= fit_ranker(inputs, mask_overlaps**_POWER, recipe.steps, recipe.seed)
+    for_boxes = fit_ranker(inputs, box_overlaps**_POWER, recipe.steps, recipe.seed + 1)
+    return tensors | {BOX_PREFIX + name: tensor for name, tensor in for_boxes.items()}

@@ -153,3 +153,9 @@ def label_boxes(labels: np.ndarray, count: int) -> np.ndarray:
     nowhere = (slice(labels.shape[0], 0), slice(labels.shape[1], 0))
     spans = (span or nowhere for span in find_objects(labels + 1, count))
     return np.array([(x.start, y.start, x.stop, y.stop) for y, x in spans], np.int32).reshape(count, 4)
+
+
+def box_ious(boxes: np.ndarray, box: np.ndarray) -> np.ndarray:
+    """The ``(N,)`` IoUs of ``(N, 4)`` boxes with one of ``(4,)``."""
+    shared = (np.minimum(boxes[:, 2:], box[2:]) - np.maximum(boxes[:, :2], box[:2])).clip(0).prod(axis=1)
+    return shared / ((boxes[:, 2:] - boxes[:, :2]).prod(axis=1) + (box[2:] - box[:2]).prod() - shared)

@@ -34,28 +34,36 @@ class HierarchyBuilder:
         superpixels: the largest number of leaves; the watershed's basins are merged down to it.
         small: the share of the image below which a region's borders count for less.
         globalise: ``(graph, strengths) -> strengths``, or None to go by local contours alone.
+        finest_level: borders weaker than this go too, down to a quarter of ``superpixels``, so that the number of
+            leaves follows the image's detail.
     """
 
     superpixels: int = 4096
     small: float = 0.01
     globalise: Callable[[RegionGraph, np.ndarray], np.ndarray] | None = SpectralGlobaliser()
+    finest_level: float = 0.0
 
     def __post_init__(self) -> None:
         require_positive(self, "superpixels")
-        if not 0 <= self.small <= 1:
-            raise InputError(f"small must lie in [0, 1], got {self.small}")
+        for name in ("small", "finest_level"):
+            if not 0 <= getattr(self, name) <= 1:
+                raise InputError(f"{name} must lie in [0, 1], got {getattr(self, name)}")
 
     def __call__(self, maps: Sequence[EdgesLike]) -> tuple[Hierarchy, ...]:
         """One tree for one map. For several of one size, their combination and then a tree for each."""
         planes = [as_edges(each, np.shape(maps[0]), warn=False).strength for each in maps]
         if len(planes) == 1:
-            return (self._of_map(planes[0]).coarsened(self.superpixels),)
+            return (self._pruned(self._of_map(planes[0])),)
         mean, *trees = parallel_map(self._of_map, [np.mean(planes, axis=0), *planes])
-        mean = mean.coarsened(self.superpixels)
+        mean = self._pruned(mean)
         graph = RegionGraph.of(mean.superpixels)
         aligned = parallel_map(lambda tree: _projected(tree, graph), trees)
         combined = np.mean([mean.merge_heights(*graph.pairs.T), *aligned], axis=0)
         return tuple(merge_regions(graph, strengths, 0) for strengths in (combined, *aligned))
+
+    def _pruned(self, tree: Hierarchy) -> Hierarchy:
+        regions = 1 + int((tree.heights >= self.finest_level).sum())
+        return tree.coarsened(min(max(regions, self.superpixels // 4), self.superpixels))
 
     def _of_map(self, strength: np.ndarray) -> Hierarchy:
         graph, strengths = oriented_watershed(strength)

@@ -1,5 +1,6 @@
 """Object proposals after MCG: group regions of several hierarchies, rank the groups, and diversify them."""
 
+from crispflow.pipelines.proposals.coverage import CoverageDiversifier
 from crispflow.pipelines.proposals.diversity import BoxDiversifier, Diversifier
 from crispflow.pipelines.proposals.embedding import Dinov2Embedder
 from crispflow.pipelines.proposals.pipeline import ProposalPipeline, ProposalResult
@@ -9,6 +10,7 @@ from crispflow.pipelines.proposals.tuples import TupleGrouper
 
 __all__ = [
     "BoxDiversifier",
+    "CoverageDiversifier",
     "Dinov2Embedder",
     "Diversifier",
     "LearnedRanker",

@@ -16,8 +16,11 @@ _AXES = _VERTICES / np.hypot(1, _GOLDEN)
 _FREQUENCIES = np.vstack([_AXES / 18, _AXES / 7]).T * [[0.6], [1], [1]]
 
 
-def cue_pool(scene: Scene) -> Pool:
-    """A scene's features, ready for pooling. Areas are divided by the image's area, and lengths by its root."""
+def cue_pool(scene: Scene, descriptors: np.ndarray | None = None) -> Pool:
+    """A scene's features, ready for pooling. Areas are divided by the image's area, and lengths by its root.
+
+    ``(S, K)`` descriptors mean the same in every image. They also stand in for the scene's embedding if it has none.
+    """
     graph, (height, width) = scene.graph, scene.superpixels.shape
     count, unit = len(graph.areas), (height * width) ** 0.5
     area, length = graph.areas / unit**2, graph.lengths / unit
@@ -31,6 +34,8 @@ def cue_pool(scene: Scene) -> Pool:
     appearance = {"colour": np.hstack([np.cos(phases), np.sin(phases)]) / _FREQUENCIES.shape[1] ** 0.5}
     if scene.embedding is not None:
         appearance["embedding"] = scene.embedding
+    elif descriptors is not None:
+        appearance["embedding"] = descriptors - descriptors.mean(axis=0)
     differences = {
         name: np.linalg.norm(np.subtract(*values[graph.pairs.T]), axis=1) for name, values in appearance.items()
     }
@@ -82,6 +87,8 @@ def cue_pool(scene: Scene) -> Pool:
         **appearance,
         **{f"squared {name}": (values**2).sum(axis=1) for name, values in appearance.items()},
     }
+    if descriptors is not None:
+        inside["descriptors"] = descriptors
     inside = {name: (values.T * area).T for name, values in inside.items()}
     outline = {name: (values.T * length).T for name, values in outline.items()}
     for name in ("length", "contour"):

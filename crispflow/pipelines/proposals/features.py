@@ -10,10 +10,10 @@ _TINY = np.float32(1e-4)
 
 
 class Features:
-    """Maps ``(N, W)`` bit sets of one scene to ``(N, F)`` float32."""
+    """Maps ``(N, W)`` bit sets of one scene to ``(N, F)`` float32. Any ``(S, K)`` descriptors add their means."""
 
-    def __init__(self, scene: Scene) -> None:
-        self.pool = cue_pool(scene)
+    def __init__(self, scene: Scene, descriptors: np.ndarray | None = None) -> None:
+        self.pool = cue_pool(scene, descriptors)
         self.size = np.array(scene.superpixels.shape[::-1], np.float32)
         self.whole = {name: values.sum(axis=0).astype(np.float32) for name, values in self.pool.inside.items()}
         self.looks = [name for name in ("colour", "embedding") if name in self.whole]
@@ -25,6 +25,8 @@ class Features:
         """The features, and the sets' ``(N, 4)`` boxes."""
         inside, outline, boxes = self.pool(sets)
         parts = [*self._shape(inside, outline, boxes), *_contours(inside, outline), *self._contrast(inside, outline)]
+        if "descriptors" in inside:
+            parts.append(inside["descriptors"] / inside["area"][:, None])
         return np.vstack([part.T for part in parts], dtype=np.float32).T, boxes
 
     def _shape(self, inside: Columns, outline: Columns, boxes: np.ndarray) -> list[np.ndarray]:

@@ -7,6 +7,7 @@ from crispflow.io.weights import Weights
 from crispflow.pipelines.stage_weights import read_stage_weights
 
 BUNDLED = {name: Path(__file__).parent / f"weights/{name}.safetensors" for name in ("scg", "mcg", "accurate")}
+# A file that names a ``backbone`` has that network's descriptors as further features, on the axes of its ``basis``.
 ARCHITECTURE = {"kind": "ranker", "features": 1}
 
 

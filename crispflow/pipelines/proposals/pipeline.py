@@ -12,7 +12,8 @@ from crispflow.pipelines.hierarchy.builder import Builder, HierarchyBuilder, in_
 from crispflow.pipelines.normalisation import StrengthNormaliser, require_edge_scale
 from crispflow.pipelines.outputs import as_candidates, as_embedding, as_hierarchies
 from crispflow.pipelines.proposals.classification import with_classes
-from crispflow.pipelines.proposals.diversity import Diversifier
+from crispflow.pipelines.proposals.coverage import CoverageDiversifier
+from crispflow.pipelines.proposals.diversity import BoxDiversifier
 from crispflow.pipelines.proposals.embedding import Dinov2Embedder, embedding_trees
 from crispflow.pipelines.proposals.ranking import LearnedRanker
 from crispflow.pipelines.proposals.scene import Scene
@@ -72,11 +73,11 @@ class ProposalPipeline:
     _: KW_ONLY
     edge_scale: float | None = None
     scales: tuple[float, ...] = (0.5, 1, 2)
-    build: Builder = HierarchyBuilder(superpixels=640, small=0.02)
+    build: Builder = HierarchyBuilder(superpixels=1600, small=0.005, finest_level=0.01)
     embed: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
     group: Callable[[Scene], Proposals] = TupleGrouper()
     rank: Callable[[Scene, Proposals], Proposals] = LearnedRanker()
-    diversify: Callable[[Proposals], Proposals] = Diversifier()
+    diversify: Callable[[Proposals], Proposals] = CoverageDiversifier()
     max_size: MaxSize = "auto"
     cache: PathLike | None = None
     device: str = "auto"
@@ -85,6 +86,11 @@ class ProposalPipeline:
     def from_preset(cls, name: str, detector: EdgeDetector | None, **changes: Any) -> "ProposalPipeline":
         """The preset ``mcg`` (the default), ``scg`` or ``accurate``, with any field replaced by keyword."""
         return cls(detector, **{**choose(PRESETS, name, "proposal preset"), **changes})
+
+    def for_boxes(self, count: int = 3000) -> "ProposalPipeline":
+        """This pipeline for those who want boxes: it ranks by their overlap too, and gives ``count`` that differ."""
+        rank = replace(self.rank, boxes=True) if isinstance(self.rank, LearnedRanker) else self.rank
+        return replace(self, rank=rank, diversify=BoxDiversifier(count, overlap_power=2.5))
 
     def __call__(
         self, image: Any, *, edges: EdgesLike | None = None, intensity_range: IntensityRange = None
@@ -102,7 +108,7 @@ class ProposalPipeline:
         scene = self.scene(run, image, maps)
         to_proposals = partial(as_candidates, superpixels=scene.superpixels)
         groups = run.checked("group", self.group, scene, convert=to_proposals)
-        candidates = run.checked("rank", self.rank, scene, groups, convert=to_proposals)
+        candidates = run.checked("rank", on_device(self.rank, self.device), scene, groups, convert=to_proposals)
         proposals = run.checked("diversify", self.diversify, candidates, convert=to_proposals)
         if maps[0].classes is not None:
             proposals = run("classify", with_classes, proposals, maps[0])
@@ -130,6 +136,7 @@ class ProposalPipeline:
             _ = self.group.lengths
         if isinstance(self.rank, LearnedRanker):
             self.rank.require_embedding(self.embed is not None)
+            _ = on_device(self.rank, self.device).identity
         if isinstance(self.embed, Dinov2Embedder):
             _ = on_device(self.embed, self.device).identity
 

@@ -12,6 +12,7 @@ from crispflow.io.files import PathLike
 from crispflow.io.weights import Weights
 from crispflow.ops.kernels import parallel_map
 from crispflow.pipelines.proposals.bitsets import as_proposals, first_occurrences, sets_of
+from crispflow.pipelines.proposals.descriptors import backbone_identity, describe_superpixels
 from crispflow.pipelines.proposals.diversity import Diversifier
 from crispflow.pipelines.proposals.edits import edited, filled
 from crispflow.pipelines.proposals.features import Features
@@ -19,6 +20,7 @@ from crispflow.pipelines.proposals.models import read_model
 from crispflow.pipelines.proposals.scene import Scene
 from crispflow.types import InputError, Proposals
 
+BOX_PREFIX = "box."
 _BLOCK = 1024
 # The search also exploits the ranker's errors, so each round's scores are multiplied by this once more.
 _ROUND_DISCOUNT = 0.3
@@ -36,12 +38,17 @@ class LearnedRanker:
         rounds: of the search; 0 only scores the given candidates.
         starts: how many diverse candidates a round edits.
         edits: how many edits each gets, over all trees.
+        boxes: also predict the IoU of the bounding box, and take the geometric mean; if the weights learned that.
+        device: where the weights' frozen backbone runs, if they have one, and in which ``precision``.
     """
 
     weights: PathLike = "mcg"
     rounds: int = 1
     starts: int = 200
     edits: int = 12
+    boxes: bool = False
+    device: str = "auto"
+    precision: str = "auto"
 
     def __post_init__(self) -> None:
         if self.rounds < 0 or self.starts < 1 or self.edits < 1:
@@ -53,19 +60,36 @@ class LearnedRanker:
         return read_model(self.weights)
 
     @property
+    def settings(self) -> dict[str, Any]:
+        """The part of the `identity` that is known before the backbone has a device."""
+        named = {key: self.model.card[key] for key in ("name", "version")}
+        search = [self.rounds, self.starts, self.edits]
+        return {**named, "checksum": self.model.checksum, "search": search, "boxes": self.boxes}
+
+    @property
     def identity(self) -> dict[str, Any]:
         """What decides the output."""
-        named = {key: self.model.card[key] for key in ("name", "version")}
-        return {**named, "checksum": self.model.checksum, "search": [self.rounds, self.starts, self.edits]}
+        backbone = self.model.architecture.get("backbone")
+        return self.settings | {"backbone": backbone and backbone_identity(backbone, self.device, self.precision)}
 
     def __call__(self, scene: Scene, candidates: Proposals) -> Proposals:
         """The distinct candidates and those that the search adds, with scores in (0, 1), in no order."""
         if not np.array_equal(candidates.superpixels, scene.superpixels):
             raise InputError("expected candidates made of the scene's own superpixels")
         self.require_embedding(scene.embedding is not None)
-        features, tensors = Features(scene), self.model.tensors
-        sets, scores = self.search(scene, sets_of(candidates), lambda block: predict(tensors, features(block)))
-        return as_proposals(scene.superpixels, sets, scores)
+        tensors, descriptors = self.model.tensors, None
+        if backbone := self.model.architecture.get("backbone"):
+            described = describe_superpixels(backbone, scene.image, scene.superpixels, self.device, self.precision)
+            descriptors = described @ tensors["basis"].astype(np.float32)
+        features = Features(scene, descriptors)
+
+        def score(block: np.ndarray) -> np.ndarray:
+            rows = features(block)
+            if self.boxes and f"{BOX_PREFIX}mean" in tensors:
+                return np.sqrt(predict(tensors, rows) * predict(tensors, rows, BOX_PREFIX))
+            return predict(tensors, rows)
+
+        return as_proposals(scene.superpixels, *self.search(scene, sets_of(candidates), score))
 
     def require_embedding(self, is_given: bool) -> None:
         """Raise unless the pipeline has an embedding exactly if these weights were trained with one."""
@@ -90,10 +114,10 @@ class LearnedRanker:
         return sets, scores
 
 
-def predict(tensors: Mapping[str, np.ndarray], features: np.ndarray) -> np.ndarray:
+def predict(tensors: Mapping[str, np.ndarray], features: np.ndarray, prefix: str = "") -> np.ndarray:
     """The ranker's forward pass, ``(N, F)`` to ``(N,)`` float32: standardisation, two ReLU layers and a sigmoid."""
-    values = ((features - tensors["mean"]) / tensors["spread"]).clip(-5, 5)
+    values = ((features - tensors[f"{prefix}mean"]) / tensors[f"{prefix}spread"]).clip(-5, 5)
     for layer in range(3):
         values = np.maximum(values, 0) if layer else values
-        values = values @ tensors[f"weight{layer}"].astype(np.float32).T + tensors[f"bias{layer}"]
+        values = values @ tensors[f"{prefix}weight{layer}"].astype(np.float32).T + tensors[f"{prefix}bias{layer}"]
     return expit(values[:, 0])

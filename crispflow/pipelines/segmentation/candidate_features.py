@@ -13,7 +13,7 @@ from crispflow.pipelines.proposals.features import Features
 from crispflow.pipelines.proposals.scene import Scene
 from crispflow.pipelines.segmentation.hints import BACKGROUND, OBJECT, Hints
 from crispflow.types import Proposals
-from crispflow.types.proposals import label_boxes
+from crispflow.types.proposals import box_ious, label_boxes
 
 # How many proposals are scored for one prompt, and how many of a scribble's pixels count as clicks.
 _SHORTLIST, _MOST_CLICKS = 300, 6
@@ -64,9 +64,13 @@ class Prompt:
 
 
 class CandidatePool:
-    """An image's proposals, and the regions of two trees that keep small things apart: by edges, and by colour too."""
+    """An image's proposals, and the regions of two trees that keep small things apart: by edges, and by colour too.
 
-    def __init__(self, image: np.ndarray, strength: np.ndarray, candidates: Proposals) -> None:
+    ``descriptors`` are ``(S, K)``, a network's features of the candidates' superpixels.
+    """
+
+    def __init__(self, image: np.ndarray, strength: np.ndarray, candidates: Proposals, descriptors: np.ndarray) -> None:
+        self.descriptors = descriptors
         self.graph = graph = RegionGraph.of(candidates.superpixels)
         lab = cv2.cvtColor(image.astype(np.float32) / 255, cv2.COLOR_RGB2Lab)
         self.colours = np.column_stack([graph.region_means(plane) for plane in cv2.split(lab)]) * (0.6, 1, 1)
@@ -75,7 +79,7 @@ class CandidatePool:
         blend = np.sqrt((self.arc_strengths + 0.02) * self.colour_steps).clip(0, 1)
         trees = merge_regions(graph, self.arc_strengths, 0.0005), merge_regions(graph, blend, 0.002)
         self.scene = Scene(image, strength, trees)
-        self.features = Features(self.scene)
+        self.features = Features(self.scene, descriptors)
         self.boxes = label_boxes(graph.superpixels, len(graph.areas))
         self.centres = np.column_stack([graph.region_means(axis) for axis in np.indices(strength.shape)[::-1]])
         self.regions = np.vstack([sets for sets, _ in self.scene.regions])
@@ -141,7 +145,7 @@ class CandidatePool:
             unit = self.graph.superpixels.size**0.5
             spread = unit * np.sqrt((square - mean**2).clip(0)) + size / 8
             parts.append(0 * size if click is None else np.sqrt(np.abs(click[axis] - unit * mean) / spread))
-        summary = np.broadcast_to(np.float32(prompt.summary), (len(sets), len(prompt.summary)))
+        summary = np.broadcast_to(np.array(prompt.summary, np.float32), (len(sets), len(prompt.summary)))
         return np.hstack([described, np.array(parts, np.float32).T, summary])
 
     def distances_from(self, point: np.ndarray) -> np.ndarray:
@@ -166,12 +170,6 @@ class CandidatePool:
         """``(N, n)``: 1 where a set holds a point, else 0."""
         leaves = self.graph.superpixels[points[:, 1], points[:, 0]]
         return ((sets.view(np.uint8)[:, leaves >> 3] >> (leaves & 7)) & 1).astype(bool)
-
-
-def box_ious(boxes: np.ndarray, box: np.ndarray) -> np.ndarray:
-    """``(N,)`` from ``(N, 4)`` and ``(4,)``."""
-    shared = (np.minimum(boxes[:, 2:], box[2:]) - np.maximum(boxes[:, :2], box[:2])).clip(0).prod(axis=1)
-    return shared / ((boxes[:, 2:] - boxes[:, :2]).prod(axis=1) + (box[2:] - box[:2]).prod() - shared)
 
 
 def _box_fit(boxes: np.ndarray, areas: np.ndarray, box: np.ndarray | None) -> list[np.ndarray]:

@@ -15,6 +15,7 @@ from crispflow.io.weights import Weights
 from crispflow.pipelines.hierarchy.graph import RegionGraph
 from crispflow.pipelines.perceptron import Perceptron
 from crispflow.pipelines.proposals.bitsets import first_occurrences
+from crispflow.pipelines.proposals.descriptors import backbone_identity, describe_superpixels
 from crispflow.pipelines.segmentation.candidate_features import CandidatePool, Prompt
 from crispflow.pipelines.segmentation.hints import Hints
 from crispflow.pipelines.segmentation.prediction import Prediction, Predictor
@@ -33,9 +34,11 @@ class LearnedPicker:
 
     Attributes:
         weights: a file from ``crispflow train``; by default the bundled one.
+        device: where the frozen encoder of the bundled ``ced`` runs, whose features both networks read.
     """
 
     weights: PathLike = BUNDLED
+    device: str = "auto"
 
     @cached_property
     def model(self) -> Weights:
@@ -45,11 +48,13 @@ class LearnedPicker:
     @property
     def identity(self) -> dict[str, Any]:
         """What decides the output."""
-        return {"checksum": self.model.checksum}
+        return {"checksum": self.model.checksum, "backbone": backbone_identity("encoder", self.device, "auto")}
 
     def prepare(self, image: np.ndarray, strength: np.ndarray, candidates: Callable[[], Proposals]) -> Predictor:
         """Do an image's work, and return a function of hints."""
-        return _Predictor(self.model.tensors, CandidatePool(image, strength, candidates()))
+        tensors, proposals = self.model.tensors, candidates()
+        descriptors = describe_superpixels("encoder", image, proposals.superpixels, self.device)
+        return _Predictor(tensors, CandidatePool(image, strength, proposals, descriptors @ tensors["basis"]))
 
 
 def scored_candidates(

@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 from crispflow.pipelines.segmentation.candidate_features import CandidatePool, Prompt
 
-_COLOUR_BINS = 64
+_BINS = 64
 _DIFFUSION_STEPS = 6
 
 
@@ -22,9 +22,12 @@ class SuperpixelFeatures:
         for affinities in (np.ones(len(graph.pairs)), np.exp(-8 * pool.arc_strengths - 3 * pool.colour_steps)):
             matrix = graph.matrix(graph.lengths * affinities + 1e-6) + diags_array(1e-3 * np.sqrt(graph.areas))
             self.neighbourhoods.append(diags_array(1 / matrix.sum(axis=1)) @ matrix)
-        # The image's own colours serve as the bins of soft histograms.
-        bins = pool.colours[:: len(pool.colours) // _COLOUR_BINS + 1]
-        self.bins = softmax(-cdist(pool.colours, bins) / 2.5, axis=1)
+        # The image's own colours and descriptors serve as the bins of soft histograms.
+        step = len(pool.colours) // _BINS + 1
+        self.bins = [
+            (softmax(-cdist(values, values[::step]) / width, axis=1) + 1e-8).astype(np.float32)
+            for values, width in ((pool.colours, 2.5), (pool.descriptors, 0.04))
+        ]
 
     def __call__(self, prompt: Prompt, members: np.ndarray, chances: np.ndarray) -> np.ndarray:
         """From ``(N, S)`` bool candidates, best first, and the ``(N,)`` chance that each is the one meant."""
@@ -43,7 +46,7 @@ class SuperpixelFeatures:
         spread = known
         for _ in range(_DIFFUSION_STEPS):
             spread = np.where(prompt.on | prompt.off, known, self.neighbourhoods[1] @ spread)
-        columns += [spread, *self._colour_odds(prompt, known, size)]
+        columns += [spread, *self._appearance_odds(prompt, known, size)]
         for sources in (prompt.on, prompt.off, prompt.boxed < 0.2, known > 0.8, known < 0.1):
             columns.append(self._barrier_from(sources))
         for points in (prompt.on_points, prompt.off_points):
@@ -53,18 +56,22 @@ class SuperpixelFeatures:
         whole = [*prompt.summary, np.log(size), (vote * (1 - vote)) @ areas / (vote @ areas)]
         return np.array([*columns, *np.outer(whole, np.ones(len(areas)))], np.float32).T
 
-    def _colour_odds(self, prompt: Prompt, known: np.ndarray, size: float) -> list[np.ndarray]:
-        """Log odds of each colour: in the object against round it, and at its marks against the background's."""
+    def _appearance_odds(self, prompt: Prompt, known: np.ndarray, size: float) -> list[np.ndarray]:
+        """Log odds of each colour and descriptor: in the object against round it, and at either kind of mark."""
         areas = self.pool.graph.areas
         inside = known * areas + 1e-9
         centre = inside @ self.pool.centres / inside.sum()
         nearness = 1 / (1 + (np.hypot(*(self.pool.centres - centre).T) / size) ** 4)
 
-        def likelihood(weights: np.ndarray) -> np.ndarray:
-            return np.log(self.bins @ (weights @ self.bins) / (weights.sum() + 1e-9) + 2e-3)
-
-        around = likelihood((1 - known) * areas * nearness)
-        return [likelihood(inside) - around, around, likelihood(1.0 * prompt.on), likelihood(1.0 * prompt.off)]
+        weights = np.array([inside, (1 - known) * areas * nearness, prompt.on, prompt.off], np.float32)
+        weights /= weights.sum(axis=1, keepdims=True) + 1e-9
+        columns = []
+        for bins in self.bins:
+            within, around, on, off = np.log((weights @ bins) @ bins.T + 2e-3)
+            columns += [within - around, around, on, off]
+        descriptors = self.pool.descriptors
+        within, around = (np.linalg.norm(descriptors - mean, axis=1) for mean in weights[:2] @ descriptors)
+        return [*columns, within, around - within]
 
     def _barrier_from(self, sources: np.ndarray) -> np.ndarray:
         """The root of the geodesic distance across edges from any of the sources, up to a bound."""

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import crispflow as cf
+from crispflow.io.weights import Weights, write_weights
 from crispflow.pipelines.proposals import LearnedRanker, TupleGrouper
 from crispflow.training.run import train
 
@@ -28,13 +29,25 @@ def test_the_cache_changes_nothing(tmp_path, toy):
     np.testing.assert_array_equal(first.scores, second.scores)
 
 
-def test_a_trained_ranker_can_be_used(tmp_path, tiny_voc, toy):
-    (tmp_path / "r.toml").write_text('task = "ranker"\nvoc = "VOC"\ndetectors = ["sobel"]\npreset = "scg"\nsteps = 200')
+@pytest.mark.parametrize("preset", ["scg", "mcg"])
+def test_a_trained_ranker_can_be_used(tmp_path, tiny_voc, toy, preset):
+    recipe = f'task = "ranker"\nvoc = "VOC"\ndetectors = ["sobel"]\npreset = "{preset}"\nsteps = 200\ngrids = [1, 1]'
+    (tmp_path / "r.toml").write_text(recipe)
     weights = train(tmp_path / "r.toml", tmp_path / "run")
     stages = {"group": TupleGrouper(weights), "rank": LearnedRanker(weights)}
     image = cf.read_image(tiny_voc / "JPEGImages/1.jpg")
-    found = cf.ProposalPipeline.from_preset("scg", cf.load_detector("sobel"), **stages)(image).proposals
+    found = cf.ProposalPipeline.from_preset(preset, cf.load_detector("sobel"), **stages)(image).proposals
     assert cf.eval.proposals([found[:3]], [toy[1]]).ji > 0.85
+
+
+def test_weights_with_no_backbone_and_no_box_network_still_rank(tmp_path, ced, toy):
+    """As version 0.1 wrote them."""
+    model = LearnedRanker("scg").model
+    tensors = {name: tensor for name, tensor in model.tensors.items() if not name.startswith("box.")}
+    architecture = {"kind": "ranker", "features": 1, "embedding": False}
+    write_weights(tmp_path / "old.safetensors", Weights(architecture, tensors, model.card))
+    pipeline = cf.ProposalPipeline(ced, rank=LearnedRanker(tmp_path / "old.safetensors"))
+    assert cf.eval.proposals([pipeline.for_boxes(5)(toy[0]).proposals], [toy[1]], boxes=True).ji > 0.9
 
 
 def test_quality_on_real_photographs(data, ced):

@@ -7,7 +7,7 @@ import pytest
 import crispflow as cf
 from crispflow.ops.filters import blur
 from crispflow.pipelines.hierarchy import HierarchyBuilder
-from crispflow.pipelines.proposals import BoxDiversifier, Diversifier, Scene
+from crispflow.pipelines.proposals import BoxDiversifier, CoverageDiversifier, Diversifier, Scene
 from crispflow.pipelines.proposals.bitsets import as_proposals, sets_of
 from crispflow.pipelines.proposals.classification import with_classes
 from crispflow.pipelines.proposals.edits import filled
@@ -46,6 +46,31 @@ def test_diversifying_equals_the_plain_greedy_rule(rng):
         order.append(np.where(overlap < 0.95, candidates.scores * (1 - overlap) ** 2.5, -1).argmax())
         overlap = np.maximum(overlap, ious[order[-1]])
     np.testing.assert_array_equal(Diversifier(30)(candidates).members, candidates.members[order])
+
+
+def test_coverage_equals_the_plain_greedy_rule(rng):
+    scene = scene_of(rng, 150)
+    sets = distinct_tuples(scene, np.array([[100, 100, 50, 0]]))
+    candidates = as_proposals(scene.superpixels, sets, rng.random(len(sets)))
+    shortlist = Diversifier(overlap_power=2)(candidates)
+    scores = [candidates.scores[(candidates.members == row).all(axis=1)][0] for row in shortlist.members]
+    masks = np.array([shortlist.mask(i).ravel() for i in range(len(shortlist))], float)
+    shared = masks @ masks.T
+    ious = shared / (shared.diagonal() + shared.diagonal()[:, None] - shared)
+    chances, best, order = np.power(scores, 0.7) / (ious**7).sum(axis=1), np.zeros(len(ious)), []
+    for _ in range(20):
+        order.append((np.maximum(ious, best) @ chances).argmax())
+        best = np.maximum(best, ious[order[-1]])
+    chosen = CoverageDiversifier()(candidates)
+    np.testing.assert_array_equal(chosen.members[:20], shortlist.members[order])
+    np.testing.assert_array_equal(CoverageDiversifier(20)(candidates).members, chosen.members[:20])
+    assert order != sorted(order) and len(np.unique(chosen.members, axis=0)) == len(shortlist)
+
+
+def test_the_leaves_follow_the_detail(rng):
+    busy = blur(rng.random((120, 140), np.float32), 1)
+    plain, build = busy * np.where(np.arange(140) < 70, 1, 1e-3), HierarchyBuilder(1200, finest_level=0.01)
+    assert 300 <= build([plain])[0].leaves < 0.7 * build([busy])[0].leaves
 
 
 def test_a_small_hole_is_filled():
