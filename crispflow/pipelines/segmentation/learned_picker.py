@@ -8,24 +8,31 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist
 from scipy.special import expit, softmax
 
 from crispflow.io.files import PathLike
 from crispflow.io.weights import Weights
 from crispflow.pipelines.hierarchy.graph import RegionGraph
 from crispflow.pipelines.perceptron import Perceptron
-from crispflow.pipelines.proposals.bitsets import first_occurrences
+from crispflow.pipelines.proposals.bitsets import first_occurrences, pack
 from crispflow.pipelines.proposals.descriptors import backbone_identity, describe_superpixels
+from crispflow.pipelines.proposals.edits import filled
 from crispflow.pipelines.segmentation.candidate_features import CandidatePool, Prompt
 from crispflow.pipelines.segmentation.hints import Hints
 from crispflow.pipelines.segmentation.prediction import Prediction, Predictor
 from crispflow.pipelines.segmentation.superpixel_features import SuperpixelFeatures
 from crispflow.pipelines.stage_weights import read_stage_weights
 from crispflow.types import Proposals
+from crispflow.types.proposals import box_ious
 
 BUNDLED = Path(__file__).parent / "weights/picker.safetensors"
 ARCHITECTURE = {"kind": "picker", "features": 1}
 _VARIED, _VOTERS = 10, 120
+# In logits. The first shift is taken with which the mask's bounding box has a good IoU with the given one.
+_SHIFTS, _ENCLOSED_SHIFT, _GOOD_FIT = (0.4, 0.85, 1.4, 2.0, 2.75), 2.5, 0.85
+# A distance in Lab.
+_OTHER_COLOUR = 15
 
 
 @dataclass(frozen=True)
@@ -89,7 +96,7 @@ class _Predictor:
         prompt = Prompt.of(self.pool.graph, hints, start)
         sets, _, logits = scored_candidates(self.pool, prompt, self.score)
         members, chances = voters(self.pool, sets, logits)
-        shares = expit(self.decide(self.features(prompt, members, chances)))
+        shares = expit(_completed(self.pool, prompt, self.decide(self.features(prompt, members, chances))))
         shares = np.where(prompt.on, 1, np.where(prompt.off, 0, shares)).astype(np.float32)
         if start is not None and prompt.start is not None:
             is_changed = _corrected(self.pool.graph, prompt, (shares > 0.5) != (prompt.start > 0.5))
@@ -102,6 +109,33 @@ class _Predictor:
         if hints.is_one_click:
             others = _other_readings(shares > 0.5, self.pool, sets, logits)
         return Prediction(probability, tuple(other.take(self.superpixels) for other in others), self.superpixels)
+
+
+def _completed(pool: CandidatePool, prompt: Prompt, logits: np.ndarray) -> np.ndarray:
+    """``(S,)`` logits, raised so that the object spans its box and keeps the parts that it encloses.
+
+    The best IoU is expected from a threshold of half that IoU, so even with no box they are raised a little.
+    """
+
+    def box_fit(shift: float) -> float:
+        boxes = pool.boxes[(logits + shift > 0) & (prompt.boxed > 0.5)]
+        if prompt.box is None or len(boxes) == 0:
+            return 0
+        spanned = np.concatenate([boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)])
+        return min(box_ious(spanned[None], prompt.box)[0], _GOOD_FIT)
+
+    logits = logits + max(_SHIFTS, key=box_fit)
+    if prompt.off.any():
+        return logits
+    is_object = logits > 0
+    is_within = pool.members(filled(pool.scene, pack(is_object[None])))[0]
+    enclosed = np.flatnonzero(is_within & ~is_object)
+    first, second = is_within[pool.graph.pairs.T]
+    around = np.where(first, *pool.graph.pairs.T[::-1])[first != second]
+    # A true hole shows the background, so it has a colour that is also found round the object.
+    is_foreign = cdist(pool.colours[enclosed], pool.colours[around]).min(axis=1, initial=np.inf) > _OTHER_COLOUR
+    logits[enclosed] = np.where(is_foreign, -logits[enclosed], logits[enclosed] + _ENCLOSED_SHIFT)
+    return logits
 
 
 def _corrected(graph: RegionGraph, prompt: Prompt, differs: np.ndarray) -> np.ndarray:
