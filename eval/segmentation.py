@@ -26,9 +26,9 @@ DATA = data_folder()
 TRAIN, VAL = (cf.datasets.voc(DATA / "VOC2007", split) for split in ("train", "val"))
 CED = cf.load_detector("ced")
 # Each peer's settings, from the part `peer_settings`.
-PEERS = {"guided filter": partial(peers.guided_filter, 20, 100)}
+PEERS = {"guided filter": partial(peers.guided_filter, 10, 10)}
 if peers.DenseCRF2D:
-    PEERS["DenseCRF"] = partial(peers.dense_crf, 40, 10, 4)
+    PEERS["DenseCRF"] = partial(peers.dense_crf, 30, 5, 5)
 
 
 def refiners():

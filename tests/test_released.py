@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import pkgutil
 import shutil
 from importlib import import_module
 from pathlib import Path
@@ -63,6 +64,10 @@ def test_released_names_arguments_and_flags_remain():
         assert set(words.split()) <= set(now["commands"][name]), name
     for name, words in released["functions"].items():
         old, new = words.split(), now["functions"][name]
+        stage = pkgutil.resolve_name(name) if name.split(".")[-1][0].isupper() else None
+        for earlier, current in getattr(stage, "aliases", {}).items():
+            assert getattr(stage(**{earlier: 3}), current) == getattr(stage(**{current: 3}), earlier) == 3
+            new = [f"{earlier}=" if word == f"{current}=" else word for word in new]
         positional = [word for word in old if not word.startswith("*")]
         assert new[: len(positional)] == positional and set(old) <= set(new), name
         assert all(word.endswith("=") for word in set(new) - set(old)), name

@@ -20,7 +20,7 @@ def with_aliases(**current_names: str) -> Callable[[Stage], Stage]:
             aliased = {new: settings.pop(old) for old, new in current_names.items() if old in settings}
             initialise(self, *values, **settings | aliased)
 
-        stage.__init__ = initialise_with_aliases
+        stage.__init__, stage.aliases = initialise_with_aliases, current_names
         for old, new in current_names.items():
             setattr(stage, old, property(attrgetter(new), doc=f"An earlier name of ``{new}``."))
         return stage

@@ -136,9 +136,9 @@ def test_memory_does_not_grow_with_the_clip():
 
 
 def test_accurate_tracks_by_dinov2(ced, dinov2):
-    frames, truths = clip([4, 12])
+    frames, truths = clip(range(4, 40, 6))
     found = list(cf.TrackingPipeline.from_preset("accurate", ced).masks(frames, truths[0]))
-    assert iou(found[-1], truths[-1], 7) > 0.9
+    assert min(iou(found[-1], truths[-1], label) for label in (3, 7)) > 0.9
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from crispflow.training.surface_textures import Photograph
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_rendered_pairs_flow_explains_its_frames(monkeypatch, seed):
-    monkeypatch.setattr(rendered_pairs, "photographed", lambda frames, nearness, rng: frames)
+    monkeypatch.setattr(rendered_pairs, "simulate_camera", lambda frames, nearness, rng: frames)
     first, second, flow = rendered_pairs.render_pair([Photograph(samples.chelsea())], np.random.default_rng(seed))
     true, *wrong = (
         np.median(np.abs(cf.warp(second, flow + shift) - first)) for shift in (0, (1, 0), (-1, 0), (0, 1), (0, -1))

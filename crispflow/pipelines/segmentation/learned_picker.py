@@ -33,6 +33,8 @@ _VARIED, _VOTERS = 10, 120
 _SHIFTS, _ENCLOSED_SHIFT, _GOOD_FIT = (0.4, 0.85, 1.4, 2.0, 2.75), 2.5, 0.85
 # A distance in Lab.
 _OTHER_COLOUR = 15
+# As a share of the largest part.
+_LEAST_PART = 0.01
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,7 @@ class _Predictor:
         sets, _, logits = scored_candidates(self.pool, prompt, self.score)
         members, chances = voters(self.pool, sets, logits)
         shares = expit(_completed(self.pool, prompt, self.decide(self.features(prompt, members, chances))))
+        shares = np.where(_islands(self.pool.graph, (shares > 0.5) | prompt.on), 1 - shares, shares)
         shares = np.where(prompt.on, 1, np.where(prompt.off, 0, shares)).astype(np.float32)
         if start is not None and prompt.start is not None:
             is_changed = _corrected(self.pool.graph, prompt, (shares > 0.5) != (prompt.start > 0.5))
@@ -145,11 +148,22 @@ def _corrected(graph: RegionGraph, prompt: Prompt, differs: np.ndarray) -> np.nd
     """
     if prompt.box is not None:
         return differs
-    is_joined = differs[graph.pairs].all(axis=1)
-    joins = graph.matrix(is_joined.astype(float))
-    joins.eliminate_zeros()
-    parts = connected_components(joins)[1]
+    parts = _connected_parts(graph, differs)
     return differs & np.isin(parts, parts[prompt.on | prompt.off])
+
+
+def _islands(graph: RegionGraph, is_object: np.ndarray) -> np.ndarray:
+    """``(S,)`` bool: the object's connected parts that are too small to be meant."""
+    parts = _connected_parts(graph, is_object)
+    areas = np.bincount(parts, graph.areas * is_object)
+    return is_object & (areas[parts] < _LEAST_PART * areas.max())
+
+
+def _connected_parts(graph: RegionGraph, is_member: np.ndarray) -> np.ndarray:
+    """``(S,)`` numbers that adjacent members share."""
+    joins = graph.matrix(is_member[graph.pairs].all(axis=1).astype(float))
+    joins.eliminate_zeros()
+    return connected_components(joins)[1]
 
 
 def _other_readings(answer: np.ndarray, pool: CandidatePool, sets: np.ndarray, logits: np.ndarray) -> list[np.ndarray]:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 BUNDLED = Path(__file__).parent / "weights/refiner.safetensors"
 ARCHITECTURE = {"kind": "refiner", "inputs": 1}
 # The weight of the network's result against the plain enlargement, where that is not 1.
-_HEDGED = 0.55
+_LABELS_WEIGHT, _FINE_WEIGHT = 0.65, 0.55
 _FINE_STRIDE, _TRUSTED_STRIDE = 3, 8
 
 
@@ -62,7 +62,8 @@ class LearnedRefiner:
             patch = Patch.enlarged(plane, strength.shape, margin=2 * BLOCK)
             is_hard = not (plane % 1).any()
             # Labels say little of a small object's shape, and the enlargement of fine scores is nearly right already.
-            weight = _HEDGED if is_hard or plane.size * _FINE_STRIDE**2 > strength.size else 1
+            is_fine = plane.size * _FINE_STRIDE**2 > strength.size
+            weight = _FINE_WEIGHT if is_fine else _LABELS_WEIGHT if is_hard else 1
             for part, window in outline_windows(plane, strength.shape) if has_edges else []:
                 shared = intersection(part, patch.window)
                 refined = self.probabilities(image, strength, plane, window, is_hard)[relative(shared, window)]

@@ -46,8 +46,11 @@ def test_weights_with_no_backbone_and_no_box_network_still_rank(tmp_path, ced, t
     tensors = {name: tensor for name, tensor in model.tensors.items() if not name.startswith("box.")}
     architecture = {"kind": "ranker", "features": 1, "embedding": False}
     write_weights(tmp_path / "old.safetensors", Weights(architecture, tensors, model.card))
-    pipeline = cf.ProposalPipeline(ced, rank=LearnedRanker(tmp_path / "old.safetensors"))
-    assert cf.eval.proposals([pipeline.for_boxes(5)(toy[0]).proposals], [toy[1]], boxes=True).ji > 0.9
+    bundled = cf.ProposalPipeline.from_preset("scg", ced)
+    old = cf.ProposalPipeline.from_preset("scg", ced, rank=LearnedRanker(tmp_path / "old.safetensors"))
+    by_masks, by_old, by_boxes = (own(toy[0]).candidates for own in (bundled, old.for_boxes(), bundled.for_boxes()))
+    np.testing.assert_array_equal(by_old.scores, by_masks.scores)
+    assert by_boxes.scores[0] != by_masks.scores[0]
 
 
 def test_quality_on_real_photographs(data, ced):
