@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.sparse import diags_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 from scipy.special import expit, softmax
@@ -35,6 +36,8 @@ _SHIFTS, _ENCLOSED_SHIFT, _GOOD_FIT = (0.4, 0.85, 1.4, 2.0, 2.75), 2.5, 0.85
 _OTHER_COLOUR = 15
 # As a share of the largest part.
 _LEAST_PART = 0.01
+# On the scale of the pool's colour steps.
+_SAME_COLOUR, _SMOOTHING_STEPS = 0.05, 2
 
 
 @dataclass(frozen=True)
@@ -93,13 +96,19 @@ class _Predictor:
         self.pool, self.features = pool, SuperpixelFeatures(pool)
         self.score, self.decide = (Perceptron.of(tensors, name) for name in ("candidates", "superpixels"))
         self.superpixels = pool.graph.superpixels
+        # Neighbours of one colour should agree, or a loose box would take in bits of a plain background.
+        links = pool.graph.matrix(pool.graph.lengths * np.exp(-np.square(pool.colour_steps / _SAME_COLOUR)))
+        links = links + diags_array(np.sqrt(pool.graph.areas))
+        self.smoothing = diags_array(1 / links.sum(axis=1)) @ links
 
     def __call__(self, hints: Hints, start: np.ndarray | None) -> Prediction:
         prompt = Prompt.of(self.pool.graph, hints, start)
         sets, _, logits = scored_candidates(self.pool, prompt, self.score)
         members, chances = voters(self.pool, sets, logits)
         shares = expit(_completed(self.pool, prompt, self.decide(self.features(prompt, members, chances))))
-        shares = np.where(_islands(self.pool.graph, (shares > 0.5) | prompt.on), 1 - shares, shares)
+        for _ in range(_SMOOTHING_STEPS):
+            shares = self.smoothing @ np.where(prompt.on | prompt.off, prompt.on, shares)
+        shares = np.where(_islands(self.pool.graph, shares > 0.5, prompt.on), 1 - shares, shares)
         shares = np.where(prompt.on, 1, np.where(prompt.off, 0, shares)).astype(np.float32)
         if start is not None and prompt.start is not None:
             is_changed = _corrected(self.pool.graph, prompt, (shares > 0.5) != (prompt.start > 0.5))
@@ -152,11 +161,11 @@ def _corrected(graph: RegionGraph, prompt: Prompt, differs: np.ndarray) -> np.nd
     return differs & np.isin(parts, parts[prompt.on | prompt.off])
 
 
-def _islands(graph: RegionGraph, is_object: np.ndarray) -> np.ndarray:
-    """``(S,)`` bool: the object's connected parts that are too small to be meant."""
-    parts = _connected_parts(graph, is_object)
+def _islands(graph: RegionGraph, is_object: np.ndarray, is_marked: np.ndarray) -> np.ndarray:
+    """``(S,)`` bool: the object's connected parts that have no mark, and are too small to be meant."""
+    parts = _connected_parts(graph, is_object | is_marked)
     areas = np.bincount(parts, graph.areas * is_object)
-    return is_object & (areas[parts] < _LEAST_PART * areas.max())
+    return is_object & (areas[parts] < _LEAST_PART * areas.max()) & ~np.isin(parts, parts[is_marked])
 
 
 def _connected_parts(graph: RegionGraph, is_member: np.ndarray) -> np.ndarray:
