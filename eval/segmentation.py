@@ -83,18 +83,28 @@ def shares(labels, stride):
     return np.stack([cv2.resize(plane, size, interpolation=cv2.INTER_AREA) for plane in planes])
 
 
+def noisy_logits(labels, stride):
+    """A made-up network's output: 8 times the shares, plus noise with a deviation of 0.5."""
+    exact = shares(labels, stride)
+    return np.float32(8 * exact + np.random.default_rng(0).normal(0, 0.5, exact.shape))
+
+
 def streets():
     """Cityscapes' ground truth at 1024x512, averaged over cells: mean Jaccard, and our worst class's change"""
     scenes = list(street_scenes())
-    for stride, is_hard in (*product((8, 4, 16), (False, True)), (1, True)):
-        coarse = [shares(labels, stride).argmax(axis=0) if is_hard else shares(labels, stride) for _, labels in scenes]
-        cases = [(image, own, labels) for (image, labels), own in zip(scenes, coarse, strict=True)]
+    inputs = {
+        "shares": shares,
+        "labels": lambda labels, stride: shares(labels, stride).argmax(axis=0),
+        "noisy logits": noisy_logits,
+    }
+    for stride, kind in (*product((8, 4, 16), inputs), (1, "labels")):
+        cases = [(image, inputs[kind](labels, stride), labels) for image, labels in scenes]
         scores = {name: score_of(method, cases) for name, method in refiners().items()}
         before, after = (
             {row["class"]: row["jaccard"] for row in scores[key].per_class} for key in ("enlarged", "default")
         )
         yield {
-            "input": f"{'labels' if is_hard else 'shares'} at stride {stride}",
+            "input": f"{kind} at stride {stride}",
             **{name: score.jaccard for name, score in scores.items()},
             "worst class": min(after.get(name, 0) - jaccard for name, jaccard in before.items()),
         }

@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 import torch
 from scipy.ndimage import distance_transform_edt
+from scipy.special import softmax
 
 import crispflow as cf
 from crispflow.pipelines.segmentation import EdgePropagator, LearnedRefiner, RegionVoter
 from crispflow.pipelines.segmentation.coarse import Coarse
 from crispflow.pipelines.segmentation.outline_windows import outline_windows
+from crispflow.pipelines.segmentation.own_resolution import at_own_resolution
 from crispflow.pipelines.segmentation.refiner_inputs import CellAxis
 from crispflow.pipelines.segmentation.specks import without_specks
 
@@ -215,3 +217,53 @@ def test_a_speck_stays_only_if_an_edge_or_the_input_supports_it(confidence, edge
     strength[60], strength[23:32, 23:32] = 1, edge
     found = without_specks(labels, np.ones(labels.shape), strength, winners, np.where(winners, confidence, 0.9))
     np.testing.assert_array_equal(found, labels * is_kept)
+
+
+def interpolated(planes, shape, mode="bilinear", **options):
+    return torch.nn.functional.interpolate(torch.tensor(planes)[None], shape, mode=mode, **options)[0].numpy()
+
+
+@pytest.mark.parametrize("form", ["logits", "softmax of logits", "probabilities", "one logit"])
+def test_scores_that_were_enlarged_are_recovered(rng, form):
+    logits = np.float32(rng.normal(0, 2, (1 if form == "one logit" else 3, 13, 17)))
+    given = interpolated(softmax(logits, axis=0) if form == "probabilities" else logits, (101, 130))
+    given = softmax(given, axis=0) if form == "softmax of logits" else given
+    found = at_own_resolution(Coarse.of(given, (101, 130)))
+    np.testing.assert_allclose(found.planes, Coarse.of(logits, (101, 130)).planes, atol=1e-4)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "nearest-exact"])
+def test_labels_that_were_enlarged_are_recovered(rng, mode):
+    labels = rng.integers(0, 3, (13, 17), np.uint8)
+    found = at_own_resolution(Coarse.of(interpolated(labels[None], (101, 130), mode)[0], (101, 130)))
+    assert np.array_equal(found.planes, labels)
+
+
+def test_nothing_else_is_shrunk(street, rng):
+    rectangle = np.pad(np.ones((32, 32), np.float32), 32)
+    blurred = cv2.GaussianBlur(np.float32(street[1] > 0), (0, 0), 3)
+    noise = rng.normal(0, 2, (3, 96, 96))
+    for given in (street[1], shares(street[1], 1), rectangle, np.stack([rectangle, 1 - rectangle]), blurred, noise):
+        coarse = Coarse.of(given, given.shape[-2:])
+        assert at_own_resolution(coarse) is coarse
+
+
+@pytest.mark.parametrize("reach", [None, 8])
+def test_enlarged_or_smoothed_scores_give_the_same_labels(segment, street, reach):
+    image, exact = street[0], shares(street[1], 8)
+    expected = segment(image, coarse=exact, reach=reach).labels
+    for given in (interpolated(exact, street[1].shape), 0.96 * exact + 0.01):
+        assert (segment(image, coarse=given, reach=reach).labels != expected).sum() < 5
+
+
+def test_a_street_gains_from_unsure_logits_of_large_cells(segment, data):
+    item = cf.datasets.cityscapes(data / "cityscapes", "train")[0]
+    image = cv2.resize(item.image(), (1024, 512), interpolation=cv2.INTER_AREA)
+    truth = item.annotation().classes[::2, ::2]
+    truth = np.unique(truth, return_inverse=True)[1].reshape(truth.shape)
+    logits = 8 * shares(truth, 16) - 1
+    before, after = (
+        np.mean([iou(labels == label, truth == label) for label in np.unique(truth)])
+        for labels in (enlarged(softmax(logits, axis=0), truth.shape), segment(image, coarse=logits).labels)
+    )
+    assert after > before

@@ -54,6 +54,8 @@ def test_class_scores_become_labels_unless_regions_are_asked_for(toy):
     edges = cf.EdgeMap(lines, np.stack([0 * lines, lines]), ("a", "b"), np.stack([~mask, 0 * mask, mask]))
     assert iou(cf.SegmentationPipeline(None)(image, edges=edges).labels == 2, mask) > 0.97
     assert cf.SegmentationPipeline(None)(image, edges=edges, regions=2).hierarchy is not None
+    default, voting = (cf.SegmentationPipeline.from_preset(name, None) for name in ("default", "voting"))
+    assert np.array_equal(default(image, edges=edges).scores, voting(image, edges=edges).scores)
 
 
 @pytest.mark.parametrize("hint", [{}, {"regions": 99}, {"coarse": [[3]]}, {"clicks": [(0, 0)]}, {"box": (0, 0, 1, 1)}])

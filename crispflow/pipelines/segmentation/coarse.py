@@ -1,7 +1,7 @@
 """Another network's result, at any resolution: labels, class scores, one object's probability or instance masks."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,9 @@ from crispflow.types.labels import VOID, number_labels
 _LEAST_SHARE = 0.2
 # A stack that leaves more than this share of the image to no channel is no one-hot coding of labels with a void.
 _MOST_VOID = 0.4
+# Label smoothing leaves each class at most about this probability, and evenly: its first decile is over this share of
+# its median. A weak network's doubt varies far more.
+_HIGHEST_FLOOR, _LEAST_EVENNESS = 0.02, 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +114,18 @@ class Coarse:
         if self.planes.ndim == 2:
             return (self.planes == index).astype(np.float32)
         return self.planes[self.present.searchsorted(index)]
+
+    def without_floor(self) -> "Coarse":
+        """Less an even probability that each class has far from its objects, which the refiner takes for noise."""
+        if self.planes.ndim == 2:
+            return self
+        median, decile = min(np.quantile(plane, (0.5, 0.1)).tolist() for plane in self.planes)
+        if decile <= _LEAST_EVENNESS * median:
+            return self
+        floor = min(median, _HIGHEST_FLOOR, 0.5 / len(self.planes))
+        planes = (self.planes - np.float32(floor)).clip(0)
+        planes /= planes.sum(axis=0)
+        return replace(self, planes=planes)
 
     def enlarged(self, shape: tuple[int, ...]) -> ClassScores:
         """The scores, resized bilinearly to ``(H, W)``."""

@@ -12,6 +12,7 @@ from crispflow.pipelines.outputs import as_finite
 from crispflow.pipelines.runner import converted
 from crispflow.pipelines.segmentation.coarse import Coarse
 from crispflow.pipelines.segmentation.learned_refiner import LearnedRefiner
+from crispflow.pipelines.segmentation.own_resolution import at_own_resolution
 from crispflow.pipelines.segmentation.refinement import Smoother
 from crispflow.pipelines.segmentation.score_patches import ClassScores, Patch, resize_scores
 from crispflow.pipelines.segmentation.specks import without_specks
@@ -26,6 +27,13 @@ def require_reach(reach: float | None) -> None:
     """Raise unless this is None or a distance."""
     if reach is not None and not (isinstance(reach, Real) and reach >= 0):
         raise InputError(f"expected a reach of 0 or more pixels, got {reach!r}")
+
+
+def stage_input(refine: Refiner, strength: np.ndarray, coarse: Coarse) -> Coarse:
+    """The learned refiner judges its input by its resolution and its certainty, so it gets the true ones."""
+    if isinstance(refine, LearnedRefiner) and strength.min() < strength.max():
+        return at_own_resolution(coarse).without_floor()
+    return coarse
 
 
 def refined_scores(refine: Refiner, image: np.ndarray, strength: np.ndarray, coarse: Coarse) -> ClassScores:
@@ -47,12 +55,15 @@ def refined_scores(refine: Refiner, image: np.ndarray, strength: np.ndarray, coa
 
 
 def refined_labels(
-    refine: Refiner, scores: ClassScores, strength: np.ndarray, coarse: Coarse, reach: float | None
+    refine: Refiner, scores: ClassScores, strength: np.ndarray, coarse: Coarse, original: Coarse, reach: float | None
 ) -> tuple[ClassScores, np.ndarray]:
-    """A stage's scores, confined to ``reach`` px from the input's outlines, and their ``(h, w)`` labels."""
+    """A stage's scores, confined to ``reach`` px from the input's outlines, and their ``(h, w)`` labels.
+
+    The stage was given ``coarse``, the `stage_input` of the ``original``.
+    """
     may_change: np.ndarray | bool = True
     if reach is not None:
-        enlarged = coarse.enlarged(strength.shape)
+        enlarged = original.enlarged(strength.shape)
         may_change = near_outlines(enlarged.labels(), reach)
         scores = _scores_within(may_change, scores, enlarged)
     labels = scores.labels()

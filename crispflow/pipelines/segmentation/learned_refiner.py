@@ -64,22 +64,23 @@ class LearnedRefiner:
             # Labels say little of a small object's shape, and the enlargement of fine scores is nearly right already.
             is_fine = plane.size * _FINE_STRIDE**2 > strength.size
             weight = _FINE_WEIGHT if is_fine else _LABELS_WEIGHT if is_hard else 1
+            # The network's noisy examples were all coarse, so it would take a label that holds one large cell, or a
+            # class that is thinner than a cell, for noise.
+            stated_stride = _TRUSTED_STRIDE if is_hard or _mean_thickness(plane) < 1 else LARGEST_STRIDE
             for part, window in outline_windows(plane, strength.shape) if has_edges else []:
                 shared = intersection(part, patch.window)
-                refined = self.probabilities(image, strength, plane, window, is_hard)[relative(shared, window)]
+                refined = self.probabilities(image, strength, plane, window, stated_stride)[relative(shared, window)]
                 scores = patch.scores[relative(shared, patch.window)]
                 scores += weight * (refined - scores)
             patches.append(patch)
         return patches
 
     def probabilities(
-        self, image: np.ndarray, strength: np.ndarray, plane: np.ndarray, window: Window, is_hard: bool
+        self, image: np.ndarray, strength: np.ndarray, plane: np.ndarray, window: Window, stated_stride: float
     ) -> np.ndarray:
-        """The network's float32 output for one window."""
+        """The network's float32 output for one window. It is told of no stride above ``stated_stride``."""
         import torch
 
-        # The network's noisy examples were all coarse, so it would take a label that holds one large cell for noise.
-        stated_stride = _TRUSTED_STRIDE if is_hard else LARGEST_STRIDE
         inputs, placement = refiner_input(image, strength, plane, window, stated_stride), self._placement
         network = _network(self.model, placement)
         with placement.inference():
@@ -92,6 +93,12 @@ class LearnedRefiner:
         from crispflow.backbones.devices import place
 
         return place(self.device, "fp32")
+
+
+def _mean_thickness(plane: np.ndarray) -> float:
+    """Twice a class's area over the length of its outline, in cells."""
+    outline_length = sum(np.abs(np.diff(plane, axis=axis)).sum() for axis in (0, 1))
+    return 2 * plane.sum() / max(outline_length, 1e-3)
 
 
 @lru_cache(maxsize=4)

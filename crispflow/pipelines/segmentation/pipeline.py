@@ -21,6 +21,7 @@ from crispflow.pipelines.segmentation.coarse_refinement import (
     refined_labels,
     refined_scores,
     require_reach,
+    stage_input,
     with_given_detail,
 )
 from crispflow.pipelines.segmentation.hints import Hints
@@ -173,7 +174,9 @@ class SegmentationPipeline:
         work = WorkingSize(image, edges, longer_side(self.max_size, image.shape))
         own = run.edges(self.detector, work.image, work.edges)
         if regions is None and level is None and own.class_scores is not None:
-            return self._refined(run, work, own, Coarse.of(own.class_scores, work.image.shape), None)
+            # A detector's scores are blurred and of large objects, where voting is the more accurate.
+            pipeline = replace(self, refine=RegionVoter()) if self.refine == LearnedRefiner() else self
+            return pipeline._refined(run, work, own, Coarse.of(own.class_scores, work.image.shape), None)
         found = self._regions(run, work, own, regions, level)
         return run("enlarge", _at_full_size, found, work) if work.is_shrunken else found
 
@@ -206,10 +209,11 @@ class SegmentationPipeline:
         self, run: StageRunner, work: WorkingSize, edges: EdgeMap, rough: Coarse, reach: float | None
     ) -> SegmentationResult:
         refine, strength = on_device(self.refine, self.device), self._common(edges)
-        scores = run("refine", lambda: refined_scores(refine, work.image, strength, rough))
+        given = run("refine", lambda: stage_input(refine, strength, rough))
+        scores = run("refine", lambda: refined_scores(refine, work.image, strength, given))
         full_edges = run("enlarge", work.full_edges, edges) if work.is_shrunken else edges
         small_reach = None if reach is None else reach * edges.shape[1] / full_edges.shape[1]
-        scores, small = run("refine", lambda: refined_labels(refine, scores, strength, rough, small_reach))
+        scores, small = run("refine", lambda: refined_labels(refine, scores, strength, given, rough, small_reach))
         labels = small
         if work.is_shrunken:
             labels = run("enlarge", lambda: with_given_detail(work.full_labels(small, edges), small, rough, reach))
