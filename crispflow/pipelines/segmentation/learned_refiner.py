@@ -1,5 +1,6 @@
 """Refinement by a small network that has learned how far to trust coarse masks."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -10,8 +11,9 @@ import numpy as np
 
 from crispflow.io.files import PathLike
 from crispflow.io.weights import Weights
+from crispflow.ops.kernels import parallel_map
 from crispflow.pipelines.segmentation.outline_windows import BLOCK, outline_windows
-from crispflow.pipelines.segmentation.refiner_inputs import LARGEST_STRIDE, refiner_input
+from crispflow.pipelines.segmentation.refiner_inputs import LARGEST_STRIDE, RefinerInput, refiner_input
 from crispflow.pipelines.segmentation.score_patches import Patch, Window, intersection, relative, resize_scores
 from crispflow.pipelines.stage_weights import read_stage_weights
 
@@ -24,6 +26,8 @@ ARCHITECTURE = {"kind": "refiner", "inputs": 1}
 # The weight of the network's result against the plain enlargement, where that is not 1.
 _LABELS_WEIGHT, _FINE_WEIGHT = 0.65, 0.55
 _FINE_STRIDE, _TRUSTED_STRIDE = 3, 8
+# One window's filters overlap another's network, which has threads of its own.
+_WINDOWS_AT_ONCE = 2
 
 
 @dataclass(frozen=True)
@@ -54,45 +58,70 @@ class LearnedRefiner:
 
     def patches(self, image: np.ndarray, strength: np.ndarray, planes: Iterable[np.ndarray]) -> list[Patch]:
         """Each class's refined probabilities, from ``(h, w)`` coarse ones that span the image."""
-        has_edges, patches = strength.min() < strength.max(), []
+        has_edges, patches, jobs = strength.min() < strength.max(), [], []
         for given in planes:
             plane = np.asarray(given, np.float32)
             if plane.shape[0] > strength.shape[0] or plane.shape[1] > strength.shape[1]:
                 plane = resize_scores(plane, np.minimum(plane.shape, strength.shape).tolist())
-            patch = Patch.enlarged(plane, strength.shape, margin=2 * BLOCK)
-            is_hard = not (plane % 1).any()
-            # Labels say little of a small object's shape, and the enlargement of fine scores is nearly right already.
-            is_fine = plane.size * _FINE_STRIDE**2 > strength.size
-            weight = _FINE_WEIGHT if is_fine else _LABELS_WEIGHT if is_hard else 1
-            # The network's noisy examples were all coarse, so it would take a label that holds one large cell, or a
-            # class that is thinner than a cell, for noise.
-            stated_stride = _TRUSTED_STRIDE if is_hard or _mean_thickness(plane) < 1 else LARGEST_STRIDE
-            for part, window in outline_windows(plane, strength.shape) if has_edges else []:
-                shared = intersection(part, patch.window)
-                refined = self.probabilities(image, strength, plane, window, stated_stride)[relative(shared, window)]
-                scores = patch.scores[relative(shared, patch.window)]
-                scores += weight * (refined - scores)
-            patches.append(patch)
-        return patches
-
-    def probabilities(
-        self, image: np.ndarray, strength: np.ndarray, plane: np.ndarray, window: Window, stated_stride: float
-    ) -> np.ndarray:
-        """The network's float32 output for one window. It is told of no stride above ``stated_stride``."""
-        import torch
-
-        inputs, placement = refiner_input(image, strength, plane, window, stated_stride), self._placement
+            patches.append(Patch.enlarged(plane, strength.shape, margin=2 * BLOCK))
+            jobs += _jobs(plane, patches[-1], strength.shape) if has_edges else []
+        placement = self._placement
         network = _network(self.model, placement)
-        with placement.inference():
-            channels, *others = (torch.from_numpy(array).to(placement.device)[None] for array in vars(inputs).values())
-            logits = network(channels.permute(0, 3, 1, 2), *(each[None] for each in others))[-1]
-            return logits[0, 0].sigmoid().cpu().numpy()
+        # The largest go first, so that the threads finish together.
+        queue = iter(sorted(jobs, key=lambda job: strength[job.window].size, reverse=True))
+
+        def work_off_queue(_: int) -> None:
+            for job in queue:
+                inputs = refiner_input(image, strength, job.plane, job.window, job.stated_stride)
+                job.blend_in(_probabilities(network, placement, inputs))
+
+        parallel_map(work_off_queue, range(_WINDOWS_AT_ONCE))
+        return patches
 
     @property
     def _placement(self) -> "Placement":
         from crispflow.backbones.devices import place
 
         return place(self.device, "fp32")
+
+
+@dataclass(frozen=True)
+class _Job:
+    """One ``window`` of one class's coarse ``plane``, whose ``part`` of the result goes into the class's ``patch``."""
+
+    plane: np.ndarray
+    patch: Patch
+    part: Window
+    window: Window
+    stated_stride: float
+    weight: float
+
+    def blend_in(self, refined: np.ndarray) -> None:
+        """Move the patch's scores towards the window's refined ones. The parts are disjoint, so threads may."""
+        shared = intersection(self.part, self.patch.window)
+        scores = self.patch.scores[relative(shared, self.patch.window)]
+        scores += self.weight * (refined[relative(shared, self.window)] - scores)
+
+
+def _jobs(plane: np.ndarray, patch: Patch, shape: tuple[int, ...]) -> list[_Job]:
+    is_hard = not (plane % 1).any()
+    # Labels say little of a small object's shape, and the enlargement of fine scores is nearly right already.
+    is_fine = plane.size * _FINE_STRIDE**2 > math.prod(shape)
+    weight = _FINE_WEIGHT if is_fine else _LABELS_WEIGHT if is_hard else 1
+    # The network's noisy examples were all coarse, so it would take a label that holds one large cell, or a class
+    # that is thinner than a cell, for noise.
+    stated_stride = _TRUSTED_STRIDE if is_hard or _mean_thickness(plane) < 1 else LARGEST_STRIDE
+    return [_Job(plane, patch, part, window, stated_stride, weight) for part, window in outline_windows(plane, shape)]
+
+
+def _probabilities(network: "RefinerNetwork", placement: "Placement", inputs: RefinerInput) -> np.ndarray:
+    """The network's ``(H, W)`` float32 output for one window."""
+    import torch
+
+    with placement.inference():
+        channels, *others = (torch.from_numpy(array).to(placement.device)[None] for array in vars(inputs).values())
+        logits = network(channels.permute(0, 3, 1, 2), *(each[None] for each in others))[-1]
+        return logits[0, 0].sigmoid().cpu().numpy()
 
 
 def _mean_thickness(plane: np.ndarray) -> float:

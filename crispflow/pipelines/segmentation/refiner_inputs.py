@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from crispflow.ops.filters import blur, corners_to_pixels
+from crispflow.ops.kernels import vector_kernel
 from crispflow.pipelines.segmentation.domain_transform import DomainTransform, edge_proximity, score_weights
 from crispflow.pipelines.segmentation.score_patches import Window
 
@@ -55,7 +56,7 @@ class CellAxis:
     @property
     def projection(self) -> np.ndarray:
         """``(n, n)``: averages pixels over the cells, and enlarges the result."""
-        return self.spread @ self.average
+        return _banded_product(self.spread, self.average)
 
 
 @dataclass(frozen=True)
@@ -87,13 +88,14 @@ def refiner_input(
     pixels, edges = cut_window(image, window), cut_window(strength, window)
     # Filters would take exact zeros down to denormal numbers, which are slow.
     cells = plane[rows.cells, columns.cells].clip(1e-6, None).astype(np.float32)
-    enlarged = rows.bilinear @ cells @ columns.bilinear.T
-    shares = rows.spread @ cells @ columns.spread.T
+    enlarged = _enlarged(rows.bilinear, cells, columns.bilinear)
+    shares = _enlarged(rows.spread, cells, columns.spread)
     floor = math.exp(-_LARGEST_LOGIT)
-    logits = rows.bilinear @ np.log((cells + floor) / (1 - cells + floor)) @ columns.bilinear.T
+    logits = _enlarged(rows.bilinear, np.log((cells + floor) / (1 - cells + floor)), columns.bilinear)
 
     def shares_of(mask: np.ndarray) -> np.ndarray:
-        return rows.spread @ (rows.average @ mask @ columns.average.T) @ columns.spread.T
+        averages = _banded_product(columns.average, cv2.transpose(_banded_product(rows.average, mask))).T
+        return _enlarged(rows.spread, averages, columns.spread)
 
     transform, proximity, colours = DomainTransform(pixels, edges), edge_proximity(edges), pixels / np.float32(255)
     wide, wide_weights = transform.filter(40, 15, 1, 3), score_weights(proximity, 50)
@@ -124,6 +126,24 @@ def cut_window(array: np.ndarray, window: Window) -> np.ndarray:
     part = array[window]
     below, right = (span.stop - span.start - length for span, length in zip(window, part.shape, strict=False))
     return cv2.copyMakeBorder(part, 0, below, 0, right, cv2.BORDER_REPLICATE)
+
+
+def _enlarged(rows: np.ndarray, cells: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """``rows @ cells @ columns.T``."""
+    return _banded_product(rows, cv2.transpose(_banded_product(columns, np.ascontiguousarray(cells.T))))
+
+
+@vector_kernel
+def _banded_product(matrix: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """``matrix @ values`` for a matrix of mostly zeros. BLAS's threads would spin on, and slow the network's."""
+    out = np.zeros((len(matrix), values.shape[1]), np.float32)
+    for row in range(len(matrix)):
+        for inner in range(len(values)):
+            weight = matrix[row, inner]
+            if weight != 0:
+                for column in range(values.shape[1]):
+                    out[row, column] += weight * values[inner, column]
+    return out
 
 
 def _statistics(cells: np.ndarray, stride: float) -> tuple[float, float, float]:
