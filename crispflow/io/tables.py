@@ -170,7 +170,9 @@ def _fields(content: str, width: int) -> list[str]:
         elif content.count(separator) < width - 1:
             continue
         fields = next(csv.reader([content], delimiter=separator, skipinitialspace=True), [])
-        if len(fields) >= width:
+        # A row of two coordinates has enough fields when it is split at a tab inside its name.
+        is_tab_in_text = separator == "\t" and not _is_row(fields, 2) and _is_row(content.split(","), width + 1)
+        if len(fields) >= width and not is_tab_in_text:
             break
     fields = [field.replace(" ", "") if _SPACED_THOUSANDS.fullmatch(field) else field for field in fields]
     return [field.strip(" \t'\"[](),;") if field[:1] != "," else field for field in fields]

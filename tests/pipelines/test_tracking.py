@@ -238,7 +238,14 @@ def test_the_command_refuses_before_it_writes(files, tmp_path, refused, options,
 
 @pytest.mark.parametrize(
     "text",
-    ["1.5 2\n3 4\n", "\ufeffid,Y,X\r\n7,2,1.5\r\n\r\n8,4,3\r\n", "# two\n1.5, 2\n3, 4", "Clip 3\nx;y\n1,5;2\n3;4"],
+    [
+        "1.5 2\n3 4\n",
+        "\ufeffid,Y,X\r\n7,2,1.5\r\n\r\n8,4,3\r\n",
+        "# two\n1.5, 2\n3, 4",
+        "Clip 3\nx;y\n1,5;2\n3;4",
+        "name,x,y\nleft\tear,1.5,2\ntail,3,4",
+        "x\ty\n1,5\t2\n3\t4",
+    ],
 )
 def test_points_are_read_as_people_write_them(tmp_path, text):
     (tmp_path / "points.txt").write_bytes(text.encode())
