@@ -75,7 +75,8 @@ class LearnedRefiner:
                 inputs = refiner_input(image, strength, job.plane, job.window, job.stated_stride)
                 job.blend_in(_probabilities(network, placement, inputs))
 
-        parallel_map(work_off_queue, range(_WINDOWS_AT_ONCE))
+        # A GPU's work stays in the caller's thread, and so on the caller's stream.
+        parallel_map(work_off_queue, range(_WINDOWS_AT_ONCE if placement.device.type == "cpu" else 1))
         return patches
 
     @property
