@@ -46,3 +46,8 @@ def nearest_known(void: np.ndarray) -> tuple[np.ndarray, ...]:
 def distance_to(marked: np.ndarray) -> np.ndarray:
     """Euclidean distance transform: ``(H, W)`` float32 pixels to the nearest marked one; very large with none."""
     return cv2.distanceTransform((~marked).astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+
+
+def outline_length(plane: np.ndarray) -> float:
+    """The total variation of ``(H, W)`` float probabilities: the length of their outlines along the axes, in px."""
+    return sum(np.abs(np.diff(plane, axis=axis)).sum() for axis in (0, 1))

@@ -219,8 +219,8 @@ def test_a_speck_stays_only_if_an_edge_or_the_input_supports_it(confidence, edge
     np.testing.assert_array_equal(found, labels * is_kept)
 
 
-def interpolated(planes, shape, mode="bilinear", **options):
-    return torch.nn.functional.interpolate(torch.tensor(planes)[None], shape, mode=mode, **options)[0].numpy()
+def interpolated(planes, shape, mode="bilinear"):
+    return torch.nn.functional.interpolate(torch.tensor(planes)[None], shape, mode=mode)[0].numpy()
 
 
 @pytest.mark.parametrize("form", ["logits", "softmax of logits", "probabilities", "one logit"])

@@ -12,6 +12,7 @@ import numpy as np
 from crispflow.io.files import PathLike
 from crispflow.io.weights import Weights
 from crispflow.ops.kernels import parallel_map
+from crispflow.ops.outlines import outline_length
 from crispflow.pipelines.segmentation.outline_windows import BLOCK, outline_windows
 from crispflow.pipelines.segmentation.refiner_inputs import LARGEST_STRIDE, RefinerInput, refiner_input
 from crispflow.pipelines.segmentation.score_patches import Patch, Window, intersection, relative, resize_scores
@@ -127,8 +128,7 @@ def _probabilities(network: "RefinerNetwork", placement: "Placement", inputs: Re
 
 def _mean_thickness(plane: np.ndarray) -> float:
     """Twice a class's area over the length of its outline, in cells."""
-    outline_length = sum(np.abs(np.diff(plane, axis=axis)).sum() for axis in (0, 1))
-    return 2 * plane.sum() / max(outline_length, 1e-3)
+    return 2 * plane.sum() / max(outline_length(plane), 1e-3)
 
 
 @lru_cache(maxsize=4)

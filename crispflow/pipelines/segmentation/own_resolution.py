@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 from scipy.special import softmax
 
+from crispflow.ops.outlines import outline_length
 from crispflow.pipelines.segmentation.coarse import Coarse
 
 # A finer grid leaves no pixel between its kinks.
@@ -30,7 +31,7 @@ _SAMPLED_LINES = 64
 def at_own_resolution(coarse: Coarse) -> Coarse:
     """Undo a bilinear enlargement of logits or probabilities, or one of labels by the nearest neighbour.
 
-    Any other input is returned as it is, and so is one that was enlarged with ``align_corners=True``.
+    An input that no coarser grid reproduces is returned as it is, as are most enlarged with ``align_corners=True``.
     """
     if min(coarse.shape) < 2 * _LEAST_STRIDE or len(coarse.present) == 1:
         return coarse
@@ -87,8 +88,7 @@ def _outline_shift(small: np.ndarray, planes: np.ndarray, as_logits: bool) -> fl
     again = np.stack([cv2.resize(own, planes.shape[:0:-1]) for own in small])
     again = softmax(again, axis=0) if as_logits else again
     area = sum(cv2.norm(own, plane, cv2.NORM_L1) for own, plane in zip(again, planes, strict=True))
-    length = sum(cv2.norm(p[1:], p[:-1], cv2.NORM_L1) + cv2.norm(p[:, 1:], p[:, :-1], cv2.NORM_L1) for p in planes)
-    return area / length
+    return area / sum(map(outline_length, planes))
 
 
 def _curvature(planes: np.ndarray, as_logits: bool) -> np.ndarray:

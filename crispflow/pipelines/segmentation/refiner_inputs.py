@@ -12,6 +12,7 @@ import numpy as np
 
 from crispflow.ops.filters import blur, corners_to_pixels
 from crispflow.ops.kernels import vector_kernel
+from crispflow.ops.outlines import outline_length
 from crispflow.pipelines.segmentation.domain_transform import DomainTransform, edge_proximity, score_weights
 from crispflow.pipelines.segmentation.score_patches import Window
 
@@ -152,8 +153,7 @@ def _statistics(cells: np.ndarray, stride: float) -> tuple[float, float, float]:
     Exact shares have narrow outlines and are certain elsewhere. A weak network's scores are neither.
     """
     doubt = cells * (1 - cells).clip(0)
-    outline_length = sum(np.abs(np.diff(cells, axis=axis)).sum() for axis in (0, 1))
-    width = doubt.sum() / (outline_length + 0.1)
+    width = doubt.sum() / (outline_length(cells) + 0.1)
     return math.log2(stride / 6) / 2, math.log(min(width, 2) / 0.25 + 0.2), 2 * np.mean(doubt < 3e-4) - 1
 
 
