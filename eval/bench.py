@@ -99,8 +99,8 @@ def paired_crispness(score, baseline):
 
 def with_cached_tokens(detector):
     """The detector, taking DINOv2's tokens from the cache: they are most of its time, and the same for all."""
-    from crispflow.training.batches import channels_first
-    from crispflow.training.feature_cache import cached_tokens
+    from crispflow.training.engine.feature_cache import cached_tokens
+    from crispflow.training.examples.batches import channels_first
     from crispflow.types import as_image
 
     def forward(images):

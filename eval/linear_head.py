@@ -4,8 +4,8 @@ from bench import CACHE
 
 from crispflow.backbones.devices import place
 from crispflow.backbones.dinov2 import LAYER_CHANNELS
-from crispflow.training import linear_probes
-from crispflow.training.feature_cache import cached_tokens
+from crispflow.training.engine.feature_cache import cached_tokens
+from crispflow.training.examples import linear_probes
 
 CLASSES = 21
 

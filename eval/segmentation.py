@@ -19,7 +19,7 @@ from crispflow.eval.proposal_scores import true_objects
 from crispflow.io.cache import Cache
 from crispflow.ops.outlines import nearest_known
 from crispflow.pipelines.segmentation import Sam2Picker
-from crispflow.training.simulated_hints import box_round, next_click
+from crispflow.training.examples.simulated_hints import box_round, next_click
 from crispflow.types.labels import CITYSCAPES_CLASSES, VOID
 
 DATA = data_folder()

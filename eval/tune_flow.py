@@ -16,7 +16,7 @@ from scipy.stats import spearmanr
 import crispflow as cf
 from crispflow.ops.kernels import parallel_map
 from crispflow.training.flow_training import photographs
-from crispflow.training.rendered_pairs import render_pair
+from crispflow.training.rendering.rendered_pairs import render_pair
 
 CHANGES = (
     "match.weights=None,match.tolerance=1.5,match.island=5,match.levels=1",

@@ -25,7 +25,7 @@ from crispflow.edges.nets import NETWORKS
 from crispflow.edges.sources import open_source
 from crispflow.pipelines.proposals import Dinov2Embedder
 from crispflow.pipelines.segmentation import Sam2Picker
-from crispflow.training import processes
+from crispflow.training.engine import processes
 from crispflow.training.run import train
 
 aten = torch.ops.aten
@@ -146,7 +146,7 @@ def test_a_training_step_on_another_device(request, tmp_path, tiny_bsds, tiny_vo
         request.getfixturevalue("dinov2")
         monkeypatch.setattr(dinov2.Dinov2Tokens, "checksum", "of no values")
     request.getfixturevalue("meta")
-    monkeypatch.setattr("crispflow.training.loop.save_plot", lambda *_: None)
+    monkeypatch.setattr("crispflow.training.engine.loop.save_plot", lambda *_: None)
     crop = "" if name == "refiner" else "augmentation.crop = 32"
     (tmp_path / "r.toml").write_text(f"{RECIPES[name]}\n{crop}\noptimiser.steps = 1\noptimiser.batch = 2")
     train(tmp_path / "r.toml", tmp_path / "run", device="meta")

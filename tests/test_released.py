@@ -13,7 +13,7 @@ import typer
 import crispflow as cf
 from crispflow.cli import app
 from crispflow.io.weights import read_weights
-from crispflow.training.checkpoints import Checkpoint
+from crispflow.training.engine.checkpoints import Checkpoint
 
 SAMPLES = Path(__file__).parent / "samples"
 PACKAGES = [

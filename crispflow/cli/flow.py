@@ -42,9 +42,7 @@ def flow(
     max_size: MaxSize = None,
     detail: Detail = None,
     picture: Picture = None,
-    max_flow: Annotated[
-        float | None, typer.Option("--max-flow", "--longest", help="The motion in pixels at which pictures saturate.")
-    ] = None,
+    max_flow: Annotated[float | None, typer.Option(help="The motion in pixels at which pictures saturate.")] = None,
     backward: Annotated[Path | None, typer.Option(help="Also write the flow from the second frame back.")] = None,
     occlusion: Annotated[Path | None, typer.Option(help="Also write a mask, white where a pixel is occluded.")] = None,
     confidence: Annotated[Path | None, typer.Option(help="Also write a confidence map, as .png or .npy.")] = None,

@@ -89,7 +89,7 @@ def run_pair(
 
 
 def pair_names(frames: Frames) -> list[str]:
-    """Each pair is named after its first frame: a folder's own names, or else numbers from 1."""
+    """Each pair is named after its first frame: a folder's own names, or else numbers from 0."""
     return list(islice(frames.names(), max(0, frames.count - 1)))
 
 

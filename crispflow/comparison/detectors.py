@@ -14,11 +14,12 @@ from crispflow.comparison.task import Task
 from crispflow.edges.adapters import as_detector
 from crispflow.edges.detector import Detector
 from crispflow.edges.sources import open_source
-from crispflow.io.cache import file_digest, is_cacheable
+from crispflow.io.cache import file_digest
 from crispflow.io.edge_maps import EDGE_SUFFIXES, read_edges_or_ucm
 from crispflow.io.pairing import FileIndex
 from crispflow.ops.filters import blur
 from crispflow.types import EdgeMap, InputError, as_edges
+from crispflow.types.stages import declares
 
 NO_EDGES, TRUE_EDGES = "no edges", "true boundaries"
 CONTROLS = (NO_EDGES, TRUE_EDGES)
@@ -56,8 +57,10 @@ class EdgeSource:
     def cache_key(self, item: Item, task: Task) -> Any:
         """The cache key of its edges on an item. None for a user's detector, which is never cached."""
         if self.name == TRUE_EDGES:
-            return [self.name, task.name, item.images_key, item.ground_truth_key] if is_cacheable(task) else None
-        if self.detector is not None and not is_cacheable(self.detector):
+            return (
+                [self.name, task.name, item.images_key, item.ground_truth_key] if declares(task, "cacheable") else None
+            )
+        if self.detector is not None and not declares(self.detector, "cacheable"):
             return None
         maps = [(file_digest(file), file.suffix) for file in self.files]
         return [self.detector or maps or self.name, item.images_key]

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
-from crispflow.io.cache import is_cacheable
 from crispflow.types import InputError
+from crispflow.types.stages import declares
 
 # A user's code may not be thread-safe.
 _USER_CODE_LOCK = threading.RLock()
@@ -29,7 +29,7 @@ def import_object(spec: str, role: str) -> Any:
 def calling(owner: object) -> Iterator[None]:
     """Guard a call into a detector or a task: lock if it is a user's, and turn its exceptions into `InputError`."""
     try:
-        with nullcontext() if is_cacheable(owner) else _USER_CODE_LOCK:
+        with nullcontext() if declares(owner, "thread_safe") else _USER_CODE_LOCK:
             yield
     except InputError:
         raise

@@ -11,9 +11,10 @@ from crispflow.comparison.detectors import CONTROLS, TRUE_EDGES, EdgeSource, Thi
 from crispflow.comparison.items import Item
 from crispflow.comparison.plugins import calling
 from crispflow.comparison.task import Sums, Task, as_sums, at_scale
-from crispflow.io.cache import Cache, digest, is_cacheable
+from crispflow.io.cache import Cache, digest
 from crispflow.types import EdgeMap, InputError, naming
 from crispflow.types.edge_map import checked_already, edge_warnings
+from crispflow.types.stages import declares
 
 # The edge scales to try, by task and detector. None is the automatic scale.
 Scales = Mapping[tuple[str, str], Sequence[float | None]]
@@ -76,7 +77,7 @@ class ItemEdges:
 
 def task_key(task: Task, item: Item) -> list[Any] | None:
     """The cache key of a task on an item, without the edges. None for a user's task, which is never cached."""
-    if not is_cacheable(task):
+    if not declares(task, "cacheable"):
         return None
     with calling(task):
         return [task.name, task.cache_key(item), item.images_key, item.ground_truth_key]
@@ -127,7 +128,7 @@ def _run_task(task: Task, edges: ItemEdges, scales: Sequence[float | None], resu
         stored = [edges.apply(_statistics, task, scale, summary["digest"]) for scale in scales]
     result.sums[task.name, detector] = [_with_arrays(sums) for sums in stored]
     # Our own detectors are never inverted, however much of an image they mark.
-    if detector not in CONTROLS and not is_cacheable(edges.source.detector):
+    if detector not in CONTROLS and not declares(edges.source.detector, "cacheable"):
         result.warnings |= {(detector, message) for message in summary["warnings"]}
 
 

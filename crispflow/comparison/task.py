@@ -9,8 +9,9 @@ import numpy as np
 
 from crispflow.comparison.items import Dataset, Item
 from crispflow.eval.scores import ratio
-from crispflow.io.cache import describe, is_cacheable
+from crispflow.io.cache import describe
 from crispflow.types import InputError, as_array
+from crispflow.types.stages import declares
 
 # One item's statistics: for each one, for each class (or "" if it has none), a vector that is summed over items.
 Sums = dict[str, dict[str, np.ndarray]]
@@ -186,13 +187,13 @@ def describe_task(task: Task) -> dict[str, Any]:
 
 def _settings(value: Any) -> Any:
     """Every option and weights checksum of a pipeline. A user's stage is given by its name."""
-    if callable(value) and not is_cacheable(value):
+    if callable(value) and not declares(value, "cacheable"):
         return getattr(value, "__qualname__", type(value).__qualname__)
     if is_dataclass(value) and not hasattr(value, "identity"):
         return [type(value).__qualname__, {each.name: _settings(getattr(value, each.name)) for each in fields(value)}]
     if isinstance(value, tuple | list):
         return [_settings(entry) for entry in value]
-    is_described = is_cacheable(value) or isinstance(value, int | float | np.ndarray | NoneType)
+    is_described = callable(value) or isinstance(value, int | float | np.ndarray | NoneType)
     return describe(value) if is_described else str(value)
 
 

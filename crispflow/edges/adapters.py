@@ -36,7 +36,6 @@ class FunctionDetector(Detector):
     """A user's function. Nothing identifies what it does, so its results are never cached."""
 
     function: Callable[..., Any]
-    cacheable = False
 
     @property
     def identity(self) -> dict[str, Any]:

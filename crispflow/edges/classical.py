@@ -23,6 +23,8 @@ class Sobel(_Classical):
 
     sigma: float = 1.0
 
+    cacheable = thread_safe = True
+
     def _strength(self, image: np.ndarray) -> np.ndarray:
         return np.hypot(*_unit_gradient(image, self.sigma))
 
@@ -35,6 +37,8 @@ class Canny(_Classical):
     low: float = 0.1
     high: float = 0.25
 
+    cacheable = thread_safe = True
+
     def _strength(self, image: np.ndarray) -> np.ndarray:
         full_scale = 2**14
         dx, dy = (np.rint(part * full_scale).astype(np.int16) for part in _unit_gradient(image, self.sigma))
@@ -44,6 +48,8 @@ class Canny(_Classical):
 @dataclass(frozen=True)
 class NoEdges(_Classical):
     """Zero everywhere: the control that shows what edges are worth."""
+
+    cacheable = thread_safe = True
 
     def _strength(self, image: np.ndarray) -> np.ndarray:
         return np.zeros(image.shape[:2], np.float32)

@@ -8,6 +8,7 @@ import numpy as np
 
 from crispflow.edges.detector import Detector
 from crispflow.types import EdgeMap, IntensityRange, as_image
+from crispflow.types.stages import declares
 
 if TYPE_CHECKING:
     import torch
@@ -18,6 +19,14 @@ class Combined(Detector):
     """The mean of its parts' strengths, with the classes of the first part that has any."""
 
     parts: tuple[Detector, ...]
+
+    @property
+    def cacheable(self) -> bool:
+        return all(declares(part, "cacheable") for part in self.parts)
+
+    @property
+    def thread_safe(self) -> bool:
+        return all(declares(part, "thread_safe") for part in self.parts)
 
     @property
     def identity(self) -> dict[str, Any]:

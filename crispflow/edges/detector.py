@@ -19,8 +19,6 @@ BUNDLED = Path(__file__).resolve().parent / "weights"
 class Detector:
     """An ``image -> EdgeMap`` callable that also takes batches, and has an `identity` for cache keys."""
 
-    cacheable = True
-
     @property
     def batch_pixels(self) -> int:
         """How many pixels a batch needs to keep this detector's GPU busy; 0 on the CPU, where batches gain nothing."""

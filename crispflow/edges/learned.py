@@ -55,6 +55,8 @@ class LearnedDetector(Detector):
         tile: images of more than ``tile`` squared pixels run in overlapping tiles, which bounds memory.
     """
 
+    cacheable = thread_safe = True
+
     def __init__(
         self,
         weights: PathLike,

@@ -36,6 +36,8 @@ class _FileDetector(Detector):
 class OnnxDetector(_FileDetector):
     """An ONNX model with the input and output that `as_detector` asks of a module, run on the CPU."""
 
+    cacheable = thread_safe = True
+
     def __init__(self, path: PathLike) -> None:
         try:
             import onnxruntime
@@ -60,6 +62,8 @@ class OnnxDetector(_FileDetector):
 
 class StructuredEdges(_FileDetector):
     """Dollár and Zitnick's forest (TPAMI 2015), run by OpenCV from a model file such as ``model.yml.gz``."""
+
+    cacheable = thread_safe = True
 
     def __init__(self, path: PathLike) -> None:
         if not hasattr(cv2, "ximgproc"):

@@ -10,6 +10,7 @@ from crispflow.edges.detector import Detector
 from crispflow.ops.resizing import require_max_size, shrink
 from crispflow.types import EdgeMap, InputError, IntensityRange, as_image, size_text
 from crispflow.types.limits import detector_pixels, require_pixels
+from crispflow.types.stages import declares
 
 if TYPE_CHECKING:
     import torch
@@ -29,8 +30,12 @@ class SizeLimited(Detector):
         object.__setattr__(self, "max_size", require_max_size(self.max_size))
 
     @property
-    def cacheable(self) -> bool:  # type: ignore[override]
-        return self.detector.cacheable
+    def cacheable(self) -> bool:
+        return declares(self.detector, "cacheable")
+
+    @property
+    def thread_safe(self) -> bool:
+        return declares(self.detector, "thread_safe")
 
     @property
     def identity(self) -> dict[str, Any]:

@@ -6,6 +6,7 @@ An entry is written whole or not at all, and one that is missing or damaged is c
 import hashlib
 import io
 import json
+import sys
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,6 +19,7 @@ import numpy as np
 
 from crispflow import types
 from crispflow.io.files import atomic, reading
+from crispflow.types.stages import declares
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 # Those whose releases may change a result.
@@ -57,7 +59,7 @@ class Cache:
         return compute() if path is None else _fetch(path, lambda: _npy_bytes(compute()), _map_npy)
 
     def _path(self, key: Any, suffix: str) -> Path | None:
-        """None if the result is not to be kept: there is no folder or no key, or the key holds a user's code."""
+        """None if the result is not to be kept: there is no folder or no key, or the key holds undeclared code."""
         if self.folder is None or key is None:
             return None
         try:
@@ -67,12 +69,7 @@ class Cache:
 
 
 class _Uncacheable(Exception):
-    """The value may hold a user's code, whose behaviour no key can capture."""
-
-
-def is_cacheable(value: Any) -> bool:
-    """Whether a detector or a stage is one of ours, with no state between calls."""
-    return type(value).__module__.startswith("crispflow.") and getattr(value, "cacheable", True)
+    """The value holds code that is not declared ``cacheable``, or whose source cannot be found."""
 
 
 def describe(value: Any) -> Any:
@@ -85,11 +82,29 @@ def describe(value: Any) -> Any:
         return [describe(entry) for entry in value]
     if isinstance(value, dict):
         return {name: describe(entry) for name, entry in value.items()}
-    if is_cacheable(value) and hasattr(value, "identity"):
-        return [type(value).__qualname__, value.identity]
-    if is_cacheable(value) and is_dataclass(value):
-        return [type(value).__qualname__, {f.name: describe(getattr(value, f.name)) for f in fields(value)}]
-    raise _Uncacheable
+    is_record = is_dataclass(value) and not callable(value) and not _outside_sources(type(value))
+    if not (is_record or declares(value, "cacheable")):
+        raise _Uncacheable
+    kind = [type(value).__qualname__, *_outside_sources(type(value))]
+    if hasattr(value, "identity"):
+        return [*kind, value.identity]
+    if not is_dataclass(value):
+        raise types.InputError(f"{kind[0]} is declared cacheable, so it must be a dataclass or have an identity")
+    return [*kind, {each.name: describe(getattr(value, each.name)) for each in fields(value)}]
+
+
+@cache
+def _outside_sources(kind: type) -> tuple[str, ...]:
+    """The digests of the files that define a user's class and its bases. `code_digest` covers our own."""
+    digests = []
+    for base in kind.__mro__:
+        if base.__module__.partition(".")[0] not in ("crispflow", *sys.stdlib_module_names):
+            file = getattr(sys.modules.get(base.__module__), "__file__", None)
+            # A class from a notebook has no file, so nothing would tell when it changes.
+            if file is None or not Path(file).is_file():
+                raise _Uncacheable
+            digests.append(file_digest(Path(file)))
+    return tuple(digests)
 
 
 def digest(value: Any) -> str:

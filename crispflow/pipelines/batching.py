@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from crispflow.io.cache import is_cacheable
 from crispflow.ops.streaming import batches, prefetch
 from crispflow.types import EdgeMap, InputError
 from crispflow.types.edge_map import checked_already
+from crispflow.types.stages import declares
 
 T = TypeVar("T")
 
@@ -18,8 +18,8 @@ _LARGEST_BATCH = 64
 
 
 def runs_on_gpu(detector: Any) -> bool:
-    """Whether it is one of our detectors, which any thread may call, and gains from batches."""
-    return is_cacheable(detector) and getattr(detector, "batch_pixels", 0) > 0
+    """Whether any thread may call this detector, and it gains from batches."""
+    return declares(detector, "thread_safe") and getattr(detector, "batch_pixels", 0) > 0
 
 
 def with_batched_edges(

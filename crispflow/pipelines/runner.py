@@ -2,15 +2,15 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
-from crispflow.io.cache import Cache, is_cacheable
+from crispflow.io.cache import Cache
 from crispflow.io.files import PathLike
 from crispflow.types import EdgeDetector, EdgeMap, EdgesLike, InputError, as_edges, naming
 from crispflow.types.edge_map import checked_already
+from crispflow.types.stages import declares
 
 R = TypeVar("R")
 
@@ -23,8 +23,11 @@ class StageRunner:
         self.timings: dict[str, float] = {}
 
     def __call__(self, name: str, stage: Callable[..., R], *inputs: Any) -> R:
+        return self._timed(name, [stage, inputs], lambda: stage(*inputs))
+
+    def _timed(self, name: str, key: Any, compute: Callable[[], R]) -> R:
         start = time.perf_counter()
-        result = self.cache.values([stage, inputs], lambda: stage(*inputs))
+        result = self.cache.values(key, compute)
         self.timings[name] = self.timings.get(name, 0.0) + time.perf_counter() - start
         return result
 
@@ -38,7 +41,7 @@ class StageRunner:
 
     def checked(self, name: str, stage: Callable[..., Any], *inputs: Any, convert: Callable[[Any], R]) -> R:
         """Run a stage that a user may have written, and ``convert`` its output as a caller's value would be."""
-        return converted(name, convert, self(name, stage, *inputs))
+        return self._timed(name, [name, stage, inputs], lambda: converted(name, convert, stage(*inputs)))
 
     def edges(self, detector: EdgeDetector | None, image: Any, given: EdgesLike | None = None) -> EdgeMap:
         """The ``given`` edges, or else the detector's, checked against the image."""
@@ -49,7 +52,7 @@ class StageRunner:
         if not callable(detector):
             raise InputError(f"expected a detector, such as load_detector() gives, got {detector!r}")
         # Our own detectors are never inverted, however much of an image they mark.
-        to_edges = partial(as_edges, image_shape=image.shape, warn=not is_cacheable(detector))
+        to_edges = partial(as_edges, image_shape=image.shape, warn=not declares(detector, "cacheable"))
         return checked_already(self.checked("edges", detector, image, convert=to_edges))
 
 
@@ -65,10 +68,3 @@ def require_stages(pipeline: object, *names: str, optional: tuple[str, ...] = ()
         stage = getattr(pipeline, name)
         if not (callable(stage) or (stage is None and name in optional)):
             raise InputError(f"expected the stage {name!r} to be a function, got {stage!r}")
-
-
-def on_device(stage: R, device: str) -> R:
-    """One of our stages that owns a network, moved to ``device`` unless it names its own. Others stay as they are."""
-    if is_cacheable(stage) and getattr(stage, "device", None) == "auto" != device:
-        return replace(cast(Any, stage), device=device)
-    return stage

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from crispflow.training.affine_crops import AffineCrop
+from crispflow.training.examples.affine_crops import AffineCrop
 from crispflow.types.errors import InputError, require_positive
 
 

@@ -14,16 +14,16 @@ from crispflow.edges.registry import weights_file
 from crispflow.io.weights import Weights, read_weights
 from crispflow.ops.outlines import label_boundaries
 from crispflow.training.augmentation import Augmentation
-from crispflow.training.batches import Crop, batch
-from crispflow.training.detail_targets import photograph_targets, scene_targets
 from crispflow.training.edge_data import Data, Example
-from crispflow.training.loop import TrainingTask, fit
+from crispflow.training.engine.loop import TrainingTask, fit
+from crispflow.training.engine.processes import World
+from crispflow.training.engine.reporting import Report
+from crispflow.training.examples.batches import Crop, batch
+from crispflow.training.examples.detail_targets import photograph_targets, scene_targets
 from crispflow.training.losses import IGNORED
 from crispflow.training.optimisation import Optimiser
-from crispflow.training.processes import World
 from crispflow.training.recipes import NetworkRecipe, Source
-from crispflow.training.rendered_scenes import render_scene
-from crispflow.training.reporting import Report
+from crispflow.training.rendering.rendered_scenes import render_scene
 from crispflow.types import InputError
 
 

@@ -14,15 +14,15 @@ from crispflow.edges.nets.ced import CRISP_OUTPUTS
 from crispflow.eval import boundaries
 from crispflow.io.weights import Weights
 from crispflow.ops.outlines import label_boundaries
-from crispflow.training.batches import Crop, batch, channels_first
 from crispflow.training.edge_data import Example
 from crispflow.training.edge_recipe import EdgeRecipe
-from crispflow.training.feature_cache import cached_tokens, precompute
-from crispflow.training.initialisation import initialise
-from crispflow.training.loop import VALIDATION_THRESHOLDS, TrainingTask, fit
+from crispflow.training.engine.feature_cache import cached_tokens, precompute
+from crispflow.training.engine.initialisation import initialise
+from crispflow.training.engine.loop import VALIDATION_THRESHOLDS, TrainingTask, fit
+from crispflow.training.engine.processes import World
+from crispflow.training.engine.reporting import Report
+from crispflow.training.examples.batches import Crop, batch, channels_first
 from crispflow.training.losses import distillation_targets
-from crispflow.training.processes import World
-from crispflow.training.reporting import Report
 from crispflow.types import InputError
 
 

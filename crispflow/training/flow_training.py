@@ -15,18 +15,18 @@ from crispflow.io.weights import Weights
 from crispflow.ops.resizing import shrink
 from crispflow.pipelines.flow import FlowPipeline, PatchMatcher
 from crispflow.pipelines.flow.cost import automatic_edge_scale, edge_cost
-from crispflow.pipelines.flow.matching import LEAST_SCORE, MatchTracker
+from crispflow.pipelines.flow.match.matching import LEAST_SCORE, MatchTracker
 from crispflow.pipelines.flow.models import ARCHITECTURE
-from crispflow.pipelines.flow.selection_features import Appearance
+from crispflow.pipelines.flow.select.selection_features import Appearance
 from crispflow.pipelines.perceptron import Perceptron
 from crispflow.pipelines.runner import StageRunner
-from crispflow.training.flow_examples import Found, candidate_examples, match_examples
-from crispflow.training.perceptron_fitting import fit_perceptron
-from crispflow.training.processes import World
+from crispflow.training.engine.processes import World
+from crispflow.training.engine.reporting import Report, map_with_progress
+from crispflow.training.examples.flow_examples import Found, candidate_examples, match_examples
+from crispflow.training.fitting.perceptron_fitting import fit_perceptron
 from crispflow.training.recipes import Recipe, Source
-from crispflow.training.rendered_pairs import render_pair
-from crispflow.training.reporting import Report, map_with_progress
-from crispflow.training.surface_textures import Photograph
+from crispflow.training.rendering.rendered_pairs import render_pair
+from crispflow.training.rendering.surface_textures import Photograph
 from crispflow.types import InputError, IntensityRange, Matches
 from crispflow.types.errors import require_positive
 from crispflow.types.intensities import as_intensity_range

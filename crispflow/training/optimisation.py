@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
-from crispflow.training.muon import Muon
+from crispflow.training.engine.muon import Muon
 from crispflow.types import InputError, choose
 from crispflow.types.errors import require_positive
 

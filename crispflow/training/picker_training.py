@@ -15,17 +15,17 @@ from crispflow.pipelines.normalisation import StrengthNormaliser
 from crispflow.pipelines.perceptron import FEATURE_LIMIT, Perceptron
 from crispflow.pipelines.proposals.descriptors import describe_superpixels, principal_axes
 from crispflow.pipelines.segmentation import Hints, SegmentationPipeline
-from crispflow.pipelines.segmentation.candidate_features import CandidatePool, Prompt
-from crispflow.pipelines.segmentation.learned_picker import ARCHITECTURE, scored_candidates, voters
-from crispflow.pipelines.segmentation.superpixel_features import SuperpixelFeatures
-from crispflow.training.mosaics import photographs_and_mosaics
-from crispflow.training.pasted_objects import plain_scene
-from crispflow.training.perceptron_fitting import fit_layers, fit_perceptron, standardisation
-from crispflow.training.processes import World
+from crispflow.pipelines.segmentation.hints.candidate_features import CandidatePool, Prompt
+from crispflow.pipelines.segmentation.hints.learned_picker import ARCHITECTURE, scored_candidates, voters
+from crispflow.pipelines.segmentation.hints.superpixel_features import SuperpixelFeatures
+from crispflow.training.engine.processes import World
+from crispflow.training.engine.reporting import Report, map_with_progress
+from crispflow.training.examples.mosaics import photographs_and_mosaics
+from crispflow.training.examples.pasted_objects import plain_scene
+from crispflow.training.examples.simulated_hints import box_round, next_click
+from crispflow.training.fitting.perceptron_fitting import fit_layers, fit_perceptron, standardisation
 from crispflow.training.recipes import Recipe, Source
-from crispflow.training.reporting import Report, map_with_progress
-from crispflow.training.simulated_hints import box_round, next_click
-from crispflow.training.surface_textures import Photograph
+from crispflow.training.rendering.surface_textures import Photograph
 from crispflow.types import InputError, Proposals
 from crispflow.types.errors import require_positive
 

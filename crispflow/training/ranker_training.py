@@ -18,12 +18,12 @@ from crispflow.pipelines.proposals.ranking import BOX_PREFIX, predict
 from crispflow.pipelines.proposals.tuples import distinct_tuples, tuple_lists
 from crispflow.pipelines.runner import StageRunner
 from crispflow.pipelines.scales import edges_at_scales
-from crispflow.training.list_lengths import MAX_LENGTHS, overlaps_by_length, pareto_lengths
-from crispflow.training.mosaics import photographs_and_mosaics
-from crispflow.training.processes import World
-from crispflow.training.ranker_fitting import fit_ranker
+from crispflow.training.engine.processes import World
+from crispflow.training.engine.reporting import Report, map_with_progress
+from crispflow.training.examples.mosaics import photographs_and_mosaics
+from crispflow.training.fitting.list_lengths import MAX_LENGTHS, overlaps_by_length, pareto_lengths
+from crispflow.training.fitting.ranker_fitting import fit_ranker
 from crispflow.training.recipes import Recipe, Source
-from crispflow.training.reporting import Report, map_with_progress
 from crispflow.types import InputError
 from crispflow.types.errors import require_positive
 from crispflow.types.proposals import box_ious, label_boxes

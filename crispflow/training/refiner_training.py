@@ -14,15 +14,14 @@ from crispflow.edges.sources import open_detector
 from crispflow.io.weights import Weights
 from crispflow.pipelines.normalisation import StrengthNormaliser
 from crispflow.pipelines.runner import StageRunner
-from crispflow.pipelines.segmentation.learned_refiner import ARCHITECTURE
-from crispflow.pipelines.segmentation.refiner_inputs import RefinerInput
-from crispflow.pipelines.segmentation.refiner_network import STRIDE, RefinerNetwork
+from crispflow.pipelines.segmentation.refining.learned_refiner import ARCHITECTURE
+from crispflow.pipelines.segmentation.refining.refiner_inputs import RefinerInput
+from crispflow.pipelines.segmentation.refining.refiner_network import STRIDE, RefinerNetwork
 from crispflow.training.edge_data import Data
-from crispflow.training.loop import TrainingTask, fit
-from crispflow.training.optimisation import Optimiser
-from crispflow.training.processes import World
-from crispflow.training.recipes import NetworkRecipe, Source
-from crispflow.training.refiner_examples import (
+from crispflow.training.engine.loop import TrainingTask, fit
+from crispflow.training.engine.processes import World
+from crispflow.training.engine.reporting import Report, map_with_progress
+from crispflow.training.examples.refiner_examples import (
     RefinerExample,
     cluttered,
     real_crop,
@@ -30,8 +29,9 @@ from crispflow.training.refiner_examples import (
     with_class_scores,
     with_region_scores,
 )
-from crispflow.training.reporting import Report, map_with_progress
-from crispflow.training.surface_textures import Photograph
+from crispflow.training.optimisation import Optimiser
+from crispflow.training.recipes import NetworkRecipe, Source
+from crispflow.training.rendering.surface_textures import Photograph
 from crispflow.types import InputError
 
 # A real crop's weight, and what a pixel of false outline costs in it, in wrong pixels.

@@ -11,20 +11,20 @@ import numpy as np
 from crispflow.backbones.devices import place
 from crispflow.io.files import PathLike
 from crispflow.io.weights import Weights, write_weights
-from crispflow.training.checkpoints import CHECKPOINT_NAME, changed_keys, require_same_settings, stored_settings
 from crispflow.training.detail_training import DetailRecipe, train_detail
 from crispflow.training.edge_recipe import EdgeRecipe
 from crispflow.training.edge_training import train_edges
+from crispflow.training.engine.checkpoints import CHECKPOINT_NAME, changed_keys, require_same_settings, stored_settings
+from crispflow.training.engine.initialisation import with_start_architecture
+from crispflow.training.engine.inputs import input_checksums, require_inputs_kept, require_start
+from crispflow.training.engine.processes import World, join
+from crispflow.training.engine.recipe_files import from_table, read_table
+from crispflow.training.engine.reporting import Report
 from crispflow.training.flow_training import FlowRecipe, train_flow
-from crispflow.training.initialisation import with_start_architecture
-from crispflow.training.inputs import input_checksums, require_inputs_kept, require_start
 from crispflow.training.picker_training import PickerRecipe, train_picker
-from crispflow.training.processes import World, join
 from crispflow.training.ranker_training import RankerRecipe, train_ranker
-from crispflow.training.recipe_files import from_table, read_table
 from crispflow.training.recipes import NetworkRecipe, Recipe, with_defaults
 from crispflow.training.refiner_training import RefinerRecipe, train_refiner
-from crispflow.training.reporting import Report
 from crispflow.training.semantic_recipe import SemanticRecipe
 from crispflow.training.semantic_training import train_semantic_edges
 from crispflow.types import InputError, choose, naming

@@ -12,8 +12,8 @@ from crispflow.io.labels import mask_suffixes
 from crispflow.io.pairing import FileIndex
 from crispflow.ops.class_edges import class_edges, require_classes
 from crispflow.ops.outlines import distance_to, nearest_known
-from crispflow.training.affine_crops import AffineCrop
 from crispflow.training.edge_data import paired_files
+from crispflow.training.examples.affine_crops import AffineCrop
 from crispflow.types import Annotation, InputError, naming, require_same_size
 from crispflow.types.errors import require_positive
 from crispflow.types.labels import CITYSCAPES_CLASSES, VOC_CLASSES, VOID, number_labels

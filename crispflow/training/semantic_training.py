@@ -14,12 +14,12 @@ from crispflow.edges.nets.casenet import SemanticNetwork
 from crispflow.edges.nets.guided_casenet import GuidedCASENet
 from crispflow.eval import Lazy, semantic
 from crispflow.io.weights import Weights
-from crispflow.training.batches import Crop, batch, channels_first
-from crispflow.training.feature_cache import cached_tokens, precompute
-from crispflow.training.initialisation import initialise, load_every_layer
-from crispflow.training.loop import VALIDATION_THRESHOLDS, TrainingTask, fit
-from crispflow.training.processes import World
-from crispflow.training.reporting import Report, map_with_progress
+from crispflow.training.engine.feature_cache import cached_tokens, precompute
+from crispflow.training.engine.initialisation import initialise, load_every_layer
+from crispflow.training.engine.loop import VALIDATION_THRESHOLDS, TrainingTask, fit
+from crispflow.training.engine.processes import World
+from crispflow.training.engine.reporting import Report, map_with_progress
+from crispflow.training.examples.batches import Crop, batch, channels_first
 from crispflow.training.semantic_data import check_item
 from crispflow.training.semantic_recipe import SemanticRecipe
 from crispflow.types import InputError, naming

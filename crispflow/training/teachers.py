@@ -13,7 +13,7 @@ from crispflow.edges.learned import LearnedDetector
 from crispflow.edges.multiscale import multiscale_average
 from crispflow.edges.nets.ced import CRISP_OUTPUTS
 from crispflow.edges.registry import weights_file
-from crispflow.training.feature_cache import cached_array, cached_tokens
+from crispflow.training.engine.feature_cache import cached_array, cached_tokens
 from crispflow.training.recipes import Source
 from crispflow.types import InputError
 

@@ -58,7 +58,7 @@ def test_a_video_or_a_stack_gives_a_file_a_frame(run, disc, tmp_path):
     tifffile.imwrite("stack.tif", np.stack([disc] * 5), photometric="minisblack")
     for source in ("clip.mp4", "stack.tif"):
         assert run("edges", source, "-o", source[:-4], "-d", "sobel").code == 0
-        assert sorted(path.name for path in (tmp_path / source[:-4]).iterdir())[4:] == ["frame_000005.png"]
+        assert sorted(path.name for path in (tmp_path / source[:-4]).iterdir())[4:] == ["frame_000004.png"]
     assert run("edges", "clip", "-o", "again.mkv", "-d", "sobel").code == 0 and len(cf.read_frames("again.mkv")) == 5
 
 

@@ -79,6 +79,12 @@ def test_a_whole_video_gives_all_its_frames(tmp_path, name, settings):
     assert numbers(frames) == list(range(20)) and len(frames) == frames.count == 20
 
 
+def test_a_title_need_not_be_utf8(tmp_path):
+    path = encode(tmp_path / "a.mp4", prepare=lambda video: video.container.metadata.update(title="cafe au lait"))
+    path.write_bytes(path.read_bytes().replace(b"cafe au", b"caf\xe9 au"))
+    assert numbers(cf.read_frames(path)) == list(range(20))
+
+
 def test_av1_is_decoded():
     # A stored file, because SVT-AV1 gives a process of root's real-time priority, under which later tests starve.
     assert numbers(cf.read_frames(Path(__file__).with_name("counting-av1.mp4"))) == list(range(20))
@@ -182,6 +188,6 @@ def test_a_video_of_odd_size_plays_in_its_colours(tmp_path, suffix):
 def test_the_frames_option_names_flow_by_its_place_in_the_video(tmp_path, photo, run, refused):
     path = encode(tmp_path / "a.mp4", [photo[20:84, 2 * number :][:, :96].copy() for number in range(9)])
     assert run("flow", path, "-o", tmp_path / "out", "-d", "sobel", "--frames", "2:7:2").code == 0
-    assert sorted(file.stem for file in (tmp_path / "out").iterdir()) == ["frame_000003", "frame_000005"]
-    assert np.abs(cf.read_flow(tmp_path / "out/frame_000005.flo") - (-4, 0)).mean() < 0.3
+    assert sorted(file.stem for file in (tmp_path / "out").iterdir()) == ["frame_000002", "frame_000004"]
+    assert np.abs(cf.read_flow(tmp_path / "out/frame_000004.flo") - (-4, 0)).mean() < 0.3
     assert "--frames" in refused("flow", path, "-o", tmp_path / "out", "--frames", "::0")

@@ -10,10 +10,10 @@ from scipy.special import softmax
 import crispflow as cf
 from crispflow.pipelines.segmentation import EdgePropagator, LearnedRefiner, RegionVoter
 from crispflow.pipelines.segmentation.coarse import Coarse
-from crispflow.pipelines.segmentation.outline_windows import outline_windows
-from crispflow.pipelines.segmentation.own_resolution import at_own_resolution
-from crispflow.pipelines.segmentation.refiner_inputs import CellAxis
-from crispflow.pipelines.segmentation.specks import without_specks
+from crispflow.pipelines.segmentation.refining.outline_windows import outline_windows
+from crispflow.pipelines.segmentation.refining.own_resolution import at_own_resolution
+from crispflow.pipelines.segmentation.refining.refiner_inputs import CellAxis
+from crispflow.pipelines.segmentation.refining.specks import without_specks
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ import pytest
 
 import crispflow as cf
 from crispflow.pipelines.segmentation import Hints, Sam2Picker
-from crispflow.pipelines.segmentation.hint_scaling import obeying
+from crispflow.pipelines.segmentation.hints.hint_scaling import obeying
 from crispflow.pipelines.segmentation.score_patches import Patch
 
 

@@ -5,9 +5,9 @@ import torch
 import crispflow as cf
 from crispflow.edges.registry import weights_file
 from crispflow.io.weights import read_weights
-from crispflow.training.detail_targets import photograph_targets
-from crispflow.training.muon import Muon
-from crispflow.training.rendered_scenes import render_scene
+from crispflow.training.engine.muon import Muon
+from crispflow.training.examples.detail_targets import photograph_targets
+from crispflow.training.rendering.rendered_scenes import render_scene
 from crispflow.training.run import train
 
 

@@ -5,10 +5,10 @@ from skimage import data as samples
 import crispflow as cf
 from crispflow.io.weights import read_weights
 from crispflow.pipelines.perceptron import Perceptron
-from crispflow.training import rendered_pairs
-from crispflow.training.perceptron_fitting import fit_perceptron
+from crispflow.training.fitting.perceptron_fitting import fit_perceptron
+from crispflow.training.rendering import rendered_pairs
+from crispflow.training.rendering.surface_textures import Photograph
 from crispflow.training.run import train
-from crispflow.training.surface_textures import Photograph
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -16,9 +16,9 @@ from crispflow.backbones.devices import place
 from crispflow.edges.nets import build_network
 from crispflow.edges.registry import weights_file
 from crispflow.io.weights import read_weights, write_weights
-from crispflow.training.checkpoints import Checkpoint
-from crispflow.training.feature_cache import cached_tokens
-from crispflow.training.initialisation import initialise, load_every_layer
+from crispflow.training.engine.checkpoints import Checkpoint
+from crispflow.training.engine.feature_cache import cached_tokens
+from crispflow.training.engine.initialisation import initialise, load_every_layer
 from crispflow.training.run import read_recipe, train
 
 RECIPE = """

@@ -4,12 +4,12 @@ import pytest
 import crispflow as cf
 from crispflow.ops.outlines import label_boundaries
 from crispflow.pipelines.segmentation import LearnedPicker, LearnedRefiner
-from crispflow.training.coarse_masks import spoiled
-from crispflow.training.linear_probes import cross_fitted, few_shot_scores
-from crispflow.training.mosaics import photographs_and_mosaics
-from crispflow.training.refiner_examples import RefinerExample, real_crop
+from crispflow.training.examples.coarse_masks import spoiled
+from crispflow.training.examples.linear_probes import cross_fitted, few_shot_scores
+from crispflow.training.examples.mosaics import photographs_and_mosaics
+from crispflow.training.examples.refiner_examples import RefinerExample, real_crop
+from crispflow.training.examples.simulated_hints import box_round, next_click
 from crispflow.training.run import train
-from crispflow.training.simulated_hints import box_round, next_click
 
 
 def iou(first, second):

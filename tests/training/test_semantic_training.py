@@ -8,7 +8,7 @@ import pytest
 
 import crispflow as cf
 from crispflow.backbones.devices import place
-from crispflow.training.processes import World
+from crispflow.training.engine.processes import World
 from crispflow.training.run import TASKS, read_recipe, train
 
 ROOT = Path(__file__).parents[2]

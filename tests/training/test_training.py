@@ -15,10 +15,10 @@ from crispflow.backbones.devices import place
 from crispflow.io.weights import read_weights
 from crispflow.ops.outlines import label_boundaries
 from crispflow.training.augmentation import Augmentation
-from crispflow.training.loop import TrainingTask, fit
+from crispflow.training.engine.loop import TrainingTask, fit
+from crispflow.training.engine.processes import World
 from crispflow.training.losses import IGNORED, EdgeLoss, balanced_cross_entropy
 from crispflow.training.optimisation import Optimiser
-from crispflow.training.processes import World
 from crispflow.training.recipes import NetworkRecipe
 from crispflow.training.run import read_recipe, train
 

@@ -68,6 +68,8 @@ class Boundaries(Task):
         "ap": Metric("AP", statistic="counts", pool=_ap),
     }
 
+    cacheable = thread_safe = True
+
     def __post_init__(self) -> None:
         matching_radius(self.tolerance, (1, 1))
 

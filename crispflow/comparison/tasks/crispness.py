@@ -28,6 +28,8 @@ class Crispness(Task):
         "ods_raw": Metric("ODS, no NMS", pool=ods),
     }
 
+    cacheable = thread_safe = True
+
     def __post_init__(self) -> None:
         matching_radius(self.tolerance, (1, 1))
 

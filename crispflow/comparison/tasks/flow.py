@@ -39,6 +39,8 @@ class Flow(PipelineTask):
         "aee_boundary": Metric("AEE near motion boundaries", higher_is_better=False),
     }
 
+    cacheable = thread_safe = True
+
     def run(self, item: Item, edges: EdgeMap) -> dict[str, Any]:
         record = flow_record(self._flow(item, edges), item["flow"])
         total_error, pixels = record["aee"]

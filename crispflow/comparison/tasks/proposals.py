@@ -57,6 +57,8 @@ class Proposals(PipelineTask):
         "ji_regions": Metric("Ji of the hierarchy, no ranker"),
     }
 
+    cacheable = thread_safe = True
+
     def run(self, item: Item, edges: EdgeMap) -> dict[str, Any]:
         result = self.pipeline(item.image, edges=EdgeMap(edges.strength))
         tree = result.hierarchy

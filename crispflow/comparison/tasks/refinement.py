@@ -41,6 +41,8 @@ class Refinement(PipelineTask):
 
     name = "refinement"
 
+    cacheable = thread_safe = True
+
     def __post_init__(self) -> None:
         # Listed once, and not again for each item and scale.
         if self.coarse is not None and not isinstance(self.coarse, FileIndex):

@@ -42,6 +42,8 @@ class Regions(PipelineTask):
         "vi": Metric("VI", higher_is_better=False, pool=_lowest_over_levels),
     }
 
+    cacheable = thread_safe = True
+
     def run(self, item: Item, edges: EdgeMap) -> dict[str, Any]:
         # Without its class scores, a semantic detector gives a hierarchy like any other.
         hierarchy = self.pipeline(item.image, edges=EdgeMap(edges.strength)).hierarchy

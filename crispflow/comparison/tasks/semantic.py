@@ -27,6 +27,8 @@ class Semantic(Task):
     method = "the original SBD rules at a tolerance of 0.02, for the detectors that have classes"
     metrics: ClassVar = {"mf": Metric("mean MF", pool=ods)}
 
+    cacheable = thread_safe = True
+
     def run(self, item: Item, edges: EdgeMap) -> dict[str, Any]:
         annotation, layout = item["classes"], getattr(item.source, "dataset", "")
         by_label = _maps_by_label(edges, has_voc_classes=bool(layout))

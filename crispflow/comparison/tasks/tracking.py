@@ -29,6 +29,8 @@ class Tracking(PipelineTask):
     scale_factors = ()
     metrics: ClassVar = {"j_and_f": Metric("J&F"), "j": Metric("J"), "f": Metric("F")}
 
+    cacheable = thread_safe = True
+
     def run(self, item: Item, edges: list[EdgeMap]) -> dict[str, Any]:
         rows = scores.tracking(self._masks(item, edges), _ground_truth(item), names=[item.name]).per_image
         return {key: [sum(row[key] for row in rows), len(rows)] for key in self.metrics}

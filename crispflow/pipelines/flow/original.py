@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crispflow.pipelines.flow.interpolation import GeodesicInterpolator
-from crispflow.pipelines.flow.pruning import MatchPruner
-from crispflow.pipelines.flow.variational import VariationalRefiner
+from crispflow.pipelines.flow.interpolate.interpolation import GeodesicInterpolator
+from crispflow.pipelines.flow.interpolate.pruning import MatchPruner
+from crispflow.pipelines.flow.refine.variational import VariationalRefiner
 from crispflow.types import Matches
 from crispflow.types.limits import PIPELINE_PIXELS, require_pixels, require_warpable
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from crispflow.pipelines.flow.geodesics import as_cost
-from crispflow.pipelines.flow.interpolation import as_matches
+from crispflow.pipelines.flow.interpolate.geodesics import as_cost
+from crispflow.pipelines.flow.interpolate.interpolation import as_matches
 from crispflow.types import InputError, Matches, as_array, as_flow, require_same_size, size_text
 
 # Fewer matches, or those of a smaller frame, may lie in one corner by chance.

@@ -9,25 +9,24 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from crispflow.io.cache import is_cacheable
 from crispflow.io.files import PathLike
 from crispflow.ops import streaming
 from crispflow.ops.kernels import parallel_map, thread_count
 from crispflow.pipelines.batching import with_batched_edges
 from crispflow.pipelines.flow.cost import automatic_edge_scale, edge_cost, require_cost_scale
 from crispflow.pipelines.flow.dense_start import near_jumps, sampled_matches
-from crispflow.pipelines.flow.ensemble import MatcherEnsemble, joined
-from crispflow.pipelines.flow.focus import MotionFocus
-from crispflow.pipelines.flow.interpolation import GeodesicInterpolator, as_matches
-from crispflow.pipelines.flow.matching import MatchTracker, PatchMatcher
+from crispflow.pipelines.flow.interpolate.focus import MotionFocus
+from crispflow.pipelines.flow.interpolate.interpolation import GeodesicInterpolator, as_matches
+from crispflow.pipelines.flow.interpolate.pruning import MatchPruner
+from crispflow.pipelines.flow.match.ensemble import MatcherEnsemble, joined
+from crispflow.pipelines.flow.match.matching import MatchTracker, PatchMatcher
+from crispflow.pipelines.flow.match.rematching import TwoRoundMatcher
 from crispflow.pipelines.flow.models import read_model
 from crispflow.pipelines.flow.outputs import as_dense_flow, as_found_matches, as_frame_cost, check_grid
-from crispflow.pipelines.flow.pruning import MatchPruner
+from crispflow.pipelines.flow.refine.variational import VariationalRefiner
 from crispflow.pipelines.flow.reliability import coverage
-from crispflow.pipelines.flow.rematching import TwoRoundMatcher
 from crispflow.pipelines.flow.result import FlowResult
-from crispflow.pipelines.flow.selection import MotionSelector
-from crispflow.pipelines.flow.variational import VariationalRefiner
+from crispflow.pipelines.flow.select.selection import MotionSelector
 from crispflow.pipelines.runner import StageRunner, require_stages
 from crispflow.types import (
     EdgeDetector,
@@ -42,6 +41,7 @@ from crispflow.types import (
     require_same_size,
 )
 from crispflow.types.limits import PIPELINE_PIXELS, require_pixels, require_warpable
+from crispflow.types.stages import declares
 from crispflow.types.tensors import as_batch_pair
 
 if TYPE_CHECKING:
@@ -122,6 +122,8 @@ class FlowPipeline:
     focus: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = MotionFocus(texture=0.2, power=1.5)
     draft: Refiner | None = None
     cache: PathLike | None = None
+
+    cacheable = True
 
     @classmethod
     def from_preset(cls, name: str, detector: EdgeDetector | None, **changes: Any) -> "FlowPipeline":
@@ -244,7 +246,7 @@ class FlowPipeline:
         """Whether pairs of this size may run on all cores at once. A user's stage need not be safe in threads."""
         matchers = self.match.matchers if isinstance(self.match, MatcherEnsemble) else [self.match]
         stages = [*matchers, self.prune, self.interpolate, self.draft, self.focus, self.select, self.refine]
-        are_ours = all(stage is None or is_cacheable(stage) for stage in stages)
+        are_ours = all(stage is None or declares(stage, "thread_safe") for stage in stages)
         return are_ours and pixels * thread_count() <= _MOST_PARALLEL_PIXELS
 
     def _match(self, run: StageRunner, frames: tuple[np.ndarray, np.ndarray]) -> list[Matches]:

@@ -7,7 +7,7 @@ from crispflow.ops.filters import blur
 from crispflow.ops.motion import splat
 from crispflow.ops.outlines import distance_to
 from crispflow.ops.warping import stays_inside, targets, warp
-from crispflow.pipelines.flow.geodesics import pixels_of
+from crispflow.pipelines.flow.interpolate.geodesics import pixels_of
 from crispflow.types import Matches
 
 # Each halves confidence: a mean colour difference in grey levels, a distance to a match, and a jump in the flow nearby.

@@ -43,6 +43,8 @@ class HierarchyBuilder:
     globalise: Callable[[RegionGraph, np.ndarray], np.ndarray] | None = SpectralGlobaliser()
     finest_level: float = 0.0
 
+    cacheable = thread_safe = True
+
     def __post_init__(self) -> None:
         require_positive(self, "superpixels")
         for name in ("small", "finest_level"):

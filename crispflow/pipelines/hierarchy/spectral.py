@@ -30,6 +30,8 @@ class SpectralGlobaliser:
     softness: float = 0.07
     share: float = 0.45
 
+    cacheable = thread_safe = True
+
     def __post_init__(self) -> None:
         require_positive(self, "eigenvectors", "softness")
         if not 0 <= self.share <= 1:

@@ -24,6 +24,8 @@ class CoverageDiversifier(Diversifier):
 
     overlap_power: float = 2.0
 
+    cacheable = thread_safe = True
+
     def _ordered(self, candidates: Proposals) -> Proposals:
         sets, areas = sets_of(candidates), np.bincount(candidates.superpixels.ravel())
         diverse = Diversifier(max(self.count, _SHORTLIST), self.overlap_power, self.duplicate)

@@ -31,6 +31,8 @@ class Diversifier:
     overlap_power: float = 2.5
     duplicate: float = 0.95
 
+    cacheable = thread_safe = True
+
     def __post_init__(self) -> None:
         require_positive(self, "count", "duplicate")
         if not 0 <= self.overlap_power < np.inf:
@@ -59,6 +61,8 @@ class BoxDiversifier(Diversifier):
     """`Diversifier` by the IoU of bounding boxes, for those who want boxes: many different masks share one."""
 
     overlap_power: float = 1.7
+
+    cacheable = thread_safe = True
 
     def _ordered(self, candidates: Proposals) -> Proposals:
         sides, scores = candidates.boxes.T.astype(np.float32, order="C"), candidates.scores

@@ -10,16 +10,19 @@ from crispflow.pipelines.hierarchy.merging import merge_regions
 from crispflow.pipelines.hierarchy.ward import ward_linkage
 from crispflow.pipelines.proposals.descriptors import backbone_identity, describe_superpixels
 from crispflow.types import Hierarchy
+from crispflow.types.stages import OnDevice
 
 _COMPONENTS = 24
 
 
 @dataclass(frozen=True)
-class Dinov2Embedder:
+class Dinov2Embedder(OnDevice):
     """The last layer of ``facebook/dinov2-small``, averaged over each superpixel. It needs the hub extra."""
 
     device: str = "auto"
     precision: str = "auto"
+
+    cacheable = thread_safe = True
 
     @property
     def identity(self) -> dict[str, Any]:

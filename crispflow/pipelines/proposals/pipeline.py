@@ -18,11 +18,12 @@ from crispflow.pipelines.proposals.embedding import Dinov2Embedder, embedding_tr
 from crispflow.pipelines.proposals.ranking import LearnedRanker
 from crispflow.pipelines.proposals.scene import Scene
 from crispflow.pipelines.proposals.tuples import TupleGrouper
-from crispflow.pipelines.runner import StageRunner, converted, on_device, require_stages
+from crispflow.pipelines.runner import StageRunner, converted, require_stages
 from crispflow.pipelines.scales import edges_at_scales, require_scales
 from crispflow.pipelines.working_size import MaxSize, WorkingSize, longer_side
 from crispflow.types import EdgeDetector, EdgeMap, EdgesLike, Hierarchy, IntensityRange, Proposals, as_image, choose
 from crispflow.types.limits import PIPELINE_PIXELS, require_pixels
+from crispflow.types.stages import placed
 
 PRESETS: dict[str, dict[str, Any]] = {
     "mcg": {},
@@ -82,6 +83,8 @@ class ProposalPipeline:
     cache: PathLike | None = None
     device: str = "auto"
 
+    cacheable = True
+
     @classmethod
     def from_preset(cls, name: str, detector: EdgeDetector | None, **changes: Any) -> "ProposalPipeline":
         """The preset ``mcg`` (the default), ``scg`` or ``accurate``, with any field replaced by keyword."""
@@ -108,7 +111,7 @@ class ProposalPipeline:
         scene = self.scene(run, image, maps)
         to_proposals = partial(as_candidates, superpixels=scene.superpixels)
         groups = run.checked("group", self.group, scene, convert=to_proposals)
-        candidates = run.checked("rank", on_device(self.rank, self.device), scene, groups, convert=to_proposals)
+        candidates = run.checked("rank", placed(self.rank, self.device), scene, groups, convert=to_proposals)
         proposals = run.checked("diversify", self.diversify, candidates, convert=to_proposals)
         if maps[0].classes is not None:
             proposals = run("classify", with_classes, proposals, maps[0])
@@ -123,7 +126,7 @@ class ProposalPipeline:
             return Scene(image, strengths[0], trees)
         to_embedding = partial(as_embedding, leaves=trees[0].leaves)
         embedding = run.checked(
-            "embed", on_device(self.embed, self.device), image, trees[0].superpixels, convert=to_embedding
+            "embed", placed(self.embed, self.device), image, trees[0].superpixels, convert=to_embedding
         )
         return Scene(image, strengths[0], trees + run("embed", embedding_trees, trees[0], embedding), embedding)
 
@@ -136,9 +139,9 @@ class ProposalPipeline:
             _ = self.group.lengths
         if isinstance(self.rank, LearnedRanker):
             self.rank.require_embedding(self.embed is not None)
-            _ = on_device(self.rank, self.device).identity
+            _ = placed(self.rank, self.device).identity
         if isinstance(self.embed, Dinov2Embedder):
-            _ = on_device(self.embed, self.device).identity
+            _ = placed(self.embed, self.device).identity
 
 
 def _at_full_size(found: ProposalResult, work: WorkingSize) -> ProposalResult:

@@ -19,6 +19,7 @@ from crispflow.pipelines.proposals.features import Features
 from crispflow.pipelines.proposals.models import read_model
 from crispflow.pipelines.proposals.scene import Scene
 from crispflow.types import InputError, Proposals
+from crispflow.types.stages import OnDevice
 
 BOX_PREFIX = "box."
 _BLOCK = 1024
@@ -27,7 +28,7 @@ _ROUND_DISCOUNT = 0.3
 
 
 @dataclass(frozen=True)
-class LearnedRanker:
+class LearnedRanker(OnDevice):
     """Predicts the seventh power of each candidate's best IoU with an object: roughly, the chance that it is one.
 
     Departures from MCG: a small network on many more features takes the forest's place, and it guides a
@@ -49,6 +50,8 @@ class LearnedRanker:
     boxes: bool = False
     device: str = "auto"
     precision: str = "auto"
+
+    cacheable = thread_safe = True
 
     def __post_init__(self) -> None:
         if self.rounds < 0 or self.starts < 1 or self.edits < 1:

@@ -20,6 +20,8 @@ class TupleGrouper:
 
     weights: PathLike = "mcg"
 
+    cacheable = thread_safe = True
+
     @cached_property
     def lengths(self) -> np.ndarray:
         """``(trees, 4)``. Trees beyond those that it was learned for get the last row."""

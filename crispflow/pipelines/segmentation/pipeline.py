@@ -13,10 +13,16 @@ from crispflow.pipelines.hierarchy.superpixels import reconnected, require_count
 from crispflow.pipelines.normalisation import StrengthNormaliser, require_edge_scale
 from crispflow.pipelines.outputs import as_hierarchies, as_mask
 from crispflow.pipelines.proposals import Diversifier, ProposalPipeline
-from crispflow.pipelines.runner import StageRunner, converted, on_device, require_stages
+from crispflow.pipelines.runner import StageRunner, converted, require_stages
 from crispflow.pipelines.scales import require_scales, with_other_scales
 from crispflow.pipelines.segmentation.coarse import Coarse
-from crispflow.pipelines.segmentation.coarse_refinement import (
+from crispflow.pipelines.segmentation.hints.hints import Hints
+from crispflow.pipelines.segmentation.hints.learned_picker import LearnedPicker
+from crispflow.pipelines.segmentation.hints.picking import ObjectPicker
+from crispflow.pipelines.segmentation.hints.prediction import Prediction, Predictor, PreparedPicker
+from crispflow.pipelines.segmentation.hints.sam2_picker import Sam2Picker
+from crispflow.pipelines.segmentation.hints.session import Session
+from crispflow.pipelines.segmentation.refining.coarse_refinement import (
     Refiner,
     refined_labels,
     refined_scores,
@@ -24,16 +30,10 @@ from crispflow.pipelines.segmentation.coarse_refinement import (
     stage_input,
     with_given_detail,
 )
-from crispflow.pipelines.segmentation.hints import Hints
-from crispflow.pipelines.segmentation.learned_picker import LearnedPicker
-from crispflow.pipelines.segmentation.learned_refiner import LearnedRefiner
-from crispflow.pipelines.segmentation.picking import ObjectPicker
-from crispflow.pipelines.segmentation.prediction import Prediction, Predictor, PreparedPicker
-from crispflow.pipelines.segmentation.refinement import EdgePropagator, RegionVoter
+from crispflow.pipelines.segmentation.refining.learned_refiner import LearnedRefiner
+from crispflow.pipelines.segmentation.refining.refinement import EdgePropagator, RegionVoter
 from crispflow.pipelines.segmentation.result import SegmentationResult
-from crispflow.pipelines.segmentation.sam2_picker import Sam2Picker
 from crispflow.pipelines.segmentation.score_patches import Window
-from crispflow.pipelines.segmentation.session import Session
 from crispflow.pipelines.working_size import AUTO_PIXELS, MaxSize, WorkingSize, longer_side
 from crispflow.types import (
     EdgeDetector,
@@ -47,6 +47,7 @@ from crispflow.types import (
 )
 from crispflow.types.hierarchy import require_cut
 from crispflow.types.limits import PIPELINE_PIXELS, require_pixels
+from crispflow.types.stages import placed
 from crispflow.types.tensors import as_image_batch, require_same_device
 
 if TYPE_CHECKING:
@@ -100,6 +101,8 @@ class SegmentationPipeline:
     max_size: MaxSize = "auto"
     cache: PathLike | None = None
     device: str = "auto"
+
+    cacheable = True
 
     @classmethod
     def from_preset(cls, name: str, detector: EdgeDetector | None, **changes: Any) -> "SegmentationPipeline":
@@ -208,7 +211,7 @@ class SegmentationPipeline:
     def _refined(
         self, run: StageRunner, work: WorkingSize, edges: EdgeMap, rough: Coarse, reach: float | None
     ) -> SegmentationResult:
-        refine, strength = on_device(self.refine, self.device), self._common(edges)
+        refine, strength = placed(self.refine, self.device), self._common(edges)
         given = run("refine", lambda: stage_input(refine, strength, rough))
         scores = run("refine", lambda: refined_scores(refine, work.image, strength, given))
         full_edges = run("enlarge", work.full_edges, edges) if work.is_shrunken else edges
@@ -259,7 +262,7 @@ class SegmentationPipeline:
         return Session(work, edges, cache(partial(self._predictor, run, work, edges)), zoom, run.timings)
 
     def _predictor(self, run: StageRunner, work: WorkingSize, edges: EdgeMap) -> Predictor:
-        strength, pick = self._common(edges), on_device(self.pick, self.device)
+        strength, pick = self._common(edges), placed(self.pick, self.device)
 
         def candidates() -> Proposals:
             settings: dict[str, Any] = {"edge_scale": self.edge_scale, "cache": self.cache, "max_size": None}

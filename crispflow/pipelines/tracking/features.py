@@ -6,17 +6,20 @@ from typing import Any
 import numpy as np
 
 from crispflow.pipelines.tracking.sampling import sample
+from crispflow.types.stages import OnDevice
 
 # Attention takes time with the square of this. A token covers 14 px, or more where there would be too many.
 _MOST_TOKENS, _TOKEN_STRIDE = 1500, 14
 
 
 @dataclass(frozen=True)
-class EncoderFeatures:
+class EncoderFeatures(OnDevice):
     """The ResNet-18 encoder of the bundled ``ced``, at strides 8 and 16. It downloads nothing."""
 
     device: str = "auto"
     precision: str = "auto"
+
+    cacheable = thread_safe = True
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -37,11 +40,13 @@ class EncoderFeatures:
 
 
 @dataclass(frozen=True)
-class Dinov2Features:
+class Dinov2Features(OnDevice):
     """Layers 6, 9 and 12 of ``facebook/dinov2-small``, and the finer of `EncoderFeatures`. It needs the hub extra."""
 
     device: str = "auto"
     precision: str = "auto"
+
+    cacheable = thread_safe = True
 
     @property
     def identity(self) -> dict[str, Any]:

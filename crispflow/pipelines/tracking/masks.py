@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from crispflow.ops.filters import corners_to_pixels
 from crispflow.ops.outlines import nearest_known
 from crispflow.ops.warping import stays_inside, warp
-from crispflow.pipelines.flow.geodesics import pixels_of
+from crispflow.pipelines.flow.interpolate.geodesics import pixels_of
 from crispflow.pipelines.hierarchy.graph import RegionGraph
 from crispflow.pipelines.normalisation import StrengthNormaliser
 from crispflow.pipelines.tracking.appearance import AppearanceMemory, View, winners

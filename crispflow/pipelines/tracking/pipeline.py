@@ -73,6 +73,8 @@ class TrackingPipeline:
     precision: str = "auto"
     max_size: MaxSize = "auto"
 
+    cacheable = True
+
     @classmethod
     def from_preset(cls, name: str, detector: EdgeDetector | None, **changes: Any) -> "TrackingPipeline":
         """The preset ``default``, or ``accurate``, whose masks use DINOv2; with any field replaced by keyword."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from crispflow.pipelines.flow.geodesics import voronoi
+from crispflow.pipelines.flow.interpolate.geodesics import voronoi
 from crispflow.pipelines.hierarchy.graph import RegionGraph
 from crispflow.types.labels import number_labels
 

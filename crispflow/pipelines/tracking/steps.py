@@ -12,7 +12,7 @@ import numpy as np
 from crispflow.ops.filters import blur
 from crispflow.ops.warping import stays_inside, warp
 from crispflow.pipelines.flow import FlowPipeline, PatchMatcher
-from crispflow.pipelines.flow.matching import MatchTracker
+from crispflow.pipelines.flow.match.matching import MatchTracker
 from crispflow.pipelines.flow.outputs import as_dense_flow
 from crispflow.pipelines.runner import StageRunner, converted
 from crispflow.pipelines.working_size import WorkingSize

@@ -4,7 +4,7 @@ import pytest
 
 import crispflow as cf
 from crispflow.pipelines.flow import GeodesicInterpolator, MatchPruner
-from crispflow.pipelines.flow.geodesics import CellGraph, voronoi
+from crispflow.pipelines.flow.interpolate.geodesics import CellGraph, voronoi
 
 
 def scatter(rng, shape, count):

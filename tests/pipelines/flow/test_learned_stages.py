@@ -8,9 +8,9 @@ from skimage import data as samples
 import crispflow as cf
 from crispflow.edges.registry import weights_file
 from crispflow.pipelines.flow import GeodesicInterpolator, MatchPruner, MotionSelector, PatchMatcher, VariationalRefiner
-from crispflow.pipelines.flow.energy import data_term
 from crispflow.pipelines.flow.flow_gradient import flow_gradient
-from crispflow.pipelines.flow.pooling import pooled
+from crispflow.pipelines.flow.interpolate.pooling import pooled
+from crispflow.pipelines.flow.refine.energy import data_term
 from crispflow.pipelines.perceptron import Perceptron
 
 SOBEL = cf.load_detector("sobel")

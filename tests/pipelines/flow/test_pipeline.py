@@ -8,7 +8,7 @@ import pytest
 import crispflow as cf
 from crispflow.ops import kernels
 from crispflow.pipelines.flow import PatchMatcher, VariationalRefiner
-from crispflow.pipelines.flow.relaxation import relax
+from crispflow.pipelines.flow.refine.relaxation import relax
 
 SOBEL = cf.load_detector("sobel")
 

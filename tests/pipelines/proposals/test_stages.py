@@ -12,7 +12,7 @@ from crispflow.pipelines.proposals.bitsets import as_proposals, sets_of
 from crispflow.pipelines.proposals.classification import with_classes
 from crispflow.pipelines.proposals.edits import filled
 from crispflow.pipelines.proposals.tuples import distinct_tuples
-from crispflow.training.list_lengths import STEPS, pareto_lengths
+from crispflow.training.fitting.list_lengths import STEPS, pareto_lengths
 
 
 def scene_of(rng, superpixels):

@@ -1,0 +1,1 @@
+"""From sparse matches to dense flow, along the edges."""

@@ -1,0 +1,1 @@
+"""Sparse matches between two frames."""

@@ -1,0 +1,54 @@
+"""A second round of matching, on the frame warped by the first estimate."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from crispflow.ops.filters import blur
+from crispflow.ops.warping import stays_inside, warp
+from crispflow.pipelines.flow.interpolate.geodesics import pixels_of
+from crispflow.pipelines.flow.interpolate.interpolation import GeodesicInterpolator
+from crispflow.pipelines.flow.match.matching import PatchMatcher
+from crispflow.pipelines.flow.outputs import as_found_matches
+from crispflow.types import Matches, as_image
+
+_SEEDS = 3000
+_MIN_CONFIDENCE = 0.6
+
+
+@dataclass(frozen=True)
+class TwoRoundMatcher:
+    """Matches twice, the second time on the frame warped by a smooth first estimate, to undo rotation and scaling.
+
+    The estimate uses no edges, so the matches are the same for every detector.
+    """
+
+    matcher: PatchMatcher = PatchMatcher()
+    smoothing: float = 8.0
+
+    cacheable = thread_safe = True
+
+    def __call__(self, first: Any, second: Any) -> Matches:
+        """The first round's matches, and the second's where the first has no confident one."""
+        first, second = as_image(first), as_image(second)
+        first_round = as_found_matches(self.matcher(first, second), first.shape)
+        if len(first_round) == 0:
+            return first_round
+        confident = first_round
+        if first_round.scores is not None:
+            confident = first_round[first_round.scores >= min(_MIN_CONFIDENCE, first_round.scores.max())]
+        step = -(-len(confident) // _SEEDS)
+        sparse, uniform_cost = confident[::step], np.full(first.shape[:2], 0.01, np.float32)
+        estimate = blur(GeodesicInterpolator(neighbours=50)(sparse, uniform_cost), self.smoothing)
+        second_round = as_found_matches(self.matcher(first, warp(second, estimate)), first.shape)
+        taken = np.zeros(uniform_cost.shape, bool)
+        taken[pixels_of(confident.source, uniform_cost.shape)] = True
+        ends = pixels_of(second_round.target, uniform_cost.shape)
+        new = ~taken[pixels_of(second_round.source, uniform_cost.shape)] & stays_inside(estimate)[ends]
+        scores = None
+        if first_round.scores is not None and second_round.scores is not None:
+            scores = np.append(first_round.scores, second_round.scores[new])
+        source = np.vstack([first_round.source, second_round.source[new]])
+        target = np.vstack([first_round.target, (second_round.target + estimate[ends])[new]])
+        return Matches(source, target, scores)

@@ -1,0 +1,1 @@
+"""Variational refinement of a dense flow."""

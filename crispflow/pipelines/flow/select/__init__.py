@@ -1,0 +1,1 @@
+"""Choosing each pixel's motion among its neighbours'."""

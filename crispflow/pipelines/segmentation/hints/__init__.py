@@ -1,0 +1,1 @@
+"""Objects from clicks, scribbles and boxes."""

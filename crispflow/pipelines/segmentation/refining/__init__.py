@@ -1,0 +1,1 @@
+"""Moving the outlines of a coarse segmentation onto the edges."""

@@ -1,0 +1,147 @@
+"""Refinement by a small network that has learned how far to trust coarse masks."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from crispflow.io.files import PathLike
+from crispflow.io.weights import Weights
+from crispflow.ops.kernels import parallel_map
+from crispflow.ops.outlines import outline_length
+from crispflow.pipelines.segmentation.refining.outline_windows import BLOCK, outline_windows
+from crispflow.pipelines.segmentation.refining.refiner_inputs import LARGEST_STRIDE, RefinerInput, refiner_input
+from crispflow.pipelines.segmentation.score_patches import Patch, Window, intersection, relative, resize_scores
+from crispflow.pipelines.stage_weights import read_stage_weights
+from crispflow.types.stages import OnDevice
+
+if TYPE_CHECKING:
+    from crispflow.backbones.devices import Placement
+    from crispflow.pipelines.segmentation.refining.refiner_network import RefinerNetwork
+
+BUNDLED = Path(__file__).parents[1] / "weights/refiner.safetensors"
+ARCHITECTURE = {"kind": "refiner", "inputs": 1}
+# The weight of the network's result against the plain enlargement, where that is not 1.
+_LABELS_WEIGHT, _FINE_WEIGHT = 0.65, 0.55
+_FINE_STRIDE, _TRUSTED_STRIDE = 3, 8
+# One window's filters overlap another's network, which has threads of its own.
+_WINDOWS_AT_ONCE = 2
+
+
+@dataclass(frozen=True)
+class LearnedRefiner(OnDevice):
+    """Sharpens each class's coarse map on its own, in a band round its outlines. It knows no class by name.
+
+    Attributes:
+        weights: a file from ``crispflow train``; by default the bundled one.
+        device: where the network runs.
+    """
+
+    weights: PathLike = BUNDLED
+    device: str = "auto"
+
+    cacheable = thread_safe = True
+
+    @cached_property
+    def model(self) -> Weights:
+        """The weights and their card."""
+        return read_stage_weights(self.weights, ARCHITECTURE, "a mask refiner")
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What decides the output."""
+        return {"checksum": self.model.checksum, "device": self._placement.device.type}
+
+    def __call__(self, image: np.ndarray, strength: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """A filter from ``(k, h, w)`` probabilities of any size to ``(k, H, W)``, for edges on the common scale."""
+        return lambda planes: np.stack([patch.dense(image.shape) for patch in self.patches(image, strength, planes)])
+
+    def patches(self, image: np.ndarray, strength: np.ndarray, planes: Iterable[np.ndarray]) -> list[Patch]:
+        """Each class's refined probabilities, from ``(h, w)`` coarse ones that span the image."""
+        has_edges, patches, jobs = strength.min() < strength.max(), [], []
+        for given in planes:
+            plane = np.asarray(given, np.float32)
+            if plane.shape[0] > strength.shape[0] or plane.shape[1] > strength.shape[1]:
+                plane = resize_scores(plane, np.minimum(plane.shape, strength.shape).tolist())
+            patches.append(Patch.enlarged(plane, strength.shape, margin=2 * BLOCK))
+            jobs += _jobs(plane, patches[-1], strength.shape) if has_edges else []
+        placement = self._placement
+        network = _network(self.model, placement)
+        # The largest go first, so that the threads finish together.
+        queue = iter(sorted(jobs, key=lambda job: strength[job.window].size, reverse=True))
+
+        def work_off_queue(_: int) -> None:
+            for job in queue:
+                inputs = refiner_input(image, strength, job.plane, job.window, job.stated_stride)
+                job.blend_in(_probabilities(network, placement, inputs))
+
+        # A GPU's work stays in the caller's thread, and so on the caller's stream.
+        parallel_map(work_off_queue, range(_WINDOWS_AT_ONCE if placement.device.type == "cpu" else 1))
+        return patches
+
+    @property
+    def _placement(self) -> "Placement":
+        from crispflow.backbones.devices import place
+
+        return place(self.device, "fp32")
+
+
+@dataclass(frozen=True)
+class _Job:
+    """One ``window`` of one class's coarse ``plane``, whose ``part`` of the result goes into the class's ``patch``."""
+
+    plane: np.ndarray
+    patch: Patch
+    part: Window
+    window: Window
+    stated_stride: float
+    weight: float
+
+    def blend_in(self, refined: np.ndarray) -> None:
+        """Move the patch's scores towards the window's refined ones. The parts are disjoint, so threads may."""
+        shared = intersection(self.part, self.patch.window)
+        scores = self.patch.scores[relative(shared, self.patch.window)]
+        scores += self.weight * (refined[relative(shared, self.window)] - scores)
+
+
+def _jobs(plane: np.ndarray, patch: Patch, shape: tuple[int, ...]) -> list[_Job]:
+    is_hard = not (plane % 1).any()
+    # Labels say little of a small object's shape, and the enlargement of fine scores is nearly right already.
+    is_fine = plane.size * _FINE_STRIDE**2 > math.prod(shape)
+    weight = _FINE_WEIGHT if is_fine else _LABELS_WEIGHT if is_hard else 1
+    # The network's noisy examples were all coarse, so it would take a label that holds one large cell, or a class
+    # that is thinner than a cell, for noise.
+    stated_stride = _TRUSTED_STRIDE if is_hard or _mean_thickness(plane) < 1 else LARGEST_STRIDE
+    return [_Job(plane, patch, part, window, stated_stride, weight) for part, window in outline_windows(plane, shape)]
+
+
+def _probabilities(network: "RefinerNetwork", placement: "Placement", inputs: RefinerInput) -> np.ndarray:
+    """The network's ``(H, W)`` float32 output for one window."""
+    import torch
+
+    with placement.inference():
+        channels, *others = (torch.from_numpy(array).to(placement.device)[None] for array in vars(inputs).values())
+        logits = network(channels.permute(0, 3, 1, 2), *(each[None] for each in others))[-1]
+        return logits[0, 0].sigmoid().cpu().numpy()
+
+
+def _mean_thickness(plane: np.ndarray) -> float:
+    """Twice a class's area over the length of its outline, in cells."""
+    return 2 * plane.sum() / max(outline_length(plane), 1e-3)
+
+
+@lru_cache(maxsize=4)
+def _network(model: Weights, placement: "Placement") -> "RefinerNetwork":
+    import torch
+
+    from crispflow.pipelines.segmentation.refining.refiner_network import RefinerNetwork
+
+    # Building a network draws random weights, which must not disturb the caller's generator.
+    with torch.random.fork_rng(devices=[]):
+        network = RefinerNetwork(tuple(model.architecture["widths"]), model.architecture["corrections"])
+    network.load_state_dict({name: torch.tensor(array) for name, array in model.tensors.items()})
+    return network.eval().to(placement.device, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -1,0 +1,1 @@
+"""Fitting the stages' small networks to their examples."""

@@ -1,0 +1,1 @@
+"""Rendered scenes and pairs, whose truth is exact."""
