@@ -100,9 +100,9 @@ class Frames:
         return self._indices
 
     def names(self) -> Iterator[str]:
-        """A folder's own names; or else, without end, ``frame_000001`` and so on by place in the whole clip."""
+        """A folder's own names; or else, without end, ``frame_000000`` and so on, numbered as `indices`."""
         if not isinstance(self._source, _Folder):
-            return (f"frame_{index + 1:06d}" for index in self._indices)
+            return (f"frame_{index:06d}" for index in self._indices)
         are_distinct = len({path.stem for path in self._source.files}) == len(self._source.files)
         return (path.stem if are_distinct else path.name for path in self.files)
 

@@ -23,6 +23,8 @@ from crispflow.types.limits import PICTURE_PIXELS, require_pixels
 _CONTAINERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska", ".avi": "avi"}
 VIDEO_SUFFIXES = tuple(_CONTAINERS)
 _LOG_LOCK = threading.Lock()
+# A title need not be UTF-8. PyAV 19 allows for that by itself, and has dropped the option.
+_LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 # FFmpeg's numbers for the BT.601 matrix, which is what it converts RGB by, and for BT.709's colours.
 _BT601, _BT709 = 6, 1
 
@@ -62,7 +64,7 @@ class Video:
             try:
                 # FFmpeg would take a relative name with a colon in it for a URL.
                 with _matroska_errors(complaints):
-                    container = av.open(str(self.path.resolve()), metadata_errors="replace")
+                    container = av.open(str(self.path.resolve()), **_LENIENT_TAGS)
             except av.FFmpegError as error:
                 raise InputError(f"cannot be read as a video: {error.strerror}") from error
             with container:
@@ -70,7 +72,7 @@ class Video:
                 # FFmpeg would show a text file as a film of a terminal.
                 if not isinstance(stream, VideoStream) or not stream.codec_context or container.format.name == "tty":
                     raise InputError("this file holds no video that can be decoded")
-                require_pixels((stream.height, stream.width), PICTURE_PIXELS, "a picture")
+                require_pixels((stream.codec_context.height, stream.codec_context.width), PICTURE_PIXELS, "a picture")
                 yield container, stream, complaints
 
 
@@ -191,7 +193,7 @@ def video_writer(path: PathLike, shape: tuple[int, ...], rate: float) -> Iterato
     options = {"movflags": "+faststart"} if kind in ("mp4", "mov") else {}
     with atomic(path) as partial, av.open(str(partial.resolve()), "w", kind, container_options=options) as container:
         stream = _add_stream(container, kind, Fraction(rate).limit_denominator(1001))
-        stream.height, stream.width = shape[0] + down, shape[1] + across
+        stream.codec_context.height, stream.codec_context.width = shape[0] + down, shape[1] + across
         written = 0
 
         def append(image: Any) -> None:
@@ -217,10 +219,10 @@ def video_writer(path: PathLike, shape: tuple[int, ...], rate: float) -> Iterato
 def _add_stream(container: OutputContainer, kind: str, rate: Fraction) -> VideoStream:
     if kind == "avi":
         stream = container.add_stream("mjpeg", rate, options={"qmin": "2", "qmax": "2"})
-        stream.pix_fmt = "yuvj420p"
+        stream.codec_context.pix_fmt = "yuvj420p"
         return stream
     stream = container.add_stream("h264", rate, options={"crf": "18", "preset": "veryfast"})
-    stream.pix_fmt = "yuv420p"
+    stream.codec_context.pix_fmt = "yuv420p"
     # Without these tags, players guess the colours from the size.
     codec = stream.codec_context
     codec.colorspace, codec.color_primaries, codec.color_trc = _BT601, _BT709, _BT709

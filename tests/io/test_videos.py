@@ -21,8 +21,8 @@ def numbers(frames):
 def encode(path, frames=FRAMES, codec="h264", layout="yuv420p", times=None, sound=0, prepare=None, **options):
     """A video at 25 frames a second, with so many seconds of silence."""
     with av.open(str(path), "w", container_options=options) as container:
-        video = container.add_stream(codec, 25)
-        video.height, video.width, video.pix_fmt = *frames[0].shape[:2], layout
+        video = container.add_stream(codec, 25, height=frames[0].shape[0], width=frames[0].shape[1])
+        video.codec_context.pix_fmt = layout
         audio = sound and container.add_stream("aac", 8000, layout="mono")
         if prepare:
             prepare(video)
@@ -132,8 +132,6 @@ def test_damage_in_the_middle_raises(tmp_path, rng, name):
 
 @pytest.mark.parametrize(("turns", "mirror"), [(1, False), (2, False), (3, False), (0, True), (1, True)])
 def test_a_phones_rotation_is_applied(tmp_path, photo, turns, mirror):
-    if not hasattr(av.VideoStream, "set_display_rotation"):
-        pytest.skip("this PyAV cannot write a display matrix")
     stored = photo[:64, :96].copy()
     path = encode(tmp_path / "a.mp4", [stored], prepare=lambda v: v.set_display_rotation(90 * turns, hflip=mirror))
     assert np.abs(cf.read_frames(path)[0] - np.rot90(stored, turns)[:, :: -1 if mirror else 1].astype(int)).mean() < 8
