@@ -8,7 +8,7 @@ from scipy.ndimage import distance_transform_edt
 from scipy.special import softmax
 
 import crispflow as cf
-from crispflow.pipelines.segmentation import EdgePropagator, LearnedRefiner, RegionVoter
+from crispflow.pipelines.segmentation import LearnedRefiner, RegionVoter
 from crispflow.pipelines.segmentation.coarse import Coarse
 from crispflow.pipelines.segmentation.refining.outline_windows import outline_windows
 from crispflow.pipelines.segmentation.refining.own_resolution import at_own_resolution
@@ -188,11 +188,6 @@ def test_windows_cover_the_outlines_once_and_little_else():
         )
     blurred = cv2.resize(plane, (2000, 1000))
     assert covered.max() == 1 and covered[(blurred > 0) & (blurred < 1)].all() and covered.mean() < 0.15
-
-
-def test_settings_keep_their_earlier_names():
-    assert EdgePropagator(wall=3, doubt=4) == EdgePropagator(edge_cost=3, edge_discount=4)
-    assert replace(RegionVoter(), huge=0.5).large_share == RegionVoter(0.1, 0.5).huge == 0.5
 
 
 def test_no_class_of_a_real_street_loses(segment, data):

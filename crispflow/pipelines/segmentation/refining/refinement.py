@@ -9,7 +9,6 @@ import numpy as np
 from crispflow.ops.kernels import kernel, parallel_map
 from crispflow.pipelines.hierarchy import HierarchyBuilder
 from crispflow.pipelines.outputs import as_hierarchies
-from crispflow.pipelines.renamed_fields import with_aliases
 from crispflow.pipelines.runner import converted
 from crispflow.pipelines.segmentation.refining.domain_transform import DomainTransform, edge_proximity, score_weights
 from crispflow.types.errors import require_positive
@@ -17,7 +16,6 @@ from crispflow.types.errors import require_positive
 Smoother = Callable[[np.ndarray], np.ndarray]
 
 
-@with_aliases(wall="edge_cost", doubt="edge_discount")
 @dataclass(frozen=True)
 class EdgePropagator:
     """The recursive domain transform (Gastal and Oliveira 2011), gated by edges (Chen et al., CVPR 2016).
@@ -50,7 +48,6 @@ class EdgePropagator:
         return lambda planes: np.stack(parallel_map(smooth, planes * weights))
 
 
-@with_aliases(huge="large_share", doubt="edge_discount")
 @dataclass(frozen=True)
 class RegionVoter:
     """Each superpixel takes the mean scores of the regions that hold it, weighted by how long each lasts.
