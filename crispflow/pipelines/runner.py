@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,7 +11,7 @@ from crispflow.io.cache import Cache
 from crispflow.io.files import PathLike
 from crispflow.types import EdgeDetector, EdgeMap, EdgesLike, InputError, as_edges, naming
 from crispflow.types.edge_map import checked_already
-from crispflow.types.stages import declares
+from crispflow.types.stages import declares, load, placed
 
 R = TypeVar("R")
 
@@ -68,3 +69,17 @@ def require_stages(pipeline: object, *names: str, optional: tuple[str, ...] = ()
         stage = getattr(pipeline, name)
         if not (callable(stage) or (stage is None and name in optional)):
             raise InputError(f"expected the stage {name!r} to be a function, got {stage!r}")
+
+
+def ready(pipeline: Any, *names: str, optional: tuple[str, ...] = ()) -> Any:
+    """A copy of the pipeline in which the named stages are checked, on its device, and loaded."""
+    require_stages(pipeline, *names, optional=optional)
+    if pipeline.device != "auto" or pipeline.precision != "auto":
+        from crispflow.backbones.devices import place
+
+        # A device that is absent is an error even where no stage would use it.
+        place(pipeline.device, pipeline.precision)
+    stages = {name: placed(getattr(pipeline, name), pipeline.device, pipeline.precision) for name in names + optional}
+    for stage in stages.values():
+        load(stage)
+    return replace(pipeline, **stages)
