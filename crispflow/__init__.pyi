@@ -1,10 +1,12 @@
 from . import comparison as comparison
 from . import datasets as datasets
 from . import eval as eval
+from . import runs as runs
 from . import viz as viz
 from .comparison.study import compare as compare
 from .edges.adapters import as_detector as as_detector
 from .edges.registry import load_detector as load_detector
+from .io.annotations import read_annotations as read_annotations
 from .io.annotations import write_annotations as write_annotations
 from .io.class_edges import read_edge_labels as read_edge_labels
 from .io.class_edges import write_class_maps as write_class_maps
@@ -25,6 +27,7 @@ from .io.matches import read_matches as read_matches
 from .io.matches import write_matches as write_matches
 from .io.proposals import read_proposals as read_proposals
 from .io.proposals import write_proposals as write_proposals
+from .io.videos import write_video as write_video
 from .ops.class_edges import class_edges as class_edges
 from .ops.contours import contours as contours
 from .ops.motion import compose_flows as compose_flows

@@ -25,6 +25,9 @@ Edges = Annotated[Path | None, typer.Option(help="Your own edge map, in place of
 Images = Annotated[list[Path], typer.Argument(help="Image files, or folders of them.")]
 Output = Annotated[Path, typer.Option("--output", "-o", help="A file for one image, else a folder.")]
 Picture = Annotated[Path | None, typer.Option(help="Also draw the result: a file for one image, else a folder.")]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace what crispflow did not write, and an earlier run's frames.")
+]
 Scheduler = Annotated[
     str | None, typer.Option(help="Run on the workers of this Dask scheduler, which must see the same files.")
 ]
@@ -84,7 +87,7 @@ def parse_frames(text: str | None) -> slice:
     """The slice that ``--frames`` stands for."""
     from crispflow.types import InputError
 
-    parts = re.fullmatch(r"(-?\d+)?:(-?\d+)?(?::(0*[1-9]\d*)?)?", ":" if text is None else text)
+    parts = re.fullmatch(r"(-?\d+)?:(-?\d+)?(?::(-?0*[1-9]\d*)?)?", ":" if text is None else text)
     if parts is None:
-        raise InputError(f"expected --frames as START:STOP or START:STOP:STEP with a step above 0, got {text!r}")
+        raise InputError(f"expected --frames as START:STOP or START:STOP:STEP with a step other than 0, got {text!r}")
     return slice(*(part and int(part) for part in parts.groups()))

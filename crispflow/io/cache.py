@@ -60,12 +60,16 @@ class Cache:
 
     def _path(self, key: Any, suffix: str) -> Path | None:
         """None if the result is not to be kept: there is no folder or no key, or the key holds undeclared code."""
-        if self.folder is None or key is None:
-            return None
-        try:
-            return self.folder / f"{digest([code_digest(self.code), key])}{suffix}"
-        except _Uncacheable:
-            return None
+        name = self.folder and key_digest(key, self.code)
+        return self.folder / f"{name}{suffix}" if self.folder and name else None
+
+
+def key_digest(key: Any, code: str = "") -> str | None:
+    """SHA-256 of a key and of our source in the subpackage ``code``; None for no key, or one with undeclared code."""
+    try:
+        return None if key is None else digest([code_digest(code), key])
+    except _Uncacheable:
+        return None
 
 
 class _Uncacheable(Exception):

@@ -6,14 +6,17 @@ import re
 import uuid
 import warnings
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock
 
 from crispflow.types import InputError, naming
 
 PathLike = str | os.PathLike[str]
 _PARTIAL = ".partial-"
+_HOOKS: list[Callable[[Path, Path], None]] = []
 
 
 @contextmanager
@@ -48,6 +51,8 @@ def atomic(path: PathLike) -> Iterator[Path]:
                 # torch and other libraries report a full disk in words of their own.
                 _finish(partial)
                 raise
+            for hook in tuple(_HOOKS):
+                hook(partial, final)
             _finish(partial)
             partial.replace(final)
     except OSError as error:
@@ -66,41 +71,39 @@ def _finish(partial: Path) -> None:
 
 
 @contextmanager
+def before_replacing(hook: Callable[[Path, Path], None]) -> Iterator[None]:
+    """A context in which `atomic`, in any thread, calls ``hook(partial, final)`` on each file that it has written."""
+    _HOOKS.append(hook)
+    try:
+        yield
+    finally:
+        _HOOKS.remove(hook)
+
+
+@contextmanager
 def _partial_file(final: Path) -> Iterator[Path]:
     """Yield a temporary path that is derived from the output's name, so that a rerun clears what a killed run left.
 
     A second writer of the same output, or one that cannot lock files, gets a random name.
     """
     stem = _PARTIAL + hashlib.sha256(os.fsencode(final.name)).hexdigest()[:16]
-    with _locked(final.with_name(f"{stem}-lock")) as is_ours:
-        partial = final.with_name((stem if is_ours else _PARTIAL + uuid.uuid4().hex[:12]) + final.suffix.lower())
-        partial.unlink(missing_ok=True)
-        try:
-            yield partial
-        finally:
-            partial.unlink(missing_ok=True)
-
-
-@contextmanager
-def _locked(path: Path) -> Iterator[bool]:
-    """Yield whether we hold the lock file ``path``. The system releases it if the process is killed."""
+    lock_file = final.with_name(f"{stem}-lock")
     with ExitStack() as cleanup:
-        is_ours = False
-        with suppress(ImportError, OSError):
-            import fcntl
+        try:
+            cleanup.enter_context(FileLock(lock_file, timeout=0))
+            cleanup.callback(_remove_lock, lock_file)
+        except (OSError, NotImplementedError):
+            stem = _PARTIAL + uuid.uuid4().hex[:12]
+        partial = final.with_name(stem + final.suffix.lower())
+        partial.unlink(missing_ok=True)
+        cleanup.callback(partial.unlink, missing_ok=True)
+        yield partial
 
-            file = cleanup.enter_context(path.open("ab"))
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except OSError as error:
-                if not isinstance(error, BlockingIOError):
-                    path.unlink()
-                raise
-            # Its last holder may have removed it since we opened it.
-            is_ours = os.path.samestat(os.fstat(file.fileno()), path.stat())
-        if is_ours:
-            cleanup.callback(path.unlink, missing_ok=True)
-        yield is_ours
+
+def _remove_lock(path: Path) -> None:
+    # Windows cannot remove an open file; there, filelock does so itself.
+    with suppress(OSError):
+        path.unlink()
 
 
 def write_bytes(path: PathLike, content: bytes | memoryview) -> None:
