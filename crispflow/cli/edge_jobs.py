@@ -122,7 +122,7 @@ def run_frames(frames: Frames, jobs: Sequence[Job], work: EdgeWork) -> None:
         decoded = prefetch(zip(frames, jobs, strict=False))
         for (frame, job), edges in with_batched_edges(detector, decoded, itemgetter(0)):
             if append is None and _is_video(output):
-                append = files.enter_context(video_writer(output, frame.shape, frames.rate))
+                append = files.enter_context(video_writer(output, like=frames))
             yield work(job, frame, append, edges)
 
     # A video takes its frames in order.

@@ -110,7 +110,7 @@ def run_stream(pipeline: FlowPipeline, provider: EdgeProvider, frames: Frames, o
             # One scale for all frames, or the colours would flicker.
             outputs = replace(outputs, max_flow=_default_max_flow(result.flow))
         if video and append is None:
-            append = files.enter_context(video_writer(video, result.flow.shape, frames.rate))
+            append = files.enter_context(video_writer(video, like=frames))
         outputs.write(outputs.files(name, are_folders=True), result)
         if append:
             append(flow_colours(result.flow, outputs.max_flow))

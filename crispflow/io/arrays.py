@@ -17,7 +17,7 @@ from crispflow.io.tiffs import TiffPages
 from crispflow.types import InputError, size_text
 from crispflow.types.arrays import deep_grey
 from crispflow.types.limits import PICTURE_PIXELS, require_pixels
-from crispflow.types.transparency import composite, is_mask
+from crispflow.types.transparency import composite
 
 
 def load_npy(path: Path) -> np.ndarray:
@@ -97,7 +97,8 @@ def grey_values(picture: Image.Image) -> np.ndarray | None:
         return np.array(picture)
     pixels = np.asarray(picture.convert("RGBA"))
     colours, alpha = pixels[..., :3], pixels[..., 3]
-    if is_mask(colours, alpha):
+    # Values that are all equally translucent are still the values.
+    if alpha.min() < alpha.max() or not alpha.any():
         colours = composite(colours, alpha, 0)
         if not colours.any():
             return alpha.copy()

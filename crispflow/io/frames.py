@@ -2,10 +2,11 @@
 
 import operator
 import sys
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Protocol, overload
 
@@ -15,14 +16,15 @@ from PIL import UnidentifiedImageError
 from crispflow.io.files import PathLike, reading
 from crispflow.io.images import list_images, read_raw_image
 from crispflow.io.pages import open_pages
-from crispflow.io.videos import Video
+from crispflow.io.video_decoding import USUAL_RATE, Video
 from crispflow.types import InputError, IntensityRange, naming
 from crispflow.types.images import ImageConverter, RawImage
 from crispflow.types.intensities import as_intensity_range
 
-_USUAL_RATE = 25.0
 # More frames than any clip has, and far enough below the largest index that a step may pass it.
 _ALL = range(sys.maxsize // 2)
+# Videos decode forwards only, so a clip is read backwards in blocks of this size.
+_BLOCK_BYTES = 2**28
 
 
 class _Source(Protocol):
@@ -34,7 +36,10 @@ class _Source(Protocol):
         """The number of frames, which need not be counted beyond ``most``."""
 
     def load(self, indices: range) -> Iterator[RawImage]:
-        """Those of the frames that exist."""
+        """Those of the frames that exist, which are in rising order."""
+
+    def spans(self) -> Iterator[tuple[float, float]]:
+        """Each frame's time and duration in seconds."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,9 @@ class _Folder:
 
     def load(self, indices: range) -> Iterator[RawImage]:
         return map(read_raw_image, self.files[_as_slice(indices)])
+
+    def spans(self) -> Iterator[tuple[float, float]]:
+        return ((index / USUAL_RATE, 1 / USUAL_RATE) for index in range(len(self.files)))
 
 
 @dataclass(frozen=True)
@@ -65,13 +73,21 @@ class _Stack:
             if pages.is_cut and indices.stop > self.pages:
                 raise InputError(f"the stack stops after page {self.pages}, as if it were truncated")
 
+    def spans(self) -> Iterator[tuple[float, float]]:
+        time = 0.0
+        with reading(self.path, "a stack of images"), open_pages(self.path) as pages:
+            for index in range(self.pages):
+                duration = pages.duration(index) or 1 / USUAL_RATE
+                yield time, duration
+                time += duration
+
 
 @dataclass(frozen=True, eq=False)
 class Frames:
     """Iterates over ``(H, W, 3)`` uint8 RGB frames. A damaged clip raises once it has given the frames before that.
 
-    ``frames[10:50:2]`` is a `Frames` too, and ``frames[7]`` is one frame. ``len`` and negative indices decode a video
-    to count its frames.
+    ``frames[10:50:2]`` and ``frames[7::-1]`` are `Frames` too, and ``frames[7]`` is one frame. ``len`` and negative
+    numbers decode a video to count its frames.
     """
 
     path: Path
@@ -85,6 +101,11 @@ class Frames:
         return self._source.files[_as_slice(self._indices)] if isinstance(self._source, _Folder) else ()
 
     @property
+    def video(self) -> Video | None:
+        """The reader of the file, if that is a video."""
+        return self._source if isinstance(self._source, Video) else None
+
+    @property
     def count(self) -> int:
         """How many frames to expect. A video is not decoded for this, and may give fewer."""
         return len(self._existing(exact=False))
@@ -92,7 +113,12 @@ class Frames:
     @property
     def rate(self) -> float:
         """Frames a second, which a slice's step divides."""
-        return (self._source.rate or _USUAL_RATE) / self._indices.step
+        return (self._source.rate or USUAL_RATE) / abs(self._indices.step)
+
+    @property
+    def pixel_aspect(self) -> Fraction:
+        """A pixel's width over its height on the screen. Frames keep the grid of pixels that is stored."""
+        return self.video.pixel_aspect() if self.video else Fraction(1)
 
     @property
     def indices(self) -> range:
@@ -106,8 +132,16 @@ class Frames:
         are_distinct = len({path.stem for path in self._source.files}) == len(self._source.files)
         return (path.stem if are_distinct else path.name for path in self.files)
 
+    def spans(self) -> Iterator[tuple[float, float]]:
+        """When each frame is shown and for how long, in seconds. Played backwards, a clip ends at time 0."""
+        step = self._indices.step
+        if step < 0:
+            return iter([(-time - duration, duration) for time, duration in self._forwards().spans()][::-1])
+        chosen = islice(self._source.spans(), self._indices.start, self._indices.stop, step)
+        return ((time, duration * step) for time, duration in chosen)
+
     def __iter__(self) -> Iterator[np.ndarray]:
-        for raw in self._source.load(self._indices):
+        for raw in self._source.load(self._indices) if self._indices.step > 0 else self._backwards():
             with naming(raw.source):
                 frame = self._convert(raw)
             yield frame
@@ -125,17 +159,33 @@ class Frames:
             for frame in self[index : index + 1 or None]:
                 return frame
             raise IndexError(f"{self.path} has no frame {index}")
-        if key.step is not None and key.step < 1:
-            raise InputError(f"frames are read forwards: expected a step above 0, got {key.step}")
-        counts_from_end = min(key.start or 0, key.stop or 0) < 0
-        return replace(self, _indices=(self._existing(exact=True) if counts_from_end else self._indices)[key])
+        if key.step == 0:
+            raise InputError("expected a step between frames other than 0")
+        counts_from_end, turns = min(key.start or 0, key.stop or 0) < 0, (key.step or 1) < 0
+        if turns and not counts_from_end and key.start is not None:
+            # Only the frames up to the start need counting.
+            return replace(self, _indices=self[: key.start + 1]._existing(exact=True)[key])
+        return replace(self, _indices=(self._existing(exact=True) if counts_from_end or turns else self._indices)[key])
 
     def _existing(self, *, exact: bool) -> range:
+        if self._indices.step < 0:
+            return self._indices
         return range(self._source.count(self._indices.stop, exact=exact))[_as_slice(self._indices)]
+
+    def _forwards(self) -> "Frames":
+        return replace(self, _indices=self._indices[::-1] or range(0))
+
+    def _backwards(self) -> Iterator[RawImage]:
+        left, size = self._forwards().indices, 1
+        while left:
+            block, left = list(self._source.load(left[-size:])), left[:-size]
+            size = max(1, _BLOCK_BYTES // block[0].values.nbytes)
+            while block:
+                yield block.pop()
 
 
 def read_frames(path: PathLike, *, intensity_range: IntensityRange = None) -> Frames:
-    """The frames of a video, a TIFF stack, an animation or a folder of images, upright.
+    """The frames of a video, a TIFF stack, an animation or a folder of images, as a player shows them.
 
     ``intensity_range`` is that of `read_image`. One range serves the whole clip and its slices, so ``"auto"`` reads
     all frames before it gives the first.
@@ -153,15 +203,16 @@ def _open(path: Path) -> _Source:
         try:
             with open_pages(path) as pages:
                 if pages.mixed_axes:
-                    order = f"its pages have the axes {pages.mixed_axes}, and are all taken as frames in stored order"
-                    warnings.warn(f"{path}: {order}", stacklevel=3)
+                    advice = "save one channel and one depth as a stack of its own"
+                    raise InputError(f"its pages have the axes {pages.mixed_axes}, so they are no one clip; {advice}")
                 # A raw Motion JPEG video looks like one picture.
                 if path.suffix.lower() not in (".mjpeg", ".mjpg"):
-                    return _Stack(path, len(pages), pages.rate)
+                    duration = pages.duration(0)
+                    return _Stack(path, len(pages), 1 / duration if duration else None)
         except UnidentifiedImageError:
             pass
     return Video(path)
 
 
 def _as_slice(indices: range) -> slice:
-    return slice(indices.start, indices.stop, indices.step)
+    return slice(indices.start, indices.stop if indices.stop >= 0 else None, indices.step) if indices else slice(0)

@@ -35,12 +35,12 @@ _MAX_NAMED = 10
 
 
 def read_image(path: PathLike, *, intensity_range: IntensityRange = None) -> np.ndarray:
-    """Read ``(H, W, 3)`` uint8 RGB, upright by its orientation tag. A truncated file is an error.
+    """Read ``(H, W, 3)`` uint8 RGB as a viewer shows it: upright, and in sRGB. A truncated file is an error.
 
     Args:
         path: a picture. Of a stack or an animation it takes the first image, and warns; `read_frames` gives all.
         intensity_range: the values that become black and white, or ``"auto"`` for the image's own lowest and
-            highest. By default unsigned data spans its type, and gives a warning if it uses little of that. Signed
+            highest. By default unsigned data spans its type, or the fewer than 16 bits that it holds. Signed
             and float data is stretched, with a warning, unless it lies in 0-255 or [0, 1] respectively.
     """
     return read_images([path], intensity_range=intensity_range)[0]

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -34,12 +35,13 @@ class PillowPages:
     def __len__(self) -> int:
         return getattr(self._picture, "n_frames", 1) if self._picture.format in _ANIMATED else 1
 
-    @property
-    def rate(self) -> float | None:
-        """An animation's frames a second, from the time that its current frame is shown."""
+    def duration(self, index: int) -> float | None:
+        """The seconds for which an animation shows this frame."""
+        if len(self) == 1:
+            return None
+        self._picture.seek(index)
         self._picture.load()
-        milliseconds = self._picture.info.get("duration")
-        return 1000 / milliseconds if milliseconds else None
+        return self._picture.info.get("duration", 0) / 1000 or None
 
     def load(self, index: int) -> RawImage:
         """One image, upright by its EXIF orientation."""
@@ -55,7 +57,7 @@ class PillowPages:
         picture.load()
         stored = cv2.imdecode(np.fromfile(self._path, np.uint8), cv2.IMREAD_UNCHANGED)
         stored = upright(stored[..., [2, 1, 0, 3][: stored.shape[2]]], picture.getexif().get(ExifTags.Base.Orientation))
-        return RawImage(stored[..., :3], (stored[..., 3] >> 8).astype(np.uint8) if stored.shape[2] == 4 else None)
+        return replace(raw_image(stored), profile=picture.info.get("icc_profile"))
 
     def _is_deep_colour(self) -> bool:
         picture = self._picture

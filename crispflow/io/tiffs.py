@@ -8,8 +8,9 @@ from PIL import Image
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, TIFF, TiffFile, TiffPage
 
 from crispflow.types import InputError
-from crispflow.types.images import RawImage, as_alpha, raw_image, upright
+from crispflow.types.images import RawImage, raw_image, upright
 from crispflow.types.limits import PICTURE_PIXELS, require_pixels
+from crispflow.types.transparency import as_alpha
 
 _PLAIN = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE)
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
@@ -17,8 +18,6 @@ _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 
 class TiffPages:
     """The images of an open TIFF file, without its thumbnails, masks and the lower levels of a pyramid."""
-
-    rate = None
 
     def __init__(self, path: Path, tiff: TiffFile) -> None:
         self._path, self._tiff = path, tiff
@@ -46,16 +45,21 @@ class TiffPages:
 
     @property
     def mixed_axes(self) -> str:
-        """The axes, such as ``TCYX``, of a stack whose pages are channels or run along several axes; else empty."""
+        """The axes, such as ``TCYX``, of a stack whose pages run along several axes; else empty."""
         axes = self._tiff.series[0].axes
-        outer = [axis for axis in axes if axis not in "YXS"]
-        return axes if len(self) > 1 and ("C" in outer or len(outer) > 1) else ""
+        outer = [
+            axis for axis, size in zip(axes, self._tiff.series[0].shape, strict=True) if axis not in "YXS" and size > 1
+        ]
+        return axes if len(self) > 1 and len(outer) > 1 else ""
 
     @property
     def is_deep_grey(self) -> bool:
         """Whether the first image has one sample a pixel, which is signed or float or has more than 8 bits."""
         page = self._planes[0][0]
         return page.samplesperpixel == 1 and page.colormap is None and page.dtype not in (np.uint8, bool)
+
+    def duration(self, index: int) -> None:
+        """A stack does not say how long a page is shown."""
 
     def load(self, index: int) -> RawImage:
         """One image, upright."""
@@ -89,23 +93,25 @@ class TiffPages:
     def _interpreted(self, page: TiffPage, photometric: int, samples: np.ndarray) -> RawImage:
         count = 3 if photometric == PHOTOMETRIC.RGB else 1
         values, extras = samples[..., :count], samples[..., count:]
-        # Old writers leave a fourth sample of RGB unnamed, and mean alpha.
-        kinds = page.extrasamples or ((EXTRASAMPLE.UNASSALPHA,) if samples.shape[2] == 4 and count == 3 else ())
+        bits = page.bitspersample if page.bitspersample in range(1, 8 * values.itemsize) else None
+        # Old writers leave a fourth sample of RGB unnamed, and mean alpha unless it is empty.
+        is_rgba = samples.shape[2] == 4 and count == 3 and extras.any()
+        kinds = page.extrasamples or ((EXTRASAMPLE.UNASSALPHA,) if is_rgba else ())
         place = next((place for place, kind in enumerate(kinds[: extras.shape[2]]) if kind in _ALPHAS), None)
-        alpha = None if place is None else as_alpha(extras[..., place])
+        alpha = None if place is None else as_alpha(extras[..., place], bits)
         if count == 1 and extras.shape[2] > (alpha is not None):
             warnings.warn(f"{self._path}: only the first of {samples.shape[2]} bands is used", stacklevel=2)
+        profile = page.tags.valueof("InterColorProfile")
         if photometric == PHOTOMETRIC.PALETTE:
             assert page.colormap is not None
             # Some writers store 8-bit colours where the standard has 16.
             palette = page.colormap.T >> (8 if page.colormap.max() > 255 else 0)
-            return RawImage(palette.astype(np.uint8)[values[..., 0].astype(np.intp)], alpha)
+            return RawImage(palette.astype(np.uint8)[values[..., 0].astype(np.intp)], alpha, profile=profile)
         if alpha is not None and place is not None and kinds[place] == EXTRASAMPLE.ASSOCALPHA:
             values = _straight(values, alpha)
         if "GDAL_NODATA" in page.tags and values.dtype.kind in "if" and (values == page.nodata).any():
             values = np.where(values == page.nodata, np.float32("nan"), values)
-        bits = page.bitspersample if isinstance(page.bitspersample, int) else None
-        return RawImage(values, alpha, bits, inverted=photometric == PHOTOMETRIC.MINISWHITE)
+        return RawImage(values, alpha, bits, inverted=photometric == PHOTOMETRIC.MINISWHITE, profile=profile)
 
 
 def _straight(premultiplied: np.ndarray, alpha: np.ndarray) -> np.ndarray:

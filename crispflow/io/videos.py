@@ -1,229 +1,160 @@
-"""Video files, decoded and encoded by PyAV one frame at a time."""
+"""Writing videos: at a steady rate, or with the times, the shape and the sound of a clip."""
 
 import math
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from fractions import Fraction
-from itertools import islice
-from pathlib import Path
+from itertools import count
+from numbers import Real
 from typing import Any
 
 import av
-import av.logging
 import numpy as np
-from av.container import InputContainer, OutputContainer
+from av.container import OutputContainer
 from av.video import VideoFrame, VideoStream
 
-from crispflow.io.files import PathLike, atomic, reading, require_suffix
-from crispflow.types import InputError, naming, require_same_size, size_text
-from crispflow.types.images import RawImage, as_alpha, as_picture
-from crispflow.types.limits import PICTURE_PIXELS, require_pixels
+from crispflow.io.files import PathLike, atomic, require_suffix
+from crispflow.io.frames import Frames
+from crispflow.io.soundtracks import Soundtracks
+from crispflow.io.video_decoding import USUAL_RATE, open_container
+from crispflow.types import InputError, IntensityRange, naming, require_same_size, size_text
+from crispflow.types.images import as_picture, as_pictures
 
 _CONTAINERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska", ".avi": "avi"}
 VIDEO_SUFFIXES = tuple(_CONTAINERS)
-_LOG_LOCK = threading.Lock()
-# A title need not be UTF-8. PyAV 19 allows for that by itself, and has dropped the option.
-_LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 # FFmpeg's numbers for the BT.601 matrix, which is what it converts RGB by, and for BT.709's colours.
 _BT601, _BT709 = 6, 1
+# The frames of film, PAL and NTSC all last a whole number of these.
+_TICK = Fraction(1, 120_000)
+_MAX_RATE, _UNEVEN_AVI_RATE = 1000, Fraction(600)
 
 
-class Video:
-    """A video file. Its length is what the decoder gives: the count in a header is often wrong for a whole file."""
+def write_video(
+    path: PathLike,
+    pictures: Iterable[Any],
+    fps: float | None = None,
+    *,
+    like: Frames | None = None,
+    intensity_range: IntensityRange = None,
+) -> None:
+    """Write pictures as H.264 that browsers play (``.mp4``, ``.mov``, ``.mkv``), or as Motion JPEG (``.avi``).
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._counts: dict[tuple[int, bool], int] = {}
-        with self._opened() as (_, stream, _):
-            rate = stream.average_rate or stream.guessed_rate
-            self.rate = float(rate) if rate and 0 < rate < 1000 else None
+    The file appears once it is whole. An odd side gets its last row or column repeated, since 4:2:0 colour needs even
+    ones, and is shown in its own proportions.
 
-    def count(self, most: int, *, exact: bool) -> int:
-        """The number of frames before any damage, up to ``most``; unless ``exact``, that of their packets."""
-        if (most, exact) not in self._counts:
-            count = 0
-            with suppress(InputError), self._opened() as (container, stream, complaints):
-                packets = (packet for packet in container.demux(stream) if packet.size and not packet.is_discard)
-                for _ in islice(_decoded(container, stream, complaints) if exact else packets, most):
-                    count += 1
-            self._counts[most, exact] = count
-        return self._counts[most, exact]
-
-    def load(self, indices: range) -> Iterator[RawImage]:
-        """Those of the frames that exist, upright."""
-        with self._opened() as (container, stream, complaints):
-            for index, frame in enumerate(islice(_decoded(container, stream, complaints), indices.stop)):
-                if index in indices:
-                    yield _raw_frame(frame, str(self.path))
-
-    @contextmanager
-    def _opened(self) -> Iterator[tuple[InputContainer, VideoStream, list[str]]]:
-        complaints: list[str] = []
-        with reading(self.path, "a video"):
-            try:
-                # FFmpeg would take a relative name with a colon in it for a URL.
-                with _matroska_errors(complaints):
-                    container = av.open(str(self.path.resolve()), **_LENIENT_TAGS)
-            except av.FFmpegError as error:
-                raise InputError(f"cannot be read as a video: {error.strerror}") from error
-            with container:
-                stream = container.streams.best("video")
-                # FFmpeg would show a text file as a film of a terminal.
-                if not isinstance(stream, VideoStream) or not stream.codec_context or container.format.name == "tty":
-                    raise InputError("this file holds no video that can be decoded")
-                require_pixels((stream.codec_context.height, stream.codec_context.width), PICTURE_PIXELS, "a picture")
-                yield container, stream, complaints
-
-
-@contextmanager
-def _matroska_errors(complaints: list[str]) -> Iterator[None]:
-    """Collect the errors of FFmpeg's Matroska reader, which skips over damage and reports it only in the log."""
-    with _LOG_LOCK, av.logging.Capture() as entries:
-        level, skips_repeated = av.logging.get_level(), av.logging.get_skip_repeated()
-        av.logging.set_level(av.logging.ERROR)
-        av.logging.set_skip_repeated(False)
-        try:
-            yield
-        finally:
-            av.logging.set_level(level)
-            av.logging.set_skip_repeated(skips_repeated)
-    complaints.extend(text.strip() for _, name, text in entries if name.startswith("matroska"))
-
-
-def _decoded(container: InputContainer, stream: VideoStream, at_opening: list[str]) -> Iterator[VideoFrame]:
-    """The frames up to the first sign of damage, which raises."""
-    done, has_started = 0, False
-
-    def damage(cause: str) -> InputError:
-        claimed = f" of {stream.frames}" if stream.frames > done else ""
-        return InputError(f"the video stops after frame {done}{claimed}, as if it were truncated or damaged: {cause}")
-
-    try:
-        for packet in _packets(container, stream, at_opening):
-            has_started |= packet.is_keyframe
-            try:
-                frames = stream.decode(packet)
-            except av.InvalidDataError:
-                # A recording of a broadcast begins with packets that refer to what came before it.
-                if has_started:
-                    raise
-                continue
-            for frame in frames:
-                if frame.is_corrupt:
-                    raise InputError("the next frame has errors")
-                yield frame
-                done += 1
-        if not done:
-            raise InputError("no frame can be decoded")
-    except av.FFmpegError as error:
-        raise damage(str(error.strerror)) from error
-    except InputError as error:
-        raise damage(str(error)) from error
-
-
-def _packets(container: InputContainer, stream: VideoStream, at_opening: list[str]) -> Iterator[av.Packet]:
-    """The stream's packets, and the empty one that flushes the decoder if the file ends as it should."""
-    packets, is_matroska = container.demux(), container.format.name.startswith("matroska")
-    complaints: list[str] = []
-    ends_early, last_time, count = False, -1, 0
-    while True:
-        with _matroska_errors(complaints) if is_matroska else nullcontext():
-            packet = next(packets, None)
-        if packet is None:
-            return
-        is_ours, is_end = packet.stream.index == stream.index, packet.size == 0 and packet.dts is None
-        # Opening reads ahead, so what it found may lie anywhere.
-        if complaints or (is_end and at_opening):
-            raise InputError((complaints or at_opening)[0])
-        if (is_end and ends_early) or (is_ours and packet.is_corrupt):
-            raise InputError("a packet is incomplete")
-        if is_end and _lacks_frames(container, stream, count, last_time):
-            raise InputError("the file lacks packets that its header lists")
-        # Damage to the sound matters only if the file ends there.
-        ends_early = packet.is_corrupt
-        if is_ours and (packet.size or is_end):
-            last_time = last_time if packet.dts is None else packet.dts
-            count += 1
-            yield packet
-
-
-def _lacks_frames(container: InputContainer, stream: VideoStream, count: int, last_time: int) -> bool:
-    """Whether a file that gave ``count`` packets was cut between two, or its reader skipped some in silence."""
-    entries = stream.index_entries
-    if container.format.name == "avi":
-        # FFmpeg shortens the duration of a file that has fewer bytes than it claims. Time is in frames.
-        return count < len(entries) or max(stream.duration or 0, last_time + 1) < stream.frames
-    return len(entries) > 0 and entries[-1].pos + entries[-1].size > (container.size or math.inf)
-
-
-def _raw_frame(frame: VideoFrame, source: str) -> RawImage:
-    components = frame.format.components
-    is_deep, has_alpha = components[0].bits > 8, any(component.is_alpha for component in components)
-    if frame.format.name in ("gray10le", "gray12le"):
-        return RawImage(_as_shown(frame.to_ndarray()[..., None], frame), bits=components[0].bits, source=source)
-    layout = ("rgba64le" if has_alpha else "rgb48le") if is_deep else ("rgba" if has_alpha else "rgb24")
-    if is_deep and len(components) == 1:
-        layout = "gray16le"
-    pixels = _as_shown(np.atleast_3d(frame.to_ndarray(format=layout)), frame)
-    return RawImage(pixels[..., :3], as_alpha(pixels[..., 3]) if has_alpha else None, source=source)
-
-
-def _as_shown(pixels: np.ndarray, frame: VideoFrame) -> np.ndarray:
-    """Apply the quarter turns and mirroring of the display matrix, which shows (x, y) at (ax + cy, bx + dy)."""
-    matrix = frame.side_data.get("DISPLAYMATRIX")
-    if matrix is None:
-        return pixels
-    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
-    if abs(b) > abs(a):
-        pixels, a, d = pixels.swapaxes(0, 1), c, b
-    return pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
-
-
-@contextmanager
-def video_writer(path: PathLike, shape: tuple[int, ...], rate: float) -> Iterator[Callable[[Any], None]]:
-    """Yield a function that appends a frame of ``(H, W)`` ``shape``: RGB or grey, uint8 or float in [0, 1].
-
-    The file appears when the block ends. It is H.264 as browsers play it, or Motion JPEG in ``.avi``. An odd side
-    gets its last row or column repeated, since 4:2:0 colour needs even ones.
+    Args:
+        path: the video file.
+        pictures: images or edge maps of one size, converted as by `as_images`. They are taken one at a time.
+        fps: frames a second; 25 if neither this nor ``like`` is given.
+        like: the frames that the pictures were made from, or a slice of them. Each picture is shown at the time of
+            its frame, with the clip's sound and the shape of its pixels. There may be fewer pictures than frames.
+        intensity_range: as for `as_image`.
     """
+    with video_writer(path, fps=fps, like=like) as append:
+        for picture in as_pictures(pictures, intensity_range):
+            append(picture)
+
+
+@contextmanager
+def video_writer(
+    path: PathLike, shape: Any = None, fps: float | None = None, *, like: Frames | None = None
+) -> Iterator[Callable[[Any], None]]:
+    """`write_video` for pictures that come one by one: yields a function that appends one."""
     kind = _CONTAINERS[require_suffix(path, VIDEO_SUFFIXES, "a video")]
-    down, across = shape[0] % 2, shape[1] % 2
+    if like is not None and not isinstance(like, Frames):
+        raise InputError(f"expected like= as read_frames gives it, got {type(like).__name__}")
+    if fps is not None and like is not None:
+        raise InputError("expected either fps= or like=, which has its own times")
+    if fps is not None and not (isinstance(fps, Real) and 1 / _MAX_RATE <= fps <= _MAX_RATE):
+        raise InputError(f"expected fps from {1 / _MAX_RATE} to {_MAX_RATE}, got {fps!r}")
     # With its index first, a browser plays a file while it loads.
     options = {"movflags": "+faststart"} if kind in ("mp4", "mov") else {}
-    with atomic(path) as partial, av.open(str(partial.resolve()), "w", kind, container_options=options) as container:
-        stream = _add_stream(container, kind, Fraction(rate).limit_denominator(1001))
-        stream.codec_context.height, stream.codec_context.width = shape[0] + down, shape[1] + across
-        written = 0
+    with atomic(path) as partial, ExitStack() as files:
+        container = files.enter_context(av.open(str(partial.resolve()), "w", kind, container_options=options))
+        encoder = _Encoder(container, float(fps or USUAL_RATE) if like is None else like.rate, like, files)
 
-        def append(image: Any) -> None:
-            nonlocal written
+        def append(picture: Any) -> None:
             with naming(path):
-                pixels = as_picture(image)
-                require_same_size("the video", shape, f"frame {written + 1}", pixels.shape)
-                frame = VideoFrame.from_ndarray(np.pad(pixels, ((0, down), (0, across), (0, 0)), "edge"), "rgb24")
-                frame.pts = written
-                try:
-                    packets = stream.encode(frame)
-                except av.FFmpegError as error:
-                    raise InputError(f"{size_text(shape)} cannot be encoded: {error.strerror}") from error
-            container.mux(packets)
-            written += 1
+                encoder.append(as_picture(picture))
 
         yield append
-        if not written:
-            raise InputError(f"{path}: there are no frames to write")
-        container.mux(stream.encode())
+        with naming(path):
+            encoder.finish()
 
 
-def _add_stream(container: OutputContainer, kind: str, rate: Fraction) -> VideoStream:
-    if kind == "avi":
-        stream = container.add_stream("mjpeg", rate, options={"qmin": "2", "qmax": "2"})
+class _Encoder:
+    def __init__(self, container: OutputContainer, rate: float, like: Frames | None, files: ExitStack) -> None:
+        self._container, self._like, self._files = container, like, files
+        self._stream = _add_stream(container, Fraction(rate).limit_denominator(1001), like)
+        self._spans = ((number / rate, 1 / rate) for number in count()) if like is None else like.spans()
+        self._sound: Soundtracks | None = None
+        self._shape: tuple[int, ...] = ()
+        self._durations: dict[int, int] = {}
+        self._written, self._origin, self._end, self._latest = 0, 0.0, 0.0, -1
+
+    def append(self, pixels: np.ndarray) -> None:
+        span = next(self._spans, None)
+        if span is None:
+            raise InputError(f"there are more pictures than the {self._written} frames of like=")
+        if not self._written:
+            self._start(pixels.shape, span[0])
+        require_same_size("the video", self._shape, f"frame {self._written}", pixels.shape)
+        time, duration, codec = span[0] - self._origin, span[1], self._stream.codec_context
+        margins = (0, codec.height - pixels.shape[0]), (0, codec.width - pixels.shape[1]), (0, 0)
+        frame, tick = VideoFrame.from_ndarray(np.pad(pixels, margins, "edge"), "rgb24"), float(codec.time_base)
+        frame.pts = self._latest = max(round(time / tick), self._latest + 1)
+        self._durations[self._latest] = max(1, round(duration / tick))
+        self._encode(frame)
+        self._written, self._end = self._written + 1, time + duration
+        if self._sound:
+            self._sound.write_until(time)
+
+    def finish(self) -> None:
+        if not self._written:
+            raise InputError("there are no frames to write")
+        self._encode(None)
+        if self._sound and self._like is not None and self._like.video:
+            following = self._like.indices.start + self._written * self._like.indices.step
+            is_last = self._like.video.count(following + 1, exact=False) <= following
+            # Sound that outlasts the clip's last frame is kept.
+            self._sound.finish(math.inf if is_last else self._end)
+
+    def _start(self, shape: tuple[int, ...], time: float) -> None:
+        like, codec, (height, width) = self._like, self._stream.codec_context, shape[:2]
+        self._shape, self._origin = shape, time
+        codec.height, codec.width = height + height % 2, width + width % 2
+        aspect = Fraction(1) if like is None else like.pixel_aspect
+        codec.sample_aspect_ratio = aspect * Fraction(width, height) / Fraction(codec.width, codec.height)
+        if like is not None and like.video and like.indices.step > 0:
+            if like.indices.start == 0:
+                self._origin = min(time, like.video.start)
+            source = self._files.enter_context(open_container(like.path))
+            self._sound = Soundtracks(source, self._container, self._origin)
+
+    def _encode(self, frame: VideoFrame | None) -> None:
+        try:
+            packets = self._stream.encode(frame)
+        except av.FFmpegError as error:
+            raise InputError(f"{size_text(self._shape)} cannot be encoded: {error.strerror}") from error
+        for packet in packets:
+            assert packet.pts is not None
+            packet.duration = self._durations.pop(packet.pts)
+            self._container.mux(packet)
+
+
+def _add_stream(container: OutputContainer, rate: Fraction, like: Frames | None) -> VideoStream:
+    if container.format.name == "avi":
+        # AVI has one rate. Frames that come unevenly get a high one, with most of its places left empty.
+        times = np.array([] if like is None else [time for time, _ in like.spans()])
+        is_steady = np.allclose((times - times[:1]) * float(rate), np.arange(len(times)), rtol=0, atol=0.25)
+        rate = rate if is_steady else _UNEVEN_AVI_RATE
+        stream = container.add_stream("mjpeg", rate, options={"qmin": "2", "qmax": "2"}, time_base=1 / rate)
         stream.codec_context.pix_fmt = "yuvj420p"
         return stream
-    stream = container.add_stream("h264", rate, options={"crf": "18", "preset": "veryfast"})
-    stream.codec_context.pix_fmt = "yuv420p"
-    # Without these tags, players guess the colours from the size.
+    # With B-frames, MP4 misstates the length of a video whose frames come unevenly.
+    stream = container.add_stream("h264", rate, options={"crf": "18", "preset": "veryfast", "bf": "0"}, time_base=_TICK)
     codec = stream.codec_context
+    codec.pix_fmt = "yuv420p"
+    # Without these tags, players guess the colours from the size.
     codec.colorspace, codec.color_primaries, codec.color_trc = _BT601, _BT709, _BT709
     return stream

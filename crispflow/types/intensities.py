@@ -44,10 +44,15 @@ def used_range(values: np.ndarray) -> Bounds | None:
     return (inner_low, inner_high) if 0 < inner_high - inner_low < (high - low) / 4 else (low, high)
 
 
-def stretch(values: np.ndarray, bounds: Bounds) -> np.ndarray:
-    """Map ``bounds`` linearly to uint8 0 and 255. Values beyond them are clipped, and NaN becomes 0."""
-    low, high = bounds
+def stretch(values: np.ndarray, bounds: Bounds, dtype: type[np.unsignedinteger] = np.uint8) -> np.ndarray:
+    """Map ``bounds`` linearly to the ends of uint8 or uint16. Values beyond them are clipped, and NaN becomes 0."""
+    (low, high), white = bounds, np.iinfo(dtype).max
+    if values.dtype == dtype and bounds == (0, white):
+        return values
+    if values.dtype.kind == "u" and values.itemsize == 2 and bounds == (0, 65535) and white == 255:
+        # The high byte, as image decoders take from 16-bit colour files.
+        return (values >> 8).astype(dtype)
     scaled = values.astype(np.result_type(values.dtype, np.float32)).clip(low, high)
     scaled -= low
-    scaled *= 255 / (high - low or 1)
-    return np.rint(np.nan_to_num(scaled, copy=False)).astype(np.uint8)
+    scaled *= white / (high - low or 1)
+    return np.rint(np.nan_to_num(scaled, copy=False)).astype(dtype)

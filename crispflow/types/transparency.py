@@ -2,24 +2,32 @@
 
 import numpy as np
 
+from crispflow.types.arrays import RESIZING_OVERSHOOT
+from crispflow.types.errors import InputError
+from crispflow.types.intensities import stretch
+
 _BACKGROUNDS = (255, 0, 128)
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _MIN_CONTRAST = 64
 
 
-def is_mask(colours: np.ndarray, alpha: np.ndarray) -> bool:
-    """Whether a fourth channel, ``(H, W)`` uint8 ``alpha``, really is the opacity of ``(H, W, C)`` colours.
-
-    A fourth channel that is constant is padding. One that is hardly anywhere clear or opaque, beside colours that
-    vary, is data such as depth or infrared.
-    """
-    if alpha.min() == alpha.max():
-        return False
-    return bool(((alpha == 0) | (alpha == 255)).mean() > 0.1 or (colours == colours[0, 0]).all())
+def as_alpha(values: np.ndarray, bits: int | None = None) -> np.ndarray:
+    """uint8 opacity from an alpha channel, whose type says what is opaque unless its depth in ``bits`` is given."""
+    if values.dtype == np.uint8 and bits is None:
+        return values
+    is_deep = values.dtype.kind == "u" and values.itemsize == 2
+    opaque = 1 if values.dtype.kind in "bf" else 2 ** (bits or (16 if is_deep else 8)) - 1
+    low, high = float(values.min()), float(values.max())
+    if low != high and not -RESIZING_OVERSHOOT <= low <= high <= opaque + RESIZING_OVERSHOOT:
+        found = f"expected {values.dtype} alpha from 0 to {opaque}, got {low:g} to {high:g}"
+        raise InputError(f"{found}; if the last channel is something else, leave it out")
+    return stretch(values, (0, opaque))
 
 
 def contrasting_background(colours: np.ndarray, alpha: np.ndarray) -> int:
     """Choose the background level: white, or black or grey if much more of the colours' outline shows against it."""
+    if alpha.min() == alpha.max():
+        return _BACKGROUNDS[0]
     inside = alpha > (int(alpha.min()) + int(alpha.max())) // 2
     padded = np.pad(inside, 1, "edge")
     interior = padded[:-2, 1:-1] & padded[2:, 1:-1] & padded[1:-1, :-2] & padded[1:-1, 2:]

@@ -142,10 +142,10 @@ def test_stacks_in_every_layout(tiff, tags):
     np.testing.assert_array_equal(np.array(list(cf.read_frames(tiff(stack, **tags))))[..., 0], stack)
 
 
-def test_a_thumbnail_is_no_frame_and_channels_warn(tiff):
+def test_a_thumbnail_is_no_frame_and_nor_are_channels(tiff):
     tiff(GREY[::2, ::2], subfiletype=1)
     assert cf.read_image(tiff(GREY, append=True)).shape == (6, 8, 3)
-    with pytest.warns(UserWarning, match="TCYX"):
+    with pytest.raises(cf.InputError, match="TCYX"):
         cf.read_frames(tiff(np.tile(GREY, (3, 2, 1, 1)), imagej=True, metadata={"axes": "TCYX"}))
 
 
