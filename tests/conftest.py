@@ -1,4 +1,6 @@
 import os
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,6 +12,19 @@ from skimage import data as samples
 import crispflow as cf
 from crispflow.cli import main
 from crispflow.ops.outlines import label_boundaries
+
+
+class WithoutTorch:
+    """An import hook that skips whatever test imports torch."""
+
+    @staticmethod
+    def find_spec(name, *_):
+        if name == "torch":
+            pytest.skip("torch is not installed", allow_module_level=True)
+
+
+if find_spec("torch") is None:
+    sys.meta_path.append(WithoutTorch)
 
 
 @pytest.fixture(scope="session")
