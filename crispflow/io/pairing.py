@@ -112,6 +112,17 @@ class FileIndex:
         return list(self.match(names))
 
 
+def partners(path: PathLike | None, names: Sequence[str], suffixes: Sequence[str]) -> dict[str, Path]:
+    """Each image's file by its name: from a folder, or the one file for the one image; none without a ``path``."""
+    if path is None:
+        return {}
+    if Path(path).is_dir():
+        return dict(zip(names, FileIndex(path, suffixes).pair(names, allow_extra=True), strict=True))
+    if len(names) > 1:
+        raise InputError(f"{path}: one file cannot serve {len(names)} images; give a folder")
+    return dict.fromkeys(names, Path(path))
+
+
 def require_distinct(names: Sequence[str]) -> None:
     """Refuse items that share a name, since nothing could be paired with them."""
     if twice := [name for name, count in Counter(names).items() if count > 1]:
