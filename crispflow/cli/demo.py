@@ -5,29 +5,23 @@ from typing import Annotated
 
 import typer
 
-from crispflow.cli.options import Detector, Device, Precision
+from crispflow.cli.options import Detector, Device, Overwrite, Precision
 
 
 def demo(
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write into.")] = Path("demo"),
     detector: Detector = "ced",
+    overwrite: Overwrite = False,
     device: Device = "auto",
     precision: Precision = "auto",
 ) -> None:
     """Run every pipeline on scikit-image's sample photographs. Nothing is downloaded."""
-    import json
+    from crispflow import runs
+    from crispflow.edges.sources import open_detector
 
-    from crispflow.cli import demo_jobs
-    from crispflow.cli.inputs import EdgeProvider
-    from crispflow.cli.jobs import require_folder
-    from crispflow.io.files import write_text
-    from crispflow.types import InputError
-
-    require_folder(output)
-    provider = EdgeProvider(detector, [], device, precision)
-    if provider.detector is None:
-        raise InputError(f"{detector}: the demo needs a detector, not a folder of maps")
-    jobs = (demo_jobs.flow, demo_jobs.proposals, demo_jobs.segmentation)
-    scores = {"detector": provider.identity} | {job.__name__: job(provider, output) for job in jobs}
-    write_text(output / "scores.json", json.dumps(scores, indent=1))
+    figures = runs.demo(output, open_detector(detector, device=device, precision=precision), overwrite=overwrite)
+    flow, (before, after) = figures["flow"], figures["segmentation"].values()
+    print(f"flow on the motorcycle pair: AEE {flow['aee']:.2f} px, Fl {100 * flow['fl']:.1f} %")
+    print(f"proposals on the astronaut: {figures['proposals']['count']} masks")
+    print(f"the cup's mask, shrunk and refined: Jaccard with itself {before:.3f} before, {after:.3f} after")
     print(f"The pictures and scores.json are in {output}")

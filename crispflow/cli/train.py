@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from crispflow.cli.options import Device, Precision
+from crispflow.cli.options import Device, Overwrite, Precision
 from crispflow.cli.progress import progress
 
 
@@ -14,16 +14,14 @@ def train(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="The run's folder. Default: runs/RECIPE.")
     ] = None,
+    overwrite: Overwrite = False,
     device: Device = "auto",
     precision: Precision = "auto",
 ) -> None:
     """Train a model from a recipe. The same command resumes a run that was killed."""
-    from crispflow.cli.jobs import require_folder
-    from crispflow.training import run
+    import crispflow as cf
     from crispflow.types.errors import printable
 
-    if output:
-        require_folder(output)
     with progress("training") as report:
-        folder = output or Path("runs") / recipe.stem
-        print(printable(str(run.train(recipe, folder, device=device, precision=precision, report=report))))
+        weights = cf.train(recipe, output, overwrite=overwrite, device=device, precision=precision, report=report)
+    print(printable(str(weights)))

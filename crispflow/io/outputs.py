@@ -11,10 +11,18 @@ from typing import Any
 
 from crispflow.io.cache import key_digest
 from crispflow.io.files import before_replacing
+from crispflow.io.images import IMAGE_SUFFIXES
 from crispflow.io.marks import NO_SERIES, SERIES_LENGTH, Marks, mark
 from crispflow.types import InputError
 
 Paths = Iterable[Path | None]
+
+# A name with another suffix, such as ``run.2``, may be a folder's.
+_FILE_SUFFIXES = (
+    *IMAGE_SUFFIXES,
+    *(".avi", ".bin", ".csv", ".f32", ".flo", ".html", ".json", ".mat", ".mkv", ".mov", ".mp4", ".npy", ".npz"),
+    *(".onnx", ".pdf", ".pfm", ".pt", ".pth", ".raw", ".safetensors", ".svg", ".txt", ".webm", ".zip"),
+)
 
 
 @contextmanager
@@ -79,6 +87,16 @@ def require_writable(files: Paths, inputs: Paths = (), *, overwrite: bool = Fals
         raise InputError(
             f"{_counted(foreign)}: crispflow did not write this, or it was changed since; "
             "choose another output, or pass --overwrite (overwrite=True)"
+        )
+
+
+def require_folder(output: Path) -> None:
+    """Raise if ``output`` is a file, or would become a folder with the name of one, such as ``all.json``."""
+    if output.is_file():
+        raise InputError(f"{output}: expected a folder to write into, got a file")
+    if output.suffix.lower() in _FILE_SUFFIXES and not output.is_dir():
+        raise InputError(
+            f"{output}: this names one file, but the results are several; name a folder, such as {output.stem}"
         )
 
 

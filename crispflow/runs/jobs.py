@@ -7,18 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from crispflow.io.files import PathLike, require_suffix
-from crispflow.io.images import IMAGE_SUFFIXES, list_images
+from crispflow.io.images import list_images
+from crispflow.io.outputs import require_folder
 from crispflow.io.pairing import item_name
 from crispflow.types import InputError
 
 Inputs = PathLike | Sequence[PathLike]
-
-# A name with another suffix, such as ``run.2``, may be a folder's.
-_FILE_SUFFIXES = (
-    *IMAGE_SUFFIXES,
-    *(".avi", ".bin", ".csv", ".f32", ".flo", ".html", ".json", ".mat", ".mkv", ".mov", ".mp4", ".npy", ".npz"),
-    *(".onnx", ".pdf", ".pfm", ".pt", ".pth", ".raw", ".safetensors", ".svg", ".txt", ".webm", ".zip"),
-)
 
 
 @dataclass(frozen=True)
@@ -79,16 +73,6 @@ def beside(jobs: Sequence[Job], output: PathLike | None, suffixes: Sequence[str]
         return {jobs[0].name: output}
     require_folder(output)
     return {job.name: output / f"{job.name}{suffix}" for job in jobs}
-
-
-def require_folder(output: Path) -> None:
-    """Raise if ``output`` is a file, or would become a folder with the name of one, such as ``all.json``."""
-    if output.is_file():
-        raise InputError(f"{output}: expected a folder to write into, got a file")
-    if output.suffix.lower() in _FILE_SUFFIXES and not output.is_dir():
-        raise InputError(
-            f"{output}: this names one file, but the results are several; name a folder, such as {output.stem}"
-        )
 
 
 def _with_folder(path: Path, name: str) -> str:

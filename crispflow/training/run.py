@@ -10,6 +10,7 @@ import numpy as np
 
 from crispflow.backbones.devices import place
 from crispflow.io.files import PathLike
+from crispflow.io.outputs import claiming, require_folder
 from crispflow.io.weights import Weights, write_weights
 from crispflow.training.detail_training import DetailRecipe, train_detail
 from crispflow.training.edge_recipe import EdgeRecipe
@@ -57,19 +58,28 @@ def read_recipe(path: PathLike, resumed: dict[str, Any] | None = None) -> Any:
 
 def train(
     recipe_path: PathLike,
-    folder: PathLike,
+    folder: PathLike | None = None,
     *,
+    overwrite: bool = False,
     device: str = "auto",
     precision: str = "auto",
     report: Report = lambda done, total, remark: None,
 ) -> Path:
     """Run a recipe, and return the path of the weights: ``folder/RECIPE_STEM.safetensors``.
 
-    ``report`` gets the steps done, the steps in all and a remark.
+    The same call resumes a run that was killed.
+
+    Args:
+        recipe_path: a TOML file.
+        folder: the run's; by default ``runs/RECIPE_STEM``.
+        overwrite: replace files in it that crispflow did not write.
+        device: as for `load_detector`, as is ``precision``.
+        report: gets the steps done, the steps in all and a remark.
     """
-    output, checkpoint = Path(folder) / f"{Path(recipe_path).stem}.safetensors", Path(folder) / CHECKPOINT_NAME
-    if Path(folder).is_file():
-        raise InputError(f"{folder}: expected a folder for the run, got a file")
+    name = Path(recipe_path).stem
+    folder = Path("runs", name) if folder is None else Path(folder)
+    output, checkpoint = folder / f"{name}.safetensors", folder / CHECKPOINT_NAME
+    require_folder(folder)
     resumed = stored_settings(checkpoint)
     recipe, placement = read_recipe(recipe_path, resumed), place(device, precision)
     require_inputs_kept(recipe, [output, checkpoint])
@@ -77,8 +87,9 @@ def train(
         require_start(recipe)
     if isinstance(recipe, NetworkRecipe):
         recipe = _with_checksums(recipe, resumed, checkpoint)
-    with join(placement) as world:
-        weights = TASKS[recipe.task][1](recipe, Path(folder), world, report)
+    # A checkpoint that fits the recipe shows that the files beside it are this run's.
+    with claiming([output, folder / "curves.png"], overwrite=overwrite or bool(resumed)), join(placement) as world:
+        weights = TASKS[recipe.task][1](recipe, folder, world, report)
         # The loop checks each loss, which says nothing of the last step or of the conversion to fp16.
         if not all(np.isfinite(tensor).all() for tensor in weights.tensors.values()):
             raise InputError("the weights became NaN or too large for fp16; try a lower learning_rate")
