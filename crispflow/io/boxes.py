@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from crispflow.io.tables import load_table
+from crispflow.io.numerals import readings
+from crispflow.io.tables import SCORE_NAMES, Table, load_table
 from crispflow.types import InputError
 
 OWN_LAYOUT = "x0 y0 x1 y1"
@@ -29,20 +30,16 @@ _LAYOUTS = {
     for prefix in ("", "bbox", "box", "bb")
     for layout, kind in _PLAIN_LAYOUTS.items()
 }
-_SCORES = ("score", "scores", "confidence", "conf", "probability", "prob")
 _IMAGES = ("image", "imageid", "imagename", "imagepath", "file", "filename", "frame")
 
 
 def load_boxes(path: Path) -> np.ndarray:
-    """One image's ``(N, 4)`` float64 ``x0, y0, x1, y1``, best first.
-
-    A column of scores gives the order, except under our own names, where the rows are ranked already.
-    """
+    """One image's ``(N, 4)`` float64 ``x0, y0, x1, y1``, best first: by their scores, if a column has them."""
     table = load_table(path, _LAYOUTS)
     boxes, layout = table.coordinates(_LAYOUTS)
     if not (table.names or table.rows):
-        warnings.warn(f"{path}: the file is empty, and counts as no boxes", stacklevel=2)
-    if table.has_further_coordinates():
+        warnings.warn(f"{path}: the file has no rows, and counts as no boxes", stacklevel=2)
+    if not table.names and _has_large_fifth_number(table):
         message = f"the first four numbers of a row are taken for {OWN_LAYOUT}; if that is wrong, add a header"
         warnings.warn(f"{path}: {message}", stacklevel=2)
     for name in _IMAGES:
@@ -52,7 +49,16 @@ def load_boxes(path: Path) -> np.ndarray:
         boxes[:, :2] -= boxes[:, 2:] / 2
     if _LAYOUTS[layout] != "corners":
         boxes[:, 2:] += boxes[:, :2]
-    score = next((name for name in _SCORES if name in table.names), None)
-    if score is None or layout == OWN_LAYOUT:
+    score = next((name for name in SCORE_NAMES if name in table.names), None)
+    if score is None:
         return boxes
-    return boxes[np.argsort(-table.numbers([score])[:, 0], kind="stable")]
+    scores = table.numbers([score])[:, 0]
+    if np.isnan(scores).any():
+        raise InputError(f"line {table.rows[np.isnan(scores).argmax()].line}: the {score} is NaN, so it has no rank")
+    return boxes[np.argsort(-scores, kind="stable")]
+
+
+def _has_large_fifth_number(table: Table) -> bool:
+    """Whether a fifth number is too large for a score, so that any four might be the box."""
+    numbers = ([found for found in map(readings, row.fields) if found] for row in table.rows)
+    return any(min(own[4].values()) >= 2 for own in numbers if len(own) > 4)

@@ -1,9 +1,12 @@
-"""Text tables of numbers, as programs and spreadsheets write them, and as people type them."""
+"""Text tables of coordinates: which line is the header, which lines are rows, and which columns count.
+
+A file has one separator. Titles may stand above a header with known names. Below it, every line that is not blank,
+a rule, a comment or the header again is a row, and is read or refused.
+"""
 
 import csv
 import io
 import re
-import unicodedata
 import warnings
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -12,49 +15,50 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from crispflow.io.cells import COMMENT_MARKS, SEPARATORS, Row, split_line, split_rows
+from crispflow.io.numerals import decimal_mark, is_number, readings
 from crispflow.types import InputError
 
-_NUMBER = re.compile(r"[-+]?(([.,]?\d[\d.,]*)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
-# A spreadsheet's errors, such as #N/A and #DIV/0!, are cells and not comments.
-_COMMENT = re.compile(r'((?<!\S)(?!#N/?[AV]|#[A-Z/0]+[!?])[#%]|(?<=\d)#)(?=[^"]*("[^"]*"[^"]*)*$).*')
-_SPACED_DECIMALS = re.compile(r"\s*[-+]?\d+(,\d+)? +[-+]?\d")
-_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_SPACED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}( \d{3})+([.,]\d+)?")
-_UNIT = re.compile(r"[(\[]\D*[)\]]|[ _](px|pixels?)$")
+SCORE_NAMES = ("score", "scores", "confidence", "conf", "probability", "prob")
 _ROW_NUMBER_NAMES = ("", "id", "idx", "index", "n", "no", "nr", "rank", "unnamed0")
 _TOTAL_NAMES = ("total", "totals", "grandtotal", "subtotal", "sum", "mean", "average")
+_EMPTY_CELLS = ("", "px", "pixel", "pixels")
+# Rules, a code fence, and the line that tells Excel the separator.
+_DECORATIONS = ("---", "===", "___", "+--", ":--", "```", "sep=")
 _FORMULA_SIGNS = tuple("=+-@\t\r")
+# The like of #N/A, #DIV/0! and #NAME?, in any language.
+_SPREADSHEET_ERROR = re.compile(r"#N/?[A-Z]|#\S+[!?]")
+# The like of " (px)" or "[mm]" after a name.
+_BRACKETED_UNIT = re.compile(r"(?<=\w) *[(\[][^\d,()\[\]]*[)\]]")
+# The header is looked for, and the separator chosen, in this many lines.
+_FIRST_LINES = 200
 
 
-class _Line(NamedTuple):
-    number: int
-    text: str
-    fields: list[str]
+class _Header(NamedTuple):
+    line: int
+    names: list[str]
+    separator: str
 
 
 @dataclass(frozen=True)
 class Table:
-    """The rows of a text file, and its columns' names in lower case, without units or punctuation.
-
-    ``width`` is the number of coordinates in a row: four for boxes and matches, and two for points.
-    """
+    """The rows of a text file, and its columns' names in lower case, without units or punctuation; or no names."""
 
     path: Path
-    width: int
+    separator: str
     names: list[str]
-    rows: list[_Line]
+    rows: list[Row]
 
     def coordinates(self, layouts: Collection[str]) -> tuple[np.ndarray, str]:
-        """``(N, width)`` float64 from the first of ``layouts`` that the header names in full, and that layout.
+        """``(N, K)`` float64 from the first of ``layouts`` that the header names in full, and that layout.
 
-        With no header, or with a warning for one that fits none, the first columns of numbers are taken
-        for the first layout.
+        With no header, or with a warning for one of unknown names, the numbers are taken for the first layout.
         """
-        for layout in layouts:
-            if _has_columns(self.names, layout):
-                return self.numbers(layout.split()), layout
-        default = next(iter(layouts))
-        return self._parse([self._first_columns(row, default) for row in self.rows], default), default
+        if layout := _named_layout(self.names, layouts):
+            return self.numbers(layout.split()), layout
+        layout = next(iter(layouts))
+        columns = self._unknown_columns(layouts) if self.names else self._first_columns(layout)
+        return self._parse(columns, layout), layout
 
     def numbers(self, names: Sequence[str]) -> np.ndarray:
         """``(N, len(names))`` float64 from the columns of these names."""
@@ -67,89 +71,67 @@ class Table:
         """The cells of one column."""
         return [_cell(row, self.names.index(name)) for row in self.rows]
 
-    def has_further_coordinates(self) -> bool:
-        """Whether there is no header, and a fifth number is too large for a score, so any four might be meant."""
-        numbers = ([field for field in row.fields if _NUMBER.fullmatch(field)] for row in self.rows)
-        fifths = [own[self.width] for own in numbers if len(own) > self.width]
-        return not self.names and any(re.match(r"([2-9]|\d\d)[\d.,]*(e\+?\d+)?$", fifth) for fifth in fifths)
-
-    def _first_columns(self, row: _Line, layout: str) -> range:
-        """Where a row's coordinates are, past an indentation, a label or a column of row numbers."""
-        first = 0
-        while len(row.fields) - first > self.width and self._is_no_coordinate(row, first):
-            first += 1
-        if row is self.rows[0] and self.names:
-            taken = ", ".join(self.names[first : first + self.width])
-            message = f"the columns {taken} are taken for {layout}; if that is wrong, name them so in the header"
-            warnings.warn(f"{self.path}: {message}", stacklevel=2)
-        has_more = len(row.fields) - first > self.width
-        if row is self.rows[0] and not self.names and has_more and _counts_rows(self.rows, 3):
+    def _first_columns(self, layout: str) -> list[Sequence[int]]:
+        """Each row's columns from its first number on, past any label."""
+        width, places = len(layout.split()), [_number_places(row.fields) for row in self.rows]
+        most = max(map(len, places), default=width)
+        for row, own in zip(self.rows, places, strict=True):
+            # With a number fewer than other rows, any of them may be the missing one.
+            if len(own) < max(most, width):
+                remedy = "put # before a title, or add a header that names the columns"
+                raise InputError(
+                    f"line {row.line}: expected {max(most, width)} numbers, got {self._text(row)}; {remedy}"
+                )
+        if most > width and len(self.rows) > 2 and _counts_rows(self.rows):
             raise InputError(f"the first column seems to count the rows; add a header, such as: id {layout}")
-        return range(first, first + self.width)
+        return [range(own[0], own[0] + width) for own in places]
 
-    def _is_no_coordinate(self, row: _Line, column: int) -> bool:
-        if column < len(self.names) and self.names[column] in _ROW_NUMBER_NAMES:
-            return True
-        # A single row with an empty or mistyped first cell must fail, and not be read one column along.
-        deciding = (self.rows[0], self.rows[-1], row) if row.fields[column] or "\t" not in row.text else (row,)
-        return not any(_NUMBER.fullmatch(_cell(each, column)) for each in deciding)
+    def _unknown_columns(self, layouts: Collection[str]) -> list[Sequence[int]]:
+        """The columns of numbers, if neither their count nor their names suggest another reading."""
+        layout, known = next(iter(layouts)), {name for layout in layouts for name in layout.split()}
+        places = _number_places(self.rows[0].fields)
+        columns = [place for place in places if self.names[place] not in (*_ROW_NUMBER_NAMES, *SCORE_NAMES)]
+        taken = [self.names[column] for column in columns]
+        if len(taken) != len(layout.split()) or known.intersection(taken):
+            raise InputError(f"expected a header that names the columns {layout}, got {', '.join(self.names)}")
+        message = f"the columns {', '.join(taken)} are taken for {layout}; if that is wrong, name them so in the header"
+        warnings.warn(f"{self.path}: {message}", stacklevel=2)
+        return [columns] * len(self.rows)
 
     def _parse(self, columns: Sequence[Sequence[int]], expected: str) -> np.ndarray:
-        cells = [[_cell(row, column) for column in own] for row, own in zip(self.rows, columns, strict=True)]
-        mark = _decimal_mark([cell for own in cells for cell in own])
-        values = []
-        for row, own in zip(self.rows, cells, strict=True):
-            try:
-                values.append([_to_float(cell, mark, row) for cell in own])
-            except InputError:
-                raise
-            except ValueError:
-                raise InputError(f"line {row.number}: expected {expected}, got {row.text.strip()[:60]!r}") from None
+        cells = [(row, _cell(row, column)) for row, own in zip(self.rows, columns, strict=True) for column in own]
+        for row, cell in cells:
+            if not is_number(cell):
+                raise InputError(f"line {row.line}: expected {expected}, got {self._text(row)}")
+        mark, values = decimal_mark([cell for _, cell in cells], self.separator), []
+        for row, cell in cells:
+            found = readings(cell)
+            if mark is None and len(found) == 2 and abs(found["."] - found[","]) > 0:
+                whole = re.sub("[.,]", "", cell)
+                raise InputError(f"line {row.line}: {cell} may be a fraction or {whole}; write {cell}0 or {whole}")
+            values.append(found[mark] if mark in found else found.popitem()[1])
         return np.array(values).reshape(-1, len(expected.split()))
+
+    def _text(self, row: Row) -> str:
+        return repr(self.separator.join(row.fields)[:60])
 
 
 def load_table(path: Path, layouts: Collection[str]) -> Table:
-    """Split a UTF-8 file into its header and rows. ``layouts`` are the known sets of names, such as ``x y w h``.
-
-    Fields are separated by spaces, tabs, commas, semicolons or bars. Titles, blank lines, rules, ``#`` and ``%``
-    comments and repeats of the header are skipped. A header with known names may be a comment.
-    """
+    """Split a UTF-8 file into its header and rows. ``layouts`` are the known sets of names, such as ``x y w h``."""
     width = len(next(iter(layouts)).split())
-    known: list[str] = []
-    unknown: list[str] = []
-    rows: list[_Line] = []
-    skipped: list[_Line] = []
-    for number, text in enumerate(path.read_text(encoding="utf-8-sig").split("\n"), 1):
-        text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
-        line = _Line(number, text, _fields(_COMMENT.sub("", text), width))
-        # Above the header, a single number may be part of a title.
-        if _is_row(line.fields, width if known else max(width, 3)):
-            rows.append(line)
-            continue
-        names = [_name(field) for field in _fields(_UNIT.sub("", text.strip(" ").lstrip("#%")), width)]
-        has_content = any(character.isalnum() for field in line.fields for character in field)
-        if not rows and any(_has_columns(names, layout) for layout in layouts):
-            known = names
-        elif has_content and rows and names not in (known, unknown):
-            rows.append(line)
-        elif has_content and not rows:
-            skipped.append(line)
-            unknown = names if sum(map(bool, names)) >= width else unknown
-    while rows and any(_name(field) in _TOTAL_NAMES for field in rows[-1].fields[:2]):
-        warnings.warn(f"{path}: line {rows.pop().number} sums up the others, and is left out", stacklevel=2)
-    # A row that is too short is no title.
-    rows = [line for line in skipped if all(_NUMBER.fullmatch(field) for field in line.fields if field)] + rows
-    if skipped and not (rows or known or unknown):
-        raise InputError(f"line {skipped[0].number}: expected rows of numbers, got {skipped[0].text.strip()[:60]!r}")
-    names = known or unknown
-    if not names and rows and _numbers_columns(rows):
-        offset = int(not rows[0].fields[0])
-        rows = [row._replace(fields=row.fields[offset:]) for row in rows[1:]]
+    lines = path.read_text(encoding="utf-8-sig").split("\n")
+    header = _known_header(lines[:_FIRST_LINES], layouts)
+    separator = _separator(lines[header.line :][:_FIRST_LINES], width, header.separator)
+    _require_titles(lines[: header.line], header, width)
+    rows = [row for row in split_rows(lines, separator, header.line) if _has_data(row, header.names)]
+    rows = _without_totals(_without_comments(rows, header.names, layouts, separator), path)
+    names, rows = (header.names, rows) if header.names else _unknown_header(rows, width, separator)
     # R and pandas may leave the column of row numbers out of the header.
-    if names and rows and len(rows[0].fields) == len(names) + 1 and _counts_rows(rows, 2):
+    if names and len(rows) > 1 and len(rows[0].fields) == len(names) + 1 and _counts_rows(rows):
         names = ["", *names]
-    _require_even_rows(rows, names)
-    return Table(path, width, names, rows)
+    if names:
+        _require_even_rows(rows, len(names), separator)
+    return Table(path, separator, names, rows)
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
@@ -162,83 +144,122 @@ def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     return text.getvalue()
 
 
-def _fields(content: str, width: int) -> list[str]:
-    """Split at the first separator that gives enough fields. Beside any other, a comma is a decimal mark."""
-    for separator in ";\t| " if _SPACED_DECIMALS.match(content) else ";\t|, ":
-        if separator == " ":
-            content = content.replace("\t", " ").strip()
-        elif content.count(separator) < width - 1:
-            continue
-        fields = next(csv.reader([content], delimiter=separator, skipinitialspace=True), [])
-        # A row of two coordinates has enough fields when it is split at a tab inside its name.
-        is_tab_in_text = separator == "\t" and not _is_row(fields, 2) and _is_row(content.split(","), width + 1)
-        if len(fields) >= width and not is_tab_in_text:
-            break
-    fields = [field.replace(" ", "") if _SPACED_THOUSANDS.fullmatch(field) else field for field in fields]
-    return [field.strip(" \t'\"[](),;") if field[:1] != "," else field for field in fields]
+def _known_header(lines: Sequence[str], layouts: Collection[str]) -> _Header:
+    """The line that names a layout's columns; line 0 if none does. It may be a comment, as `numpy.savetxt` has it."""
+    found = []
+    for number, line in enumerate(lines, 1):
+        without_units = _BRACKETED_UNIT.sub("", line.strip(" ").lstrip("#%"))
+        for separator in SEPARATORS:
+            names = [_name(cell) for cell in split_line(without_units, separator)]
+            if _named_layout(names, layouts):
+                found.append(_Header(number, names, separator))
+                break
+    # A title or a comment may speak of x and y too.
+    found = [header for header in found if not lines[header.line - 1].lstrip().startswith(COMMENT_MARKS)] or found
+    return next((header for header in found if header.names == found[-1].names), _Header(0, [], SEPARATORS[0]))
 
 
-def _is_row(fields: list[str], width: int) -> bool:
-    """Whether at most one coordinate is missing or mistyped, so that such a row is reported and not skipped."""
-    return sum(_NUMBER.fullmatch(field) is not None for field in fields) >= width - 1
+def _separator(lines: Sequence[str], width: int, preferred: str) -> str:
+    """The one that gives most lines ``width`` numbers side by side."""
+
+    def fits(line: str, separator: str) -> bool:
+        # Split at its commas, 10,5 200,5 would seem to hold the number 5 200.
+        places = _number_places(split_line(line.replace(" ", "  ") if separator == "," else line, separator))
+        return any(last - first == width - 1 for first, last in zip(places, places[width - 1 :], strict=False))
+
+    return max((preferred, *SEPARATORS), key=lambda separator: sum(fits(line, separator) for line in lines))
 
 
-def _name(field: str) -> str:
-    return re.sub(r"[\W_]", "", _UNIT.sub("", field.lower()))
+def _require_titles(lines: Sequence[str], header: _Header, width: int) -> None:
+    for number, line in enumerate(lines, 1):
+        cells = split_line(line, header.separator)
+        if (
+            len(cells) == len(header.names)
+            and len(_number_places(cells)) >= width
+            and cells[0][:1] not in COMMENT_MARKS
+        ):
+            raise InputError(f"line {number} is a row, but the header is line {header.line}; put # before a title")
 
 
-def _has_columns(names: list[str], layout: str) -> bool:
-    return set(layout.split()) <= set(names)
+def _has_data(row: Row, names: list[str]) -> bool:
+    """False for a blank row, a rule, a row of units, and the header again."""
+    if any(map(is_number, row.fields)):
+        return True
+    filled = [cell for cell in row.fields if cell.strip("[](),;").lower() not in _EMPTY_CELLS]
+    return bool(filled) and not filled[0].startswith(_DECORATIONS) and list(map(_name, row.fields)) != names
 
 
-def _cell(row: _Line, column: int) -> str:
+def _without_comments(rows: list[Row], names: list[str], layouts: Collection[str], separator: str) -> list[Row]:
+    """Where the first column is no coordinate, a row may start with a comment's mark too, as ``#1,10,20`` does."""
+    if names:
+        columns, has_labels = len(names), names[0] not in _named_layout(names, layouts).split()
+    else:
+        # An unmarked row of numbers, if there is one, shows what rows look like.
+        example = next((row.fields for row in sorted(rows, key=_is_marked) if _number_places(row.fields)), [""])
+        columns, has_labels = len(example), not is_number(example[0])
+
+    def is_row(cells: list[str]) -> bool:
+        is_full, has_numbers = len(cells) == columns and all(cells), any(map(is_number, cells))
+        # Spaces split any sentence into cells.
+        return is_full and has_numbers and cells[0] not in COMMENT_MARKS if separator == " " else is_full or has_numbers
+
+    return [row for row in rows if not _is_marked(row) or (has_labels and len(row.fields) > 1 and is_row(row.fields))]
+
+
+def _is_marked(row: Row) -> bool:
+    return row.fields[0].startswith(COMMENT_MARKS) and not _SPREADSHEET_ERROR.fullmatch(row.fields[0])
+
+
+def _without_totals(rows: list[Row], path: Path) -> list[Row]:
+    while len(rows) > 1 and any(_name(cell) in _TOTAL_NAMES for cell in rows[-1].fields[:2]):
+        warnings.warn(f"{path}: line {rows.pop().line} sums up the others, and is left out", stacklevel=2)
+    return rows
+
+
+def _unknown_header(rows: list[Row], width: int, separator: str) -> tuple[list[str], list[Row]]:
+    """The names in the first row, if it has a different one for each column, and the rows that remain."""
+    if len(rows) < 2:
+        return [], rows
+    first, second = rows[0].fields, rows[1].fields
+    names = list(map(_name, first))
+    # pandas numbers the columns of an array. Without its index, only the decimals below tell that from a row.
+    numbering = [str(column) for column in range(len(first))]
+    if first == ["", *numbering[:-1]]:
+        return [], [Row(row.line, row.fields[1:]) for row in rows[1:]]
+    is_numbered = first == numbering and separator != " " and all("." in cell for cell in second)
+    is_named = not _number_places(first) and len(set(names) - {""}) >= width and len(_number_places(second)) >= width
+    return (names, rows[1:]) if is_numbered or is_named else ([], rows)
+
+
+def _require_even_rows(rows: list[Row], count: int, separator: str) -> None:
+    """A separator inside a cell shifts the columns after it, and so does an empty cell between spaces."""
+    least = min(count, max((len(row.fields) for row in rows), default=0)) if separator == " " else 0
+    for row in rows:
+        surplus = "".join(row.fields[count:])
+        is_long = surplus and not surplus.startswith(COMMENT_MARKS)
+        if is_long or len(row.fields) < least:
+            remedy = "; put quotes round a cell that holds the separator" if is_long else ""
+            raise InputError(f"line {row.line} has {len(row.fields)} fields, but the header has {count}{remedy}")
+
+
+def _named_layout(names: list[str], layouts: Collection[str]) -> str:
+    present = set(names)
+    return next((layout for layout in layouts if present.issuperset(layout.split())), "")
+
+
+def _name(cell: str) -> str:
+    return re.sub(r"[ _](px|pixels?)$|[\W_]", "", _BRACKETED_UNIT.sub("", cell.lower()))
+
+
+def _cell(row: Row, column: int) -> str:
     return row.fields[column] if column < len(row.fields) else ""
 
 
-def _counts_rows(rows: list[_Line], least: int) -> bool:
-    """Whether there are at least this many rows, and their first fields count up from 0 or 1."""
+def _number_places(cells: list[str]) -> list[int]:
+    return [place for place, cell in enumerate(cells) if is_number(cell)]
+
+
+def _counts_rows(rows: list[Row]) -> bool:
+    """Whether the rows' first cells count up from 0 or 1."""
     firsts = [row.fields[0] for row in rows]
-    return len(rows) >= least and any(firsts == [str(start + i) for i in range(len(rows))] for start in (0, 1))
-
-
-def _numbers_columns(rows: list[_Line]) -> bool:
-    """Whether the first row is the header 0, 1, 2, ... that pandas gives an array, and cannot be coordinates."""
-    first = rows[0].fields
-    numbered = first[1:] if first[0] == "" else first
-    above_decimals = len(rows) > 1 and all("." in field for field in rows[1].fields)
-    return numbered == [str(column) for column in range(len(numbered))] and (first[0] == "" or above_decimals)
-
-
-def _require_even_rows(rows: list[_Line], names: list[str]) -> None:
-    """A row longer than its header and than other rows has a separator inside a cell, which shifts its columns."""
-    lengths = [max((place for place, field in enumerate(row.fields, 1) if field), default=0) for row in rows]
-    most = max(len(names), min(lengths, default=0))
-    for row, length in zip(rows, lengths, strict=True):
-        if names and length > most:
-            raise InputError(
-                f"line {row.number} has {length} fields, but the header has {len(names)}; "
-                "put quotes round a cell that holds the separator"
-            )
-
-
-def _decimal_mark(cells: list[str]) -> str:
-    """Infer whether the decimal mark is the point or the comma; empty if the numbers do not show."""
-    marked = [cell for cell in cells if "." in cell or "," in cell]
-    clear = [cell for cell in marked if not _MAYBE_THOUSANDS.fullmatch(cell)]
-    # Coordinates are not all in the thousands.
-    deciding = clear or (marked if len(marked) == len(cells) else [])
-    marks = {max(".,", key=cell.rfind) for cell in deciding}
-    return marks.pop() if len(marks) == 1 else ""
-
-
-def _to_float(cell: str, mark: str, row: _Line) -> float:
-    if _MAYBE_THOUSANDS.fullmatch(cell):
-        # Semicolons come from locales in which the point groups thousands.
-        if not mark and ("," in cell or ";" in row.text):
-            whole = re.sub("[.,]", "", cell)
-            raise InputError(f"line {row.number}: {cell} may be a fraction or {whole}; write {cell}0 or {whole}")
-        if mark and mark not in cell:
-            return float(re.sub("[.,]", "", cell))
-    elif "." in cell and "," in cell:
-        cell = cell.replace(min(".,", key=cell.rfind), "")
-    return float(cell.replace(",", "."))
+    return any(firsts == [str(start + index) for index in range(len(rows))] for start in (0, 1))
