@@ -3,6 +3,7 @@
 import json
 import pickle
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import replace
@@ -196,16 +197,65 @@ def test_each_rank_takes_a_gpu_with_or_without_local_rank(two_gpus, monkeypatch,
         assert world.placement.device.index == torch.cuda.current_device() == index
 
 
-def test_fp32_turns_tf32_off_until_the_last_user_has_finished(two_gpus):
-    convolutions = torch.backends.cudnn.conv
-    first, second = (place("cuda", "fp32").exact_fp32() for _ in range(2))
+RECENT = "sm_75 sm_80 sm_86 sm_90 sm_100 sm_120"
+
+
+@pytest.mark.parametrize(
+    ("capabilities", "built", "expected"),
+    [
+        ([(6, 1), (7, 0)], RECENT, "cpu"),
+        ([(6, 1), (8, 9)], RECENT, "cuda:1"),
+        ([(12, 0), (10, 0)], "sm_50 sm_80 sm_90 sm_90a", "cpu"),
+        ([(12, 0), (9, 0)], "sm_90 compute_90", "cuda:0"),
+        ([(8, 0), (8, 6)], "sm_86 compute_86", "cuda:1"),
+        ([(11, 0), (11, 0)], "gfx90a gfx1100", "cuda:0"),
+    ],
+)
+def test_auto_takes_only_a_gpu_that_torch_has_kernels_for(two_gpus, monkeypatch, capabilities, built, expected):
+    monkeypatch.setattr(
+        torch.cuda, "get_device_capability", lambda device: capabilities[getattr(device, "index", device)]
+    )
+    monkeypatch.setattr(torch.cuda, "get_arch_list", built.split)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda index: "GeForce")
+    assert str(place("auto").target) == expected
+    if expected != "cuda:0":
+        with pytest.raises(cf.InputError, match=f"no kernels for cuda:0, a GeForce .* only for {built.split()[0]}"):
+            place("cuda")
+
+
+@pytest.mark.parametrize("gradients", [torch.enable_grad, torch.inference_mode])
+def test_fp32_convolutions_are_told_to_use_no_tf32_in_this_thread_alone(two_gpus, monkeypatch, gradients):
+    network = torch.nn.Sequential(
+        torch.nn.Conv2d(2, 4, 3, stride=(2, 1), padding=(1, 2), dilation=2, groups=2),
+        torch.nn.ConvTranspose2d(4, 2, 3, stride=2, padding=1, output_padding=(1, 0), dilation=3, bias=False),
+    )
+    images, allowed, convolution = torch.rand(1, 2, 9, 11), [], torch._convolution
+
+    def recorded(*args, **options):
+        allowed.append(options["allow_tf32"])
+        return convolution(*args, **options)
+
+    monkeypatch.setattr(torch, "_convolution", recorded)
     with place("cuda", "bf16").exact_fp32():
-        assert convolutions.fp32_precision == "tf32"
-    first.__enter__()
-    with second:
-        first.__exit__(None, None, None)
-        assert convolutions.fp32_precision == torch.backends.cuda.matmul.fp32_precision == "ieee"
-    assert convolutions.fp32_precision == "tf32" and torch.backends.cudnn.allow_tf32
+        expected = network(images)
+    with place("cuda", "fp32").exact_fp32(), gradients(), ThreadPoolExecutor(1) as thread:
+        thread.submit(network, images).result()
+        assert allowed == []
+        exact = network(images)
+    assert allowed == [False, False] and torch.equal(exact, expected)
+    assert exact.requires_grad == (gradients is torch.enable_grad)
+
+
+def test_fp32_sets_none_of_torchs_switches(two_gpus, monkeypatch):
+    changed = []
+    for setter in ("_set_cudnn_allow_tf32", "_set_cublas_allow_tf32", "_set_fp32_precision_setter"):
+        monkeypatch.setattr(torch._C, setter, lambda *values: changed.append(values), raising=False)
+    before = torch.backends.cudnn.allow_tf32, torch.get_float32_matmul_precision()
+    with place("cuda", "fp32").exact_fp32():
+        torch.nn.functional.conv2d(torch.rand(1, 1, 3, 3), torch.rand(1, 1, 3, 3), padding=1)
+        # Reading these raises while the old and the new switches disagree.
+        assert (torch.backends.cudnn.allow_tf32, torch.get_float32_matmul_precision()) == before
+    assert changed == []
 
 
 def test_threads_take_turns_on_a_gpu(two_gpus):
@@ -258,6 +308,21 @@ def test_a_lack_of_memory_halves_the_tile_and_at_last_gives_one_line(photo):
         with_memory_for(0, error)[0](image)
     with pytest.raises(RuntimeError, match="another fault"):
         with_memory_for(0, RuntimeError("another fault"))[0](image)
+
+
+def test_a_retry_finds_the_failed_attempt_freed_even_while_its_error_is_kept():
+    detector, errors, failed, held = cf.load_detector("ced-tiny", device="cpu", precision="fp32"), [], [], []
+
+    def allocate(_, inputs):
+        held.append(sum(tensor() is not None for tensor in failed))
+        if len(inputs[0]) > 1:
+            failed.append(weakref.ref(inputs[0]))
+            errors.append(torch.cuda.OutOfMemoryError("CUDA"))
+            raise errors[-1]
+
+    detector.layers.top.register_forward_pre_hook(allocate)
+    detector.batch(torch.rand(4, 3, 8, 8))
+    assert len(failed) == 2 and held == [0] * 6
 
 
 def test_attention_in_bf16_on_the_cpu_survives_keys_with_a_common_offset():

@@ -1,20 +1,21 @@
 """Where a network runs, and in which precision."""
 
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 
+from crispflow.backbones.exact_convolutions import ExactConvolutions
 from crispflow.types import InputError, choose
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _DEVICE_TYPES = ("cpu", "cuda", "mps")
 _CHOICES = "choose from auto, cpu, cuda, cuda:N, mps"
-# Only CUDA has a class for running out of memory. These are the words of the allocators of the CPU and of mps.
-_OUT_OF_MEMORY_MESSAGES = ("DefaultCPUAllocator", "out of memory")
+# Only CUDA has a class for running out of memory. These are the words of the allocators of the CPU, mps and cuBLAS.
+_OUT_OF_MEMORY_MESSAGES = ("DefaultCPUAllocator", "out of memory", "_ALLOC_FAILED")
 _GPU_LOCKS: dict[torch.device, threading.RLock] = {}
 
 
@@ -42,9 +43,9 @@ class Placement:
         with self.exact_fp32(), torch.autocast(self.device.type, _DTYPES[self.precision] if enabled else None, enabled):
             yield
 
-    def exact_fp32(self) -> AbstractContextManager[None]:
-        """A context in which ``fp32`` on CUDA is IEEE float32. cuDNN would otherwise use TF32, with 10 bits."""
-        return _WITHOUT_TF32 if (self.target.type, self.precision) == ("cuda", "fp32") else nullcontext()
+    def exact_fp32(self) -> AbstractContextManager[object]:
+        """A context in which this thread's ``fp32`` convolutions on CUDA are IEEE float32, not TF32 with 10 bits."""
+        return ExactConvolutions() if (self.target.type, self.precision) == ("cuda", "fp32") else nullcontext()
 
     @contextmanager
     def inference(self) -> Iterator[None]:
@@ -59,24 +60,29 @@ class Placement:
 
     @contextmanager
     def memory_checked(self, remedy: str = "free some, or choose another device") -> Iterator[None]:
-        """Turn torch's errors for a failed allocation into a one-line `OutOfMemoryError`."""
+        """Turn torch's errors for a failed allocation into a one-line `OutOfMemoryError`, and free the attempt."""
         try:
             yield
         except RuntimeError as error:
             has_message = any(message in str(error) for message in _OUT_OF_MEMORY_MESSAGES)
             if not (has_message or isinstance(error, torch.cuda.OutOfMemoryError)):
                 raise
+            # The traceback's frames hold the activations, for as long as the error is kept or lies in a reference
+            # cycle, as contextlib's frames do from Python 3.12. Others refer to its middle, so each link is cut.
+            entry = error.__traceback__
+            while entry is not None:
+                entry.tb_next, entry = None, entry.tb_next
             raise OutOfMemoryError(f"out of memory on {self.target}; {remedy}") from error
 
 
 def place(device: str | torch.device = "auto", precision: str = "auto", *, remote: bool = False) -> Placement:
-    """Resolve ``auto``: CUDA where there is one, and bf16 where the hardware has it, else fp32.
+    """Resolve ``auto``: a GPU that this torch has kernels for, and bf16 where the hardware has it, else fp32.
 
     A GPU always gets its index, since torch's current device is a different one in each thread. With ``remote``,
     the names are meant for the workers of a cluster: only their spelling is checked, and the answer is the CPU.
     """
     if device == "auto":
-        device = "cuda" if torch.cuda.is_available() else "cpu"
+        device = "cpu" if remote else _first_usable()
     try:
         target = torch.device(device)
     except (RuntimeError, TypeError) as error:
@@ -94,6 +100,15 @@ def place(device: str | torch.device = "auto", precision: str = "auto", *, remot
     return Placement(target, precision)
 
 
+def _first_usable() -> str:
+    """The current GPU, or another, or the CPU."""
+    if not torch.cuda.is_available():
+        return "cpu"
+    _require_usable(torch.device("cuda"))
+    indices = (torch.cuda.current_device(), *range(torch.cuda.device_count()))
+    return next((f"cuda:{index}" for index in indices if _has_kernels(index)), "cpu")
+
+
 def _indexed(device: torch.device) -> torch.device:
     """The device with an explicit index. A missing one is an error that lists those available."""
     if device.type == "cpu":
@@ -106,9 +121,17 @@ def _indexed(device: torch.device) -> torch.device:
         raise InputError(f"device {str(device)!r} was asked for, but torch {torch.__version__} sees {found}")
     if device.type == "mps" and not torch.amp.is_autocast_available("mps"):
         raise InputError(f"mps needs torch 2.5 or newer, and this is {torch.__version__}")
-    if device.index is not None:
-        return device
-    return torch.device(device.type, torch.cuda.current_device() if device.type == "cuda" else 0)
+    if device.type == "mps":
+        return torch.device("mps", 0)
+    index = torch.cuda.current_device() if device.index is None else device.index
+    if not _has_kernels(index):
+        major, minor = torch.cuda.get_device_capability(index)
+        raise InputError(
+            f"torch {torch.__version__} has no kernels for cuda:{index}, a {torch.cuda.get_device_name(index)} "
+            f"(sm_{major}{minor}), only for {', '.join(torch.cuda.get_arch_list())}; "
+            "install a build of torch for this GPU, or choose the device cpu"
+        )
+    return torch.device("cuda", index)
 
 
 def _require_usable(device: torch.device) -> None:
@@ -130,33 +153,12 @@ def _has_bf16(device: torch.device) -> bool:
     return probe is not None and bool(probe()) and bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
-class _WithoutTf32(AbstractContextManager[None]):
-    """torch's switches are global, so the first thread to enter turns TF32 off and the last to leave restores it."""
-
-    def __init__(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
-        self._saved: list[Any] = []
-        cudnn: Any = torch.backends.cudnn
-        # torch 2.9 renamed the switches, and reading the old ones raises once a program has set the new.
-        if hasattr(cudnn, "conv"):
-            self._owners, self._switch, self._off = (cudnn.conv, torch.backends.cuda.matmul), "fp32_precision", "ieee"
-        else:
-            self._owners, self._switch, self._off = (cudnn, torch.backends.cuda.matmul), "allow_tf32", False  # type: ignore[assignment]
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if self._users == 0:
-                self._saved = [getattr(owner, self._switch) for owner in self._owners]
-                for owner in self._owners:
-                    setattr(owner, self._switch, self._off)
-            self._users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if self._users == 0:
-                for owner, value in zip(self._owners, self._saved, strict=True):
-                    setattr(owner, self._switch, value)
-
-
-_WITHOUT_TF32 = _WithoutTf32()
+def _has_kernels(index: int) -> bool:
+    """Whether this build of torch holds code for that GPU. `torch.cuda.is_available` asks only for a driver."""
+    major, minor = torch.cuda.get_device_capability(index)
+    own = 10 * major + minor
+    built = re.findall(r"(sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))
+    # Machine code (sm) runs on later GPUs of its own generation; the driver compiles PTX (compute) for any later one.
+    runs = (int(code) <= own and (kind == "compute" or int(code) // 10 == major) for kind, code in built)
+    # A build for ROCm lists neither.
+    return not built or any(runs)
