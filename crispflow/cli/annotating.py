@@ -1,12 +1,10 @@
 """What ``propose`` and ``segment`` share to write their masks as one annotated data set."""
 
-import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -36,52 +34,31 @@ def plan_output(
         if tolerance is not None or fill_holes or is_named:
             raise InputError(f"--tolerance, --fill-holes and --class need a --format of {', '.join(FORMATS)}")
         return plan_jobs(images, output, f".{file_format}"), None
-    writer = AnnotationWriter(output, file_format, (), tolerance, fill_holes)
-    is_one_file = writer.index_file == output
+    writer = AnnotationWriter(output, file_format, tolerance, fill_holes)
+    is_one_file = writer.file == output
     if not is_one_file:
         require_folder(output)
     # Only the jobs' names and images count, and they are planned as for a folder.
     jobs = plan_jobs(images, output / "all" if is_one_file else output, "")
-    writer.names([job.image for job in jobs], _root(images))
+    writer.check([job.image for job in jobs], _root(images))
     return [replace(job, output=output) for job in jobs], writer
 
 
 def written_files(jobs: "Sequence[Job]", writer: "AnnotationWriter | None") -> list[Path | None]:
     """The files that will be written, to check that none is an input."""
-    return [writer.index_file] if writer else [job.output for job in jobs]
+    return [writer.file] if writer else [job.output for job in jobs]
 
 
 @contextmanager
 def collecting(
     writer: "AnnotationWriter | None", jobs: "Sequence[Job]", images: Sequence[Path], record: Mapping[str, Any]
 ) -> "Iterator[Callable[[Job, Any], None]]":
-    """Yield ``add(job, masks)``. All masks added are written as one data set on exit, even if some images failed.
-
-    Until then they are kept in hidden files beside the output, which a cluster's workers can reach too.
-    """
-    from crispflow.io.files import write_text
-
+    """Yield ``add(job, masks)``. All masks added are written as one data set on exit, even if some failed."""
     if writer is None:
         yield lambda job, masks: None
         return
-    folder = writer.path.parent if writer.index_file == writer.path else writer.path
-    folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".partial-", dir=folder) as parts_folder:
-        by_name = {job.name: Path(parts_folder, f"{number}.json").absolute() for number, job in enumerate(jobs)}
-
-        def finish() -> None:
-            entries = [json.loads(part.read_bytes()) for part in by_name.values() if part.exists()]
-            if entries:
-                writer.write(entries, _root(images), record)
-
-        try:
-            yield lambda job, masks: write_text(by_name[job.name], json.dumps(writer.encode(job.image, masks)))
-        except BaseException as error:
-            # An interrupted run must not overwrite a complete data set.
-            if isinstance(error, typer.Exit) or not (writer.index_file and writer.index_file.exists()):
-                finish()
-            raise
-        finish()
+    with writer.adding([job.image for job in jobs], _root(images), record=record) as add:
+        yield lambda job, masks: add(job.image, masks)
 
 
 def _root(images: Sequence[Path]) -> Path:

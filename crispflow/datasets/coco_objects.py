@@ -1,23 +1,20 @@
 """Data sets in COCO's annotation format (Lin et al. 2014), whoever wrote them."""
 
+import re
 import warnings
 from collections import Counter
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 
 from crispflow.datasets.layout import LayoutError
-from crispflow.io.coco import CocoObjects, by_image, load_json
+from crispflow.io.annotations.coco_files import USUAL_FILES, CocoFile, annotation_files, category_id
+from crispflow.io.coco import CocoObjects, load_json
 from crispflow.io.files import PathLike, reading
 from crispflow.io.images import read_image
 from crispflow.types import Annotation, InputError, naming, require_same_size
 from crispflow.types.labels import VOID
-from crispflow.types.limits import PICTURE_PIXELS, require_pixels
-
-# As crispflow, Roboflow, COCO itself and CVAT name the file.
-_USUAL_FILES = ("annotations.json", "_annotations.coco.json", "annotations/instances_*.json")
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,40 +70,28 @@ def coco(root: PathLike, split: str | None = None, *, images: PathLike | None = 
     """The images of a COCO annotation file, with polygons or run-length masks. A bare box stands for its rectangle.
 
     Args:
-        root: the ``.json`` file, or a folder with ``annotations.json``, ``_annotations.coco.json`` or
-            ``annotations/instances_*.json``.
-        split: chooses among several of those, such as ``val2017`` or ``train``. The default is ``val``.
+        root: the ``.json`` file, or a folder with ``annotations.json``, ``_annotations.coco.json``,
+            ``result.json`` or ``annotations/instances_*.json``.
+        split: chooses among several of those, such as ``val2017``; the year may be left out. The default is ``val``.
         images: the folder of the photographs; by default it is looked for beside and above the file.
     """
     with reading(_annotation_file(Path(root), split), "a COCO data set") as path:
         content = load_json(path)
         if not (isinstance(content, dict) and content.get("images") and "annotations" in content):
             raise InputError("expected a COCO data set, with images and annotations")
-        for part, keys in (("images", ("id", "width", "height")), ("categories", ("id", "name"))):
-            if any(entry.get(key) is None for entry in content.get(part, []) for key in keys):
-                raise InputError(f"expected each of the {part} to have {', '.join(keys)}")
-        listed = {image["id"]: image for image in content["images"]}
-        if len(listed) < len(content["images"]):
-            raise InputError("two images have the same id")
-        entries = by_image(content["annotations"])
-        for image_id in entries.keys() - listed.keys():
-            raise InputError(f"an annotation has the image_id {image_id!r}, which is not among the images")
+        file = CocoFile(path, content)
         if boxes := sum(not entry.get("segmentation") for entry in content["annotations"]):
             warnings.warn(f"{path}: {boxes} annotations have no mask, so their boxes stand in", stacklevel=2)
-        numbers, class_names = _classes(content)
-        # Tools on Windows write its separator.
-        files = {key: PurePosixPath(_file_name(image).replace("\\", "/")) for key, image in listed.items()}
-        folder = _image_folder(path, content, list(files.values())) if images is None else Path(images)
-        stems, items = Counter(file.with_suffix("") for file in files.values()), []
-        for key, file in files.items():
-            shape = int(listed[key]["height"]), int(listed[key]["width"])
-            if min(shape) < 1:
-                raise InputError(f"{file}: expected a positive width and height, got {shape[1]}x{shape[0]}")
-            require_pixels(shape, PICTURE_PIXELS, "a mask")
-            own = entries.get(key, [])
-            objects = CocoObjects(shape, own, [numbers[entry.get("category_id", 1)] for entry in own])
-            name = file if stems[file.with_suffix("")] > 1 else file.with_suffix("")
-            items.append(CocoItem(str(name), key, folder / file, objects, class_names))
+        numbers = {key: _skipping_void(number) for number, key in enumerate(file.classes, 1)}
+        listed = tuple(file.classes.values())
+        class_names = listed if len(listed) < VOID else (*listed[: VOID - 1], "void", *listed[VOID - 1 :])
+        folder = (file.image_folder() or path.absolute().parent) if images is None else Path(images)
+        stems, items = Counter(name.with_suffix("") for name in file.files.values()), []
+        for key, name in file.files.items():
+            own = file.entries.get(key, [])
+            objects = CocoObjects(file.shape(key), own, [numbers[category_id(entry)] for entry in own])
+            short = name if stems[name.with_suffix("")] > 1 else name.with_suffix("")
+            items.append(CocoItem(str(short), key, file.photograph(key, folder), objects, class_names))
         return items
 
 
@@ -115,41 +100,22 @@ def _annotation_file(root: Path, split: str | None) -> Path:
         if split is not None:
             raise InputError(f"{root}: a split was named, but this is no folder of splits")
         return root
-    found = sorted(file for pattern in (*_USUAL_FILES, "*/_annotations.coco.json") for file in root.glob(pattern))
+    found = annotation_files(root)
     if not found:
-        raise LayoutError(f"{root}: expected a COCO data set, with {' or '.join(_USUAL_FILES)}")
+        raise LayoutError(f"{root}: expected a COCO data set, with {' or '.join(USUAL_FILES)}")
     if len(found) == 1 and split is None:
         return found[0]
-    chosen = [file for file in found if (split or "val") in file.relative_to(root).as_posix()]
+    splits = {
+        file: file.stem.removeprefix("instances_") if "instances_" in file.stem else file.parent.name for file in found
+    }
+    # Roboflow calls it valid, and CVAT Validation.
+    pattern = ("val(id(ation)?)?" if split in (None, "val") else re.escape(str(split))) + r"(\d{4})?"
+    chosen = [file for file in found if splits[file] == (split or "val")]
+    chosen = chosen or [file for file in found if re.fullmatch(pattern, splits[file], re.IGNORECASE)]
     if len(chosen) != 1:
         raise InputError(f"{root}: name one of {', '.join(file.relative_to(root).as_posix() for file in found)}")
     return chosen[0]
 
 
-def _classes(content: dict[str, Any]) -> tuple[dict[Any, int], tuple[str, ...]]:
-    """Each category id's number from 1, and the names."""
-    names = {entry.get("category_id", 1): str(entry.get("category_id", 1)) for entry in content["annotations"]}
-    names |= {category["id"]: str(category["name"]) for category in content.get("categories", [])}
-    ordered = [names[key] for key in sorted(names)]
-    if len(ordered) >= VOID:
-        ordered.insert(VOID - 1, "void")
-    return {key: _skipping_void(number) for number, key in enumerate(sorted(names), 1)}, tuple(ordered)
-
-
 def _skipping_void(number: int) -> int:
     return number + (number >= VOID)
-
-
-def _file_name(image: dict[str, Any]) -> str:
-    """LVIS has only the address of each photograph, which ends in its name."""
-    return str(image.get("file_name") or image.get("coco_url", "").rpartition("/")[2] or image["id"])
-
-
-def _image_folder(path: Path, content: dict[str, Any], files: list[PurePosixPath]) -> Path:
-    """The first of the usual places that holds one of the photographs."""
-    here, split = path.absolute().parent, path.stem.rpartition("_")[2]
-    places = [base / below for base in (here, here.parent) for below in ("", "images", split, f"images/{split}")]
-    info = content.get("info")
-    if isinstance(info, dict) and "crispflow" in info:
-        places.insert(0, here / info["crispflow"]["image_folder"])
-    return next((place for place in places if any((place / file).is_file() for file in files)), here)

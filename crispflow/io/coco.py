@@ -2,18 +2,18 @@
 
 import json
 import re
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from crispflow.io.files import reading
-from crispflow.io.polygons import fill_polygon
-from crispflow.types import InputError, Proposals, require_same_size
-from crispflow.types.instances import Cutout
+from crispflow.io.polygons import as_points, fill_polygon
+from crispflow.types import InputError, Proposals, naming, require_same_size
+from crispflow.types.instances import Cutout, DrawnMasks
 from crispflow.types.limits import PICTURE_PIXELS, require_pixels
 
 _GROUPS = np.arange(7)
@@ -75,20 +75,24 @@ def load_coco(path: Path, shape: tuple[int, ...] | None = None) -> Proposals | n
     return ranked(next(iter(groups.values()), []), sizes[0] if sizes else shape, path)
 
 
-def ranked(entries: list[dict[str, Any]], shape: tuple[int, ...] | None, source: object) -> Proposals | np.ndarray:
-    """One image's entries as `Proposals` or boxes, by falling score. A warning names their ``source``."""
-    entries = sorted(entries, key=lambda entry: -float(entry.get("score", 0)))
-    masks = [entry["segmentation"] for entry in entries if entry.get("segmentation")]
-    if not masks or len(masks) < len(entries):
-        if masks:
-            message = f"only {len(masks)} of the {len(entries)} entries have a mask, so all are read as boxes"
-            warnings.warn(f"{source}: {message}", stacklevel=2)
-        return _corners(entries)
-    size = next((mask["size"] for mask in masks if isinstance(mask, dict)), shape)
-    if size is None:
-        raise InputError("polygons hold no image size, so shape=(H, W) must be given")
-    require_pixels(size, PICTURE_PIXELS, "a mask")
-    return Proposals.from_masks(_Masks(masks, size[:2]), [float(entry.get("score", 0)) for entry in entries])
+def ranked(
+    entries: list[dict[str, Any]], shape: tuple[int, ...] | None, source: object, *, has_masks: bool = False
+) -> Proposals | np.ndarray:
+    """One image's entries by falling score: `Proposals` if they or their file ``has_masks``, and else boxes.
+
+    Among masks, an empty ``segmentation`` is an empty mask, and an entry with none is its box. Errors name ``source``.
+    """
+    with naming(source):
+        entries = sorted(entries, key=lambda entry: -float(entry.get("score", 0)))
+        if not (has_masks or any(entry.get("segmentation") for entry in entries)):
+            return _corners(entries)
+        masks = [[] if entry.get("segmentation") == [] else segmentation_of(entry) for entry in entries]
+        size = next((mask["size"] for mask in masks if isinstance(mask, dict)), shape)
+        if size is None:
+            raise InputError("polygons hold no image size, so shape=(H, W) must be given")
+        require_pixels(size, PICTURE_PIXELS, "a mask")
+        drawn = DrawnMasks(tuple(size[:2]), [partial(decode, mask, size[:2]) for mask in masks])
+        return Proposals.from_masks(drawn or np.asarray(drawn), [float(entry.get("score", 0)) for entry in entries])
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,8 +107,7 @@ class CocoObjects:
         """Each annotation's mask, or None if that is empty."""
         for index, entry in enumerate(self.entries):
             with reading(f"annotation {entry.get('id', index)}", "a mask"):
-                mask = _decode(segmentation_of(entry), self.shape, index)
-                require_same_size("the mask", mask.shape, "its image", self.shape)
+                mask = decode(segmentation_of(entry, self.shape), self.shape)
             cutout = Cutout.of(mask)
             yield cutout and cutout._replace(mask=cutout.mask.copy())
 
@@ -123,17 +126,31 @@ class CocoObjects:
 
 
 def is_crowd(entry: dict[str, Any]) -> bool:
-    """An annotation's ``iscrowd``, which some tools write as text."""
+    """An annotation's ``iscrowd``, which some tools write as text.
+
+    CVAT, which gives every annotation the attribute ``occluded``, sets it on each mask that was drawn with the brush.
+    """
+    attributes = entry.get("attributes")
+    if isinstance(attributes, dict) and "occluded" in attributes and isinstance(entry.get("segmentation"), dict):
+        return False
     return str(entry.get("iscrowd")).lower() in ("1", "1.0", "true")
 
 
-def segmentation_of(entry: dict[str, Any]) -> Any:
-    """An annotation's RLE, or its polygons of three or more points; with neither, its box as a polygon."""
-    if not entry.get("segmentation"):
+def segmentation_of(entry: dict[str, Any], shape: tuple[int, ...] | None = None) -> Any:
+    """An annotation's RLE, or its polygons of three or more points; with neither, its box as a polygon.
+
+    Raises if it cannot be decoded, at the image's ``(H, W)`` if that is given.
+    """
+    encoded = entry.get("segmentation")
+    if not encoded:
         x0, y0, x1, y1 = _corners([entry])[0].tolist()
-        return [[x0, y0, x1, y0, x1, y1, x0, y1]]
-    encoded = entry["segmentation"]
-    return encoded if isinstance(encoded, dict) else [points.ravel().tolist() for points in _polygons(encoded)]
+        encoded = [[x0, y0, x1, y0, x1, y1, x0, y1]]
+    if isinstance(encoded, list):
+        return [points.ravel().tolist() for points in _polygons(encoded)]
+    if shape:
+        require_same_size("the mask", tuple(encoded["size"]), "its image", shape)
+    _run_lengths(encoded)
+    return encoded
 
 
 def encode_runs(cutout: Cutout, shape: tuple[int, ...]) -> dict[str, Any]:
@@ -153,20 +170,7 @@ def _corners(entries: list[dict[str, Any]]) -> np.ndarray:
     return np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])
 
 
-class _Masks(Sequence[Any]):
-    """Run-length masks and lists of polygons, decoded one at a time."""
-
-    def __init__(self, encoded: list[Any], shape: tuple[int, ...]) -> None:
-        self.encoded, self.shape = encoded, shape
-
-    def __len__(self) -> int:
-        return len(self.encoded)
-
-    def __getitem__(self, index: Any) -> Any:
-        return _decode(self.encoded[index], self.shape, index)
-
-
-def _decode(encoded: Any, shape: tuple[int, ...], index: int) -> np.ndarray:
+def decode(encoded: Any, shape: tuple[int, ...]) -> np.ndarray:
     """``(H, W)`` bool from runs, or from polygons, which hold the pixels whose centres lie in any of them."""
     if isinstance(encoded, list):
         mask = np.zeros(shape, bool)
@@ -174,23 +178,23 @@ def _decode(encoded: Any, shape: tuple[int, ...], index: int) -> np.ndarray:
             # COCO has pixel centres at halves. The nudge settles centres on an outline as pycocotools does.
             fill_polygon(mask, points - 0.5 - (1e-6, 1e-4))
         return mask
+    counts = _run_lengths(encoded)
+    return np.repeat(np.arange(len(counts)) % 2 == 1, counts).reshape(encoded["size"][::-1]).T
+
+
+def _run_lengths(encoded: dict[str, Any]) -> np.ndarray:
     (height, width), runs = encoded["size"], encoded["counts"]
     counts = _expand(runs) if isinstance(runs, str) else np.array(runs, np.int64)
     if counts.min() < 0 or counts.sum() != height * width or height * width > PICTURE_PIXELS:
-        raise InputError(f"mask {index}: its runs do not fill {width}x{height}, or that is too large")
-    return np.repeat(np.arange(len(counts)) % 2 == 1, counts).reshape(width, height).T
+        raise InputError(f"a mask's runs do not fill {width}x{height}, or that is too large")
+    return counts
 
 
 def _polygons(outlines: list[Any]) -> Iterator[np.ndarray]:
     """The polygons of three or more points, each as ``(N, 2)``, from COCO's lists of x, y, x, y, ..."""
     # Some tools leave out the outer list when there is one polygon.
     is_single = outlines and (not isinstance(outlines[0], list) or len(outlines[0]) == 2)
-    for outline in [outlines] if is_single else outlines:
-        points = np.array(outline, float)
-        if points.size % 2 or not (np.abs(points) < 2**24).all():
-            raise InputError(f"expected a polygon as pairs of x and y in pixels, got {str(outline)[:60]}")
-        if points.size >= 6:
-            yield points.reshape(-1, 2)
+    return (points for points in map(as_points, [outlines] if is_single else outlines) if len(points) >= 3)
 
 
 def _compress(counts: np.ndarray) -> str:

@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from itertools import pairwise
+from typing import Any
 
 import cv2
 import numpy as np
 
+from crispflow.types import InputError
 from crispflow.types.instances import Cutout
 
 # Simplifying moves about a quarter of tolerance x perimeter pixels, so this keeps the Jaccard index near 0.98.
@@ -51,6 +53,14 @@ def fill_mask_holes(cutout: Cutout) -> Cutout:
     filled = cutout.mask.astype(np.uint8, order="C")
     cv2.drawContours(filled, cv2.findContours(filled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0], -1, 1, cv2.FILLED)
     return cutout._replace(mask=filled.view(bool))
+
+
+def as_points(outline: Any) -> np.ndarray:
+    """``(N, 2)`` float64 from a file's list of x, y, x, y, ... or of pairs."""
+    points = np.array(outline, float)
+    if points.size % 2 or not (np.abs(points) < 2**24).all():
+        raise InputError(f"expected a polygon as pairs of x and y in pixels, got {str(outline)[:60]}")
+    return points.reshape(-1, 2)
 
 
 def fill_polygon(mask: np.ndarray, points: np.ndarray) -> None:

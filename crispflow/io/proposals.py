@@ -71,7 +71,9 @@ def read_proposals_or_boxes(path: PathLike, shape: tuple[int, ...] | None = None
 
 
 def _box_table(proposals: Proposals) -> tuple[list[str], list[list[Any]]]:
-    columns = {**dict(zip(OWN_LAYOUT.split(), proposals.boxes.T, strict=True)), "score": proposals.scores}
+    columns = dict(zip(OWN_LAYOUT.split(), proposals.boxes.T, strict=True))
+    # Readers rank by score, and the order of proposals decides their rank.
+    columns["score"] = np.minimum.accumulate(proposals.scores)
     if proposals.classes is not None:
         names = proposals.class_names
         columns["class"] = np.array(names, object)[proposals.classes] if names else proposals.classes

@@ -1,6 +1,6 @@
 """The object masks of one image, with their classes and scores."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -9,8 +9,8 @@ import numpy as np
 
 from crispflow.types.arrays import as_array, drop_unit_axes
 from crispflow.types.errors import InputError
-from crispflow.types.label_coding import as_label_values, is_black_and_white, looks_soft, probabilities
-from crispflow.types.labels import VOID, as_labels, number_labels
+from crispflow.types.label_coding import LabelCoding, as_label_values, as_masks
+from crispflow.types.labels import VOID, number_labels
 from crispflow.types.proposals import Proposals, label_boxes
 
 DEFAULT_CLASS = "object"
@@ -44,16 +44,47 @@ class Cutout(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
+class DrawnMasks(Sequence[np.ndarray]):
+    """``(N, H, W)`` bool masks of a file, each drawn when it is asked for, so that thousands fit in memory."""
+
+    size: tuple[int, ...]
+    drawings: Sequence[Callable[[], np.ndarray]]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """``(N, H, W)``."""
+        return len(self), *self.size
+
+    def __len__(self) -> int:
+        return len(self.drawings)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.drawings[index]() if isinstance(index, int | np.integer) else np.asarray(self)[index]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        stack = np.zeros(self.shape, dtype or bool)
+        for mask, draw in zip(stack, self.drawings, strict=True):
+            mask[:] = draw()
+        return stack
+
+    def __repr__(self) -> str:
+        return f"DrawnMasks{self.shape}"
+
+
+@dataclass(frozen=True, eq=False)
 class Instances:
-    """One image's masks, for `write_annotations`.
+    """One image's masks, as `write_annotations` takes them and `read_annotations` gives them.
 
     Attributes:
         masks: ``(N, H, W)`` masks or a list of them, which may overlap; `Proposals`, which bring their own classes
-            and scores; or ``(H, W)`` labels, where 0 is the background and label ``k`` is mask ``k - 1``. There, 255
-            is void unless the image is black and white or is numbered up to it. Probabilities are cut at 0.5.
+            and scores; or ``(H, W)`` labels, where 0 is the background and label ``k`` is mask ``k - 1``. A black and
+            white image is one mask. Probabilities are cut at 0.5.
         classes: one name for all, or for each mask a name or a number from 0. The default is ``object``.
         scores: one for each mask.
         class_names: what the numbers stand for. Labels with no ``classes`` are then classes themselves, from 1.
+        crowds: for each mask, whether it covers many objects, as COCO's ``iscrowd`` says.
+        void: a label that is no object, such as VOC's 255. By default every label but 0 is one.
+        soft: whether the greys of 8 or 16 bits are probabilities or labels, where they could be either.
     """
 
     masks: Any
@@ -61,9 +92,14 @@ class Instances:
     scores: Any = None
     _: KW_ONLY
     class_names: Sequence[str] = ()
+    crowds: Any = None
+    void: int | None = None
+    soft: bool | None = None
 
     def __post_init__(self) -> None:
-        masks, classes, scores, names = _as_masks(self.masks), self.classes, self.scores, as_names(self.class_names)
+        classes, scores, names = self.classes, self.scores, as_names(self.class_names)
+        listed = [each for each in (names if classes is None else classes, scores) if _is_list(each)]
+        masks = _as_masks(self.masks, self.void, self.soft, is_numbered=any(len(each) > 1 for each in listed))
         is_labels = _is_labels(masks)
         if isinstance(masks, Proposals):
             if classes is None and masks.classes is not None:
@@ -76,12 +112,10 @@ class Instances:
         scores = None if scores is None else as_array(scores, "scores").astype(np.float64).ravel()
         if scores is not None and not np.isfinite(scores).all():
             raise InputError("the scores hold NaN or infinite values")
-        count = int(masks.max()) if is_labels else len(masks)
-        counted = f"labels up to {count}" if is_labels else f"{count} masks"
-        for what, values in (("classes", None if isinstance(classes, str) else classes), ("scores", scores)):
-            if values is not None and (len(values) < count if is_labels else len(values) != count):
-                raise InputError(f"got {len(values)} {what} for {counted}")
-        for name, value in (("masks", masks), ("classes", classes), ("scores", scores), ("class_names", names)):
+        crowds = None if self.crowds is None else as_array(self.crowds, "crowds").astype(bool).ravel()
+        _require_counts(masks, classes=None if isinstance(classes, str) else classes, scores=scores, crowds=crowds)
+        checked = {"masks": masks, "classes": classes, "scores": scores, "class_names": names, "crowds": crowds}
+        for name, value in checked.items():
             object.__setattr__(self, name, value)
 
     @property
@@ -91,11 +125,14 @@ class Instances:
             return self.masks[0].shape
         return (self.masks.superpixels if isinstance(self.masks, Proposals) else self.masks).shape[-2:]
 
-    def objects(self) -> Iterator[tuple[Cutout, str, float | None]]:
-        """Each mask that is not empty, with its class's name and its score."""
+    def objects(self, *, crowds: bool = False) -> Iterator[tuple[Cutout, str, float | None]]:
+        """Each single object whose mask is not empty, or else each crowd, with its class's name and its score."""
+        if crowds and not np.any(self.crowds):
+            return
         for index, cutout in cutouts(self.masks):
-            name = self.classes if isinstance(self.classes, str) else self.classes[index]
-            yield cutout, name, None if self.scores is None else float(self.scores[index])
+            if self.crowds is None or self.crowds[index] == crowds:
+                name = self.classes if isinstance(self.classes, str) else self.classes[index]
+                yield cutout, name, None if self.scores is None else float(self.scores[index])
 
 
 def cutouts(masks: Any) -> Iterator[tuple[int, Cutout]]:
@@ -110,8 +147,8 @@ def cutouts(masks: Any) -> Iterator[tuple[int, Cutout]]:
             if value > 0:
                 yield value - 1, Cutout(x0, y0, masks[y0:y1, x0:x1] == value)
     else:
-        for index, mask in enumerate(masks):
-            if cutout := Cutout.of(_as_binary(mask)):
+        for index, mask in enumerate(masks if isinstance(masks, DrawnMasks) else as_masks(masks)):
+            if cutout := Cutout.of(mask):
                 yield index, cutout
 
 
@@ -145,9 +182,22 @@ def _named(classes: Any, names: tuple[str, ...]) -> tuple[str | tuple[str, ...],
     return tuple(names[int(value)] for value in values), names
 
 
-def _as_masks(masks: Any) -> Any:
-    """`Proposals`, ``(H, W)`` labels with 0 for no object, an ``(N, H, W)`` array, or a list of ``(H, W)`` ones."""
-    if isinstance(masks, Proposals):
+def _require_counts(masks: Any, **given: Any) -> None:
+    is_labels = _is_labels(masks)
+    count = int(masks.max()) if is_labels else len(masks)
+    for what, values in given.items():
+        if values is not None and (len(values) < count if is_labels else len(values) != count):
+            counted = f"labels up to {count}" if is_labels else f"{count} masks"
+            hint = f"; if {VOID} is no object, pass void={VOID}" if is_labels and count == VOID else ""
+            raise InputError(f"got {len(values)} {what} for {counted}{hint}")
+
+
+def _as_masks(masks: Any, void: int | None, soft: bool | None, *, is_numbered: bool) -> Any:
+    """`Proposals`, ``(H, W)`` labels with 0 for no object, or bool masks: ``(N, H, W)``, or a list of ``(H, W)``.
+
+    ``is_numbered`` says that the labels pick among several classes or scores, so that white is a label like others.
+    """
+    if isinstance(masks, Proposals | DrawnMasks):
         return masks
     if isinstance(masks, list | tuple) and not masks:
         raise InputError("an empty list gives no image size; for no masks, pass an array of shape (0, H, W)")
@@ -155,31 +205,33 @@ def _as_masks(masks: Any) -> Any:
         planes = [as_label_values(mask) for mask in masks]
         if len({plane.shape for plane in planes}) > 1:
             raise InputError(f"expected masks of one shape, got {sorted({plane.shape for plane in planes})}")
-        return planes
+        return list(_binary(planes, void, soft))
     array = drop_unit_axes(as_array(masks, "masks"), 3)
     is_picture = array.ndim == 3 and array.shape[2] in (1, 3, 4) and min(array.shape[:2]) > 4
     if array.ndim not in (2, 3) or is_picture or 0 in array.shape[-2:]:
         raise InputError(f"expected labels of shape (H, W) or masks of shape (N, H, W), got {array.shape}")
-    return array if array.ndim == 3 else _as_object_labels(as_label_values(array))
-
-
-def _as_object_labels(values: np.ndarray) -> np.ndarray:
-    if values.dtype == bool or is_black_and_white(values) or (values.dtype.kind == "f" and (values % 1).any()):
-        return _as_binary(values).view(np.uint8)
-    labels = as_labels(values)
+    if array.ndim == 3:
+        return array if array.dtype == bool else np.array(list(_binary(array, void, soft)), bool).reshape(array.shape)
+    coding = LabelCoding.of([array], void, soft)
+    labels = (LabelCoding(void) if is_numbered and coding.kind == "binary" else coding).objects(array)
     if labels.min() < 0:
-        raise InputError(f"expected labels from 0, the background, got {labels.min()}")
-    is_void = labels == VOID
-    return labels * ~is_void if is_void.any() and VOID - 1 not in labels else labels
+        raise InputError(f"expected labels from 0, the background, got {labels.min()}; void= names one to ignore")
+    return labels
+
+
+def _binary(planes: Any, void: int | None, soft: bool | None) -> Iterator[np.ndarray]:
+    coding = LabelCoding.of((plane for plane in planes if plane.dtype != bool), void, soft)
+    for index, plane in enumerate(planes):
+        labels = plane if plane.dtype == bool else coding.objects(plane)
+        mask = labels.astype(bool, copy=False)
+        if plane.dtype != bool and mask.any() and np.ptp(labels[mask]) > 0:
+            raise InputError(f"mask {index} holds several labels; give labels as (H, W), or pass void= or soft=True")
+        yield mask
+
+
+def _is_list(values: Any) -> bool:
+    return isinstance(values, list | tuple) or getattr(values, "ndim", 0) > 0
 
 
 def _is_labels(masks: Any) -> bool:
     return isinstance(masks, np.ndarray) and masks.ndim == 2
-
-
-def _as_binary(mask: np.ndarray) -> np.ndarray:
-    if mask.dtype == bool:
-        return mask
-    values = as_label_values(mask)
-    is_soft = values.max() > 1 or values.dtype.kind == "f"
-    return probabilities(values) > 0.5 if is_soft and looks_soft(values) else values > 0

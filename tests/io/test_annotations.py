@@ -145,14 +145,16 @@ def test_labels_masks_and_proposals_give_the_same_file():
     options = {"classes": [1, 0, 2], "scores": [1, 0.5, 0], "class_names": ["cat", "dog", "emu"]}
     proposals = cf.Proposals.from_masks(masks)
     for given in (labels, masks, masks[:, None] * 0.8 + 0.1, list(masks * 255), proposals):
-        write_annotations("a.json", [("000139.jpg", Instances(given, **options))])
+        write_annotations(
+            "a.json", [("000139.jpg", Instances(given, void=255 if given is labels else None, **options))]
+        )
         with Path("a.json").open() as file:
             content = json.load(file)
         assert content["images"] == [{"id": 139, "file_name": "000139.jpg", "width": 4, "height": 2}]
         assert [each["name"] for each in content["categories"]] == options["class_names"]
         found = [[each[key] for key in ("category_id", "bbox", "area", "score")] for each in content["annotations"]]
         assert found == [[2, [1, 0, 2, 1], 2, 1], [3, [0, 1, 2, 1], 2, 0]]
-    assert [name for _, name, _ in Instances(labels, class_names=["a", "b", "c"]).objects()] == ["a", "c"]
+    assert [name for _, name, _ in Instances(labels, class_names=["a", "b", "c"], void=255).objects()] == ["a", "c"]
 
 
 def test_supervision_opens_coco_too():
