@@ -1,7 +1,7 @@
 """``crispflow edges``."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -11,13 +11,13 @@ from crispflow.cli.options import (
     Device,
     FrameSlice,
     MaxSize,
+    Overwrite,
     Picture,
     Precision,
     Range,
     Scheduler,
     numbers,
     parse_frames,
-    parse_range,
 )
 
 
@@ -48,46 +48,44 @@ def edges(
     intensity_range: Range = None,
     frame_slice: FrameSlice = None,
     scheduler: Scheduler = None,
+    overwrite: Overwrite = False,
     device: Device = "auto",
     precision: Precision = "auto",
 ) -> None:
     """Find edges in images or a video. Maps are bright on dark, at the size of their image; .svg has polylines."""
-    from crispflow.cli.batches import run_jobs
-    from crispflow.cli.edge_jobs import EdgeWork, is_clip, plan_frames, run_frames
-    from crispflow.cli.inputs import EdgeProvider, protect_inputs
-    from crispflow.cli.jobs import beside, plan_jobs, require_folder
-    from crispflow.io.contours import CONTOUR_SUFFIXES
-    from crispflow.io.edge_maps import WRITABLE_EDGE_SUFFIXES
-    from crispflow.io.files import require_suffix
+    from crispflow import runs
+    from crispflow.cli.running import open_edges, running
     from crispflow.io.frames import read_frames
-    from crispflow.io.images import WRITABLE_IMAGE_SUFFIXES
-    from crispflow.io.videos import VIDEO_SUFFIXES
-    from crispflow.ops.contours import checked_settings
     from crispflow.types import InputError
 
-    bounds, suffixes, frames = parse_range(intensity_range), WRITABLE_EDGE_SUFFIXES + CONTOUR_SUFFIXES, None
-    low, high = checked_settings(low, high, tolerance)
-    if frame_slice is not None or is_clip(images, output):
-        if len(images) > 1 or scheduler:
-            raise InputError("a clip is one video, stack or folder of frames, and runs with no --scheduler")
-        frames = read_frames(images[0], intensity_range=bounds)[parse_frames(frame_slice)]
-        jobs = plan_frames(frames, output, f".{file_format}")
-    else:
-        jobs = plan_jobs(images, output, f".{file_format}")
-    require_suffix(jobs[0].output, suffixes + (VIDEO_SUFFIXES if jobs[0].output == output else ()), "an edge file")
-    pictures, side_pictures = (beside(jobs, path, WRITABLE_IMAGE_SUFFIXES, ".png") for path in (picture, sides))
-    options: dict[str, Any] = {"scales": numbers(scales, "--scales"), "mirror": mirror}
-    options |= {"max_size": max_size, "detail": detail}
-    provider = EdgeProvider(detector, [job.name for job in jobs], device, precision, remote=bool(scheduler), **options)
-    if (class_maps or sides) and not getattr(provider.detector, "class_names", ()):
-        raise InputError(f"--class-maps and --sides need one detector with classes, such as casenet, not {detector}")
-    if class_maps:
-        require_folder(class_maps)
-    tracing = {"low": low, "high": high, "tolerance": tolerance}
-    work = EdgeWork(provider, nms, invert, tracing, snap, class_maps, pictures, side_pictures)
-    read = [job.image for job in jobs] if frames is None else [frames.path, *frames.files]
-    protect_inputs([*read, *provider.files.values()], work.outputs(jobs))
-    if frames is None:
-        run_jobs("edges", jobs, work, scheduler, bounds, detector=provider.detector, batched=True)
-    else:
-        run_frames(frames, jobs, work)
+    if frame_slice is not None and len(images) > 1:
+        raise InputError("--frames needs one video, stack or folder of frames")
+    chosen = parse_frames(frame_slice)
+    loaded, maps = open_edges(
+        detector,
+        device=device,
+        precision=precision,
+        remote=bool(scheduler),
+        scales=numbers(scales, "--scales"),
+        mirror=mirror,
+        max_size=max_size,
+        detail=detail,
+    )
+    with running("edges", overwrite, scheduler, intensity_range) as options:
+        runs.edges(
+            read_frames(images[0], intensity_range=options.pop("intensity_range"))[chosen] if frame_slice else images,
+            output,
+            loaded,
+            edges=maps,
+            format=file_format,
+            nms=nms,
+            invert=invert,
+            low=low,
+            high=high,
+            tolerance=tolerance,
+            snap=snap,
+            class_maps=class_maps,
+            picture=picture,
+            sides=sides,
+            **options,
+        )

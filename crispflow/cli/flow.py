@@ -12,7 +12,7 @@ from crispflow.cli.options import (
     Edges,
     EdgeScale,
     FrameSlice,
-    MaxSize,
+    Overwrite,
     Picture,
     Precision,
     Range,
@@ -39,7 +39,9 @@ def flow(
     weights: Annotated[Path | None, typer.Option(help="Your own flow weights from `crispflow train`.")] = None,
     edges: Edges = None,
     edge_scale: EdgeScale = None,
-    max_size: MaxSize = None,
+    max_size: Annotated[
+        int | None, typer.Option(help="Work at this longer side; the flow returns at full size, on the full edges.")
+    ] = None,
     detail: Detail = None,
     picture: Picture = None,
     max_flow: Annotated[float | None, typer.Option(help="The motion in pixels at which pictures saturate.")] = None,
@@ -52,6 +54,7 @@ def flow(
     as_json: Annotated[
         bool, typer.Option("--json", help="Print the settings, the weights' checksum and the timings.")
     ] = False,
+    overwrite: Overwrite = False,
     device: Device = "auto",
     precision: Precision = "auto",
 ) -> None:
@@ -59,43 +62,47 @@ def flow(
     import json
     from dataclasses import replace
 
-    from crispflow.cli import flow_jobs
-    from crispflow.cli.inputs import EdgeProvider
+    from crispflow import runs
+    from crispflow.cli.progress import progress
+    from crispflow.cli.running import open_edges, stage_precision
     from crispflow.edges.sources import import_function
     from crispflow.io.frames import read_frames
     from crispflow.pipelines.flow import FlowPipeline
     from crispflow.types import InputError
     from crispflow.version import __version__
 
-    FlowPipeline.from_preset(preset, None)
-    if second is None and (matches or start):
-        raise InputError(f"{'--matches' if matches else '--start'} needs two frames")
     if matches and matcher:
         raise InputError("expected either --matches or --matcher")
     if second and frame_slice:
         raise InputError("--frames needs a video, a stack or a folder of frames, not a pair")
     bounds, chosen = parse_range(intensity_range), parse_frames(frame_slice)
-    frames = None if second else read_frames(first, intensity_range=bounds)[chosen]
-    names = [f"{first.resolve().parent.name}/{first.stem}"] if frames is None else flow_jobs.pair_names(frames)
+    pipeline = FlowPipeline.from_preset(
+        preset, None, edge_scale=edge_scale, max_size=max_size, device=device, precision=stage_precision(precision)
+    )
     detector = detector or ("ced-tiny" if preset == "fast" else "ced")
-    provider = EdgeProvider(detector, names, device, precision, edges, max_size=max_size, detail=detail)
-    pipeline = FlowPipeline.from_preset(preset, provider.detector, edge_scale=edge_scale)
-    if weights:
-        pipeline = pipeline.with_weights(weights)
+    loaded, maps = open_edges(detector, edges, device=device, precision=precision, detail=detail)
+    pipeline = replace(pipeline.with_weights(weights) if weights else pipeline, detector=loaded)
     if matcher:
         pipeline = replace(pipeline, match=import_function(matcher, "matcher"))
-    outputs = flow_jobs.Outputs(output, picture, backward, occlusion, confidence, max_flow)
-    if frames is not None:
-        seconds = flow_jobs.run_stream(pipeline, provider, frames, outputs)
-        record = {}
-    else:
-        assert second is not None
-        result = flow_jobs.run_pair(pipeline, provider, names[0], (first, second, matches, start), outputs, bounds)
-        seconds = result.timings
-        record = {"edge_scale": result.edge_scale, "matches": len(result.matches), "kept": len(result.kept)}
+    with progress("flow") as report:
+        record = runs.flow(
+            (first, second) if second else read_frames(first, intensity_range=bounds)[chosen],
+            output,
+            pipeline,
+            edges=maps,
+            matches=matches,
+            start=start,
+            picture=picture,
+            max_flow=max_flow,
+            backward=backward,
+            occlusion=occlusion,
+            confidence=confidence,
+            intensity_range=bounds if second else None,
+            overwrite=overwrite,
+            progress=report,
+        )
     if as_json:
-        settings = {"crispflow": __version__, "preset": preset, "detector": provider.identity}
-        print(json.dumps({**settings, **record, "timings": seconds}))
+        print(json.dumps({"crispflow": __version__, "preset": preset, **record}))
     elif timings:
-        for stage, spent in seconds.items():
+        for stage, spent in record["timings"].items():
             print(f"{stage:12}{spent:7.3f} s")

@@ -13,6 +13,7 @@ from typing import Protocol, overload
 import numpy as np
 from PIL import UnidentifiedImageError
 
+from crispflow.io.cache import digest, file_digest
 from crispflow.io.files import PathLike, reading
 from crispflow.io.images import list_images, read_raw_image
 from crispflow.io.pages import open_pages
@@ -68,6 +69,9 @@ class _Stack:
 
     def load(self, indices: range) -> Iterator[RawImage]:
         with reading(self.path, "a stack of images"), open_pages(self.path) as pages:
+            if pages.mixed_axes:
+                advice = "save one channel and one depth as a stack of its own"
+                raise InputError(f"its pages have the axes {pages.mixed_axes}, so they are not one clip; {advice}")
             for index in range(self.pages)[_as_slice(indices)]:
                 yield replace(pages.load(index), source=str(self.path))
             if pages.is_cut and indices.stop > self.pages:
@@ -93,6 +97,7 @@ class Frames:
     path: Path
     _source: _Source = field(repr=False)
     _convert: Callable[[RawImage], np.ndarray] = field(repr=False)
+    _intensity_range: IntensityRange = field(repr=False)
     _indices: range = field(default=_ALL, repr=False)
 
     @property
@@ -139,6 +144,11 @@ class Frames:
             return iter([(-time - duration, duration) for time, duration in self._forwards().spans()][::-1])
         chosen = islice(self._source.spans(), self._indices.start, self._indices.stop, step)
         return ((time, duration * step) for time, duration in chosen)
+
+    def digest(self) -> str:
+        """SHA-256 of the whole clip's contents and intensity range, which its slices share."""
+        files = self._source.files if isinstance(self._source, _Folder) else (self.path,)
+        return digest([self._intensity_range, *map(file_digest, files)])
 
     def __iter__(self) -> Iterator[np.ndarray]:
         for raw in self._source.load(self._indices) if self._indices.step > 0 else self._backwards():
@@ -191,7 +201,16 @@ def read_frames(path: PathLike, *, intensity_range: IntensityRange = None) -> Fr
     all frames before it gives the first.
     """
     intensity_range, source = as_intensity_range(intensity_range), _open(Path(path))
-    return Frames(Path(path), source, ImageConverter(intensity_range, partial(source.load, _ALL)))
+    return Frames(Path(path), source, ImageConverter(intensity_range, partial(source.load, _ALL)), intensity_range)
+
+
+def as_frames(clip: PathLike | Frames, intensity_range: IntensityRange = None) -> Frames:
+    """The frames that a run is given, or those at a path."""
+    if not isinstance(clip, Frames):
+        return read_frames(clip, intensity_range=intensity_range)
+    if intensity_range is not None:
+        raise InputError("these frames are open already; give intensity_range to read_frames")
+    return clip
 
 
 def _open(path: Path) -> _Source:
@@ -202,9 +221,6 @@ def _open(path: Path) -> _Source:
     with reading(path, "a stack of images"):
         try:
             with open_pages(path) as pages:
-                if pages.mixed_axes:
-                    advice = "save one channel and one depth as a stack of its own"
-                    raise InputError(f"its pages have the axes {pages.mixed_axes}, so they are no one clip; {advice}")
                 # A raw Motion JPEG video looks like one picture.
                 if path.suffix.lower() not in (".mjpeg", ".mjpg"):
                     duration = pages.duration(0)

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from fractions import Fraction
 from itertools import count
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import av
@@ -80,6 +81,11 @@ def video_writer(
         yield append
         with naming(path):
             encoder.finish()
+
+
+def names_video(path: Path) -> bool:
+    """Whether a path is that of a video such as we write, and not of a folder."""
+    return path.suffix.lower() in VIDEO_SUFFIXES and not path.is_dir()
 
 
 class _Encoder:

@@ -9,7 +9,6 @@ import tifffile
 from PIL import Image
 
 import crispflow as cf
-from crispflow.io.videos import video_writer
 
 
 @pytest.fixture
@@ -17,9 +16,7 @@ def disc(tmp_path, toy, monkeypatch):
     monkeypatch.chdir(tmp_path)
     image = np.where(toy[1], 200, 40).astype(np.uint8)
     cf.write_image("a&b.png", image)
-    with video_writer("clip.mp4", image.shape, 10) as append:
-        for step in range(5):
-            append(np.roll(image, 4 * step, axis=1))
+    cf.write_video("clip.mp4", [np.roll(image, 4 * step, axis=1) for step in range(5)], fps=10)
     return image
 
 
@@ -65,7 +62,7 @@ def test_a_video_or_a_stack_gives_a_file_a_frame(run, disc, tmp_path):
 def test_a_cut_video_keeps_the_frames_before_the_damage(refused, disc, tmp_path):
     (tmp_path / "cut.mp4").write_bytes((tmp_path / "clip.mp4").read_bytes()[:-15])
     message = refused("edges", "cut.mp4", "-o", "edges.mp4", "-d", "sobel")
-    assert f"the edges of {len(cf.read_frames('edges.mp4'))} frames were written" in message
+    assert f"the results of {len(cf.read_frames('edges.mp4'))} frames were written" in message
 
 
 @pytest.mark.parametrize(

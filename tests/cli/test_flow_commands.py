@@ -69,9 +69,8 @@ def test_epicflow_reproduces_the_original(data, run, tmp_path, reader, name, fla
     assert cf.eval.flow(ours, item.flow()).aee == pytest.approx(cf.eval.flow(theirs, item.flow()).aee, rel=0.03)
 
 
-def test_max_flow_keeps_its_earlier_name(tmp_path, refused):
-    for flag in ("--max-flow", "--longest"):
-        assert "--max-flow above 0" in refused("flow", "a.png", "b.png", "-o", tmp_path, "-d", "sobel", flag, 0)
+def test_max_flow_is_checked(tmp_path, refused):
+    assert "--max-flow above 0" in refused("flow", "a.png", "b.png", "-o", tmp_path, "-d", "sobel", "--max-flow", 0)
 
 
 def test_demo(run, tmp_path):

@@ -146,7 +146,7 @@ def test_a_thumbnail_is_no_frame_and_nor_are_channels(tiff):
     tiff(GREY[::2, ::2], subfiletype=1)
     assert cf.read_image(tiff(GREY, append=True)).shape == (6, 8, 3)
     with pytest.raises(cf.InputError, match="TCYX"):
-        cf.read_frames(tiff(np.tile(GREY, (3, 2, 1, 1)), imagej=True, metadata={"axes": "TCYX"}))
+        cf.read_frames(tiff(np.tile(GREY, (3, 2, 1, 1)), imagej=True, metadata={"axes": "TCYX"}))[0]
 
 
 @pytest.mark.parametrize("compression", [None, "lzw"])

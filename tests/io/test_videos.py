@@ -8,10 +8,10 @@ import pytest
 from PIL import Image
 
 import crispflow as cf
-from crispflow.io.videos import video_writer
 
 # Each frame's brightness tells its number.
 FRAMES = [np.full((64, 96, 3), 20 + 8 * number, np.uint8) for number in range(20)]
+BACKWARDS = np.s_[::-1, 5::-1, 99:12:-3, -2:-9:-2, 2:5:-1, 0::-1]
 
 
 def numbers(frames):
@@ -43,9 +43,7 @@ def test_a_full_disk_leaves_the_earlier_video(tmp_path, photo, suffix):
     resource, path = pytest.importorskip("resource"), tmp_path / f"film{suffix}"
 
     def write(count):
-        with video_writer(path, photo.shape, 25) as append:
-            for number in range(count):
-                append(photo + 40 * number % 256)
+        cf.write_video(path, (photo + 40 * number % 256 for number in range(count)))
 
     write(2)
     usual = resource.getrlimit(resource.RLIMIT_FSIZE)
@@ -70,6 +68,8 @@ def test_a_full_disk_leaves_the_earlier_video(tmp_path, photo, suffix):
         ("fragments.mp4", {"movflags": "frag_keyframe+empty_moov"}),
         ("deep.mkv", {"layout": "yuv420p10le"}),
         ("bare.h264", {}),
+        ("a.flv", {"codec": "flv"}),
+        ("a.wmv", {"codec": "wmv2"}),
         ("bare.mjpeg", {"codec": "mjpeg", "layout": "yuvj420p"}),
     ],
 )
@@ -103,6 +103,7 @@ def test_frames_before_an_edit_list_starts_are_not_missed(tmp_path):
         ("a.mkv", {"codec": "mjpeg", "layout": "yuvj420p", "sound": 1}),
         ("a.webm", {"codec": "vp9"}),
         ("a.avi", {"codec": "mpeg4"}),
+        ("a.flv", {"codec": "flv"}),
     ],
 )
 def test_a_cut_video_gives_its_first_frames_and_then_raises(tmp_path, rng, name, settings):
@@ -157,9 +158,12 @@ def test_frames_slice_as_a_list_does(tmp_path, name):
     else:
         pictures[0].save(path, save_all=True, append_images=pictures[1:], duration=40)
     frames, every = cf.read_frames(path), list(range(20))
-    for key in (np.s_[3:11:2], np.s_[::7], np.s_[-4:], np.s_[2:-15], np.s_[18:99], np.s_[30:], np.s_[5:2]):
+    for key in (np.s_[3:11:2], np.s_[::7], np.s_[-4:], np.s_[2:-15], np.s_[18:99], np.s_[30:], np.s_[5:2], *BACKWARDS):
         assert numbers(frames[key]) == every[key] and len(frames[key]) == len(every[key])
     assert numbers(frames[2::3][1:-1:2]) == every[2::3][1:-1:2] and frames[::5].rate == 5
+    back = frames[15:2:-2]
+    assert numbers(back[1:][::-1]) == every[15:2:-2][1:][::-1] and numbers([back[1], back[-1]]) == [13, 3]
+    assert [int(name.split("_")[-1]) for name in back.names()] == list(back.indices) == every[15:2:-2]
     assert numbers([frames[4], frames[-1]]) == [4, 19]
     with pytest.raises(IndexError):
         frames[20]
@@ -168,9 +172,7 @@ def test_frames_slice_as_a_list_does(tmp_path, name):
 @pytest.mark.parametrize("suffix", [".mp4", ".avi"])
 def test_a_video_of_odd_size_plays_in_its_colours(tmp_path, suffix):
     path = tmp_path / f"a{suffix}"
-    with video_writer(path, (33, 47), 30000 / 1001) as append:
-        append(np.full((33, 47, 3), (200, 40, 90), np.uint8))
-        append(np.full((33, 47), 0.2))
+    cf.write_video(path, [np.full((33, 47, 3), (200, 40, 90), np.uint8), np.full((33, 47), 0.2)], fps=30000 / 1001)
     other = cv2.VideoCapture(str(path))
     np.testing.assert_allclose(other.read()[1], np.full((34, 48, 3), (90, 40, 200)), atol=4)
     frames = cf.read_frames(path)
@@ -186,6 +188,6 @@ def test_a_video_of_odd_size_plays_in_its_colours(tmp_path, suffix):
 def test_the_frames_option_names_flow_by_its_place_in_the_video(tmp_path, photo, run, refused):
     path = encode(tmp_path / "a.mp4", [photo[20:84, 2 * number :][:, :96].copy() for number in range(9)])
     assert run("flow", path, "-o", tmp_path / "out", "-d", "sobel", "--frames", "2:7:2").code == 0
-    assert sorted(file.stem for file in (tmp_path / "out").iterdir()) == ["frame_000002", "frame_000004"]
+    assert sorted(file.stem for file in (tmp_path / "out").glob("*.flo")) == ["frame_000002", "frame_000004"]
     assert np.abs(cf.read_flow(tmp_path / "out/frame_000004.flo") - (-4, 0)).mean() < 0.3
     assert "--frames" in refused("flow", path, "-o", tmp_path / "out", "--frames", "::0")
