@@ -119,7 +119,7 @@ class Item:
         """The ground truth's part of a cache key. With a value that cannot be hashed, nothing is cached."""
         if self.source is None:
             return {kind: self[kind] for kind in self.ground_truth}
-        options = [getattr(self.source, name, None) for name in ("dataset", "coding")]
+        options = [getattr(self.source, name, None) for name in ("dataset", "masks")]
         return digest([item_digest(self.source), options, sorted(self.ground_truth)])
 
     def _load(self, kind: str) -> Any:

@@ -9,10 +9,10 @@ import numpy as np
 
 from crispflow.datasets.layout import find_root, read_split
 from crispflow.io.arrays import load_mat
+from crispflow.io.colour_meanings import Holds
 from crispflow.io.files import PathLike, list_files, reading
 from crispflow.io.images import IMAGE_SUFFIXES, read_image
-from crispflow.io.label_colours import find_colour_table
-from crispflow.io.labels import marks_void, read_class_values, read_classes, read_instance_values
+from crispflow.io.label_files import LabelFiles, LabelReader
 from crispflow.io.pairing import FileIndex
 from crispflow.types import Annotation, InputError, choose, naming
 from crispflow.types.label_coding import SOFT_TRUTH, LabelCoding, Void
@@ -22,14 +22,26 @@ _CITYSCAPES_NO_EDGES = [2, 3]
 
 
 @dataclass(frozen=True)
+class MaskReader:
+    """Reads the masks of one set."""
+
+    read: LabelReader
+    coding: LabelCoding
+
+    def labels(self, path: Path, photograph: Path | None) -> np.ndarray:
+        """``(H, W)`` labels, with 255 for void and nothing else."""
+        with naming(path):
+            return self.coding.with_standard_void(self.read(path, photograph))
+
+
+@dataclass(frozen=True)
 class ObjectsItem:
     """One photograph and its masks, read on demand.
 
     Attributes:
         dataset: ``voc``, ``sbd``, ``cityscapes``, or empty for plain files.
-        coding: what the masks' values mean, as `with_coding` decides for a set. Without it, 255 is void in a data
-            set, and a plain file is judged alone.
-        colour_path: the table of the class masks' colours, if they have one.
+        masks: what the class mask and the instance mask mean, as `with_coding` decides for a set. Without it the item
+            is a set of one.
     """
 
     name: str
@@ -37,8 +49,7 @@ class ObjectsItem:
     image_path: Path | None
     class_path: Path
     instance_path: Path | None = None
-    coding: LabelCoding | None = None
-    colour_path: Path | None = None
+    masks: tuple[MaskReader, MaskReader] | None = None
 
     def image(self) -> np.ndarray:
         """``(H, W, 3)`` uint8 RGB."""
@@ -48,13 +59,16 @@ class ObjectsItem:
 
     def labels(self) -> np.ndarray:
         """``(H, W)`` classes by the data set's own numbers, 255 where masks are not scored."""
-        labels = self._classes()
+        labels = self._readers()[0].labels(self.class_path, self.image_path)
         return np.where(np.isin(labels, CITYSCAPES_IDS), labels, VOID) if self.dataset == "cityscapes" else labels
 
     def annotation(self) -> Annotation:
         """Classes counted from 1, instances, and for SBD its own boundaries."""
-        classes = self._classes()
-        instances = self._instances(classes)
+        class_masks, instance_masks = self._readers()
+        classes = class_masks.labels(self.class_path, self.image_path)
+        instances = classes if self.instance_path == self.class_path else None
+        if self.instance_path and instances is None:
+            instances = instance_masks.labels(self.instance_path, self.image_path)
         if self.dataset == "cityscapes":
             numbers = np.zeros(256, np.uint8)
             numbers[list(CITYSCAPES_IDS)] = 1 + np.arange(len(CITYSCAPES_IDS))
@@ -66,32 +80,44 @@ class ObjectsItem:
         with naming(self.class_path):
             return Annotation(classes, instances, *lines)
 
-    def _classes(self) -> np.ndarray:
-        if self.coding is None and not self.dataset:
-            return read_classes(self.class_path)
-        with naming(self.class_path):
-            values = read_class_values(self.class_path, self.colour_path)
-            return (self.coding or LabelCoding()).with_standard_void(values)
-
-    def _instances(self, classes: np.ndarray) -> np.ndarray | None:
-        if self.instance_path is None:
-            return None
-        if self.instance_path == self.class_path:
-            return classes
-        values = read_instance_values(self.instance_path)
-        is_void = self.dataset and (self.coding is None or self.coding.kind == "classes")
-        with naming(self.instance_path):
-            return LabelCoding.of([values], VOID if is_void else "auto").labels(values)
+    def _readers(self) -> tuple[MaskReader, MaskReader]:
+        if self.masks:
+            return self.masks
+        # One file of a data set may hold only background and void, so it is the layout that says what 255 is.
+        return _mask_readers([self], LabelCoding() if self.dataset else None)
 
 
-def with_coding(items: Sequence[ObjectsItem], void: Void = "auto") -> list[ObjectsItem]:
-    """Set the items' label coding, deciding once from all class masks whether 255 is void or the object."""
-    if void == "auto" and marks_void(items[0].class_path):
-        void = VOID
-    coding = LabelCoding.of((read_class_values(item.class_path) for item in items), void)
-    if coding.kind == "soft":
+def with_coding(
+    items: Sequence[ObjectsItem],
+    void: Void = "auto",
+    soft: bool | None = None,
+    colours: PathLike | None = None,
+    holds: Holds = "classes",
+) -> list[ObjectsItem]:
+    """The items, with what their masks mean decided once for them all. The options are those of `LabelFiles`."""
+    # VOC's layout is often borrowed for masks of other kinds.
+    known = LabelCoding(VOID if void == "auto" else void) if items[0].dataset in ("sbd", "cityscapes") else None
+    masks = _mask_readers(items, known, void, soft, colours, holds)
+    if masks[0].coding.kind == "soft" and not soft:
         warnings.warn(f"{items[0].class_path.parent}: {SOFT_TRUTH}", stacklevel=2)
-    return [replace(item, coding=coding, colour_path=find_colour_table(item.class_path)) for item in items]
+    return [replace(item, masks=masks) for item in items]
+
+
+def _mask_readers(
+    items: Sequence[ObjectsItem],
+    known: LabelCoding | None,
+    void: Void = "auto",
+    soft: bool | None = None,
+    colours: PathLike | None = None,
+    holds: Holds = "classes",
+) -> tuple[MaskReader, MaskReader]:
+    """Those of the class masks and of the instance masks."""
+    files = LabelFiles.of([item.class_path for item in items], holds, colours, [item.image_path for item in items])
+    classes = MaskReader(files.read, known or files.coding(void, soft))
+    own = {item.instance_path: item.image_path for item in items if item.instance_path not in (None, item.class_path)}
+    files = LabelFiles.of(filter(None, own), "objects", photographs=own.values())
+    has_void = items[0].dataset and classes.coding.kind == "classes"
+    return classes, MaskReader(files.read, LabelCoding() if has_void else files.coding("auto", soft))
 
 
 def voc(root: PathLike, split: str | None = None) -> list[ObjectsItem]:
@@ -139,10 +165,9 @@ def cityscapes(root: PathLike, split: str | None = None) -> list[ObjectsItem]:
 def coco_mval(root: PathLike) -> list[ObjectsItem]:
     """Single COCO objects (Lin et al. 2014) as the click benchmarks have them: ``img/NAME.jpg``, ``gt/NAME.png``."""
     data, _ = find_root(root, "COCO MVal", ["gt/*.png"], ["img"])
-    images = FileIndex(data / "img", IMAGE_SUFFIXES)
-    return [
-        ObjectsItem(mask.stem, "", images.find(mask.stem), mask, mask) for mask in list_files(data / "gt", [".png"])
-    ]
+    masks = list_files(data / "gt", [".png"])
+    images = FileIndex(data / "img", IMAGE_SUFFIXES).pair([mask.stem for mask in masks], allow_extra=True)
+    return [ObjectsItem(mask.stem, "", image, mask, mask) for image, mask in zip(images, masks, strict=True)]
 
 
 def _existing(folder: Path, name: str) -> Path | None:

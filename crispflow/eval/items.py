@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from crispflow.io.label_files import LabelFiles
 from crispflow.ops.executors import Progress, spread
 from crispflow.types import Annotation, InputError, as_array, naming
 from crispflow.types.arrays import drop_unit_axes
@@ -64,7 +65,9 @@ def score_columns(
 
     def job(index: int) -> tuple[str, list[Any]]:
         # A lazy column stays lazy, so that the worker that scores an item reads its file.
-        return labels[index], [c[index : index + 1] if isinstance(c, Lazy) else [c[index]] for c in columns]
+        return labels[index], [
+            c[index : index + 1] if isinstance(c, Lazy | LabelFiles) else [c[index]] for c in columns
+        ]
 
     return spread(run, Lazy(job, range(len(labels))), executor, progress)
 
@@ -93,8 +96,12 @@ def as_columns(
     return labels, columns
 
 
-def coding_of(names: Sequence[str], images: Sequence[Any], void: Void = "auto") -> LabelCoding:
-    """Infer the `LabelCoding` of a sequence of label images. Errors name the item."""
+def coding_of(
+    names: Sequence[str], images: Sequence[Any], void: Void = "auto", soft: bool | None = None
+) -> LabelCoding:
+    """The `LabelCoding` of a column of label images. Errors name the item."""
+    if isinstance(images, LabelFiles):
+        return images.coding(void, soft)
 
     def planes() -> Iterator[Any]:
         for index, name in enumerate(names):
@@ -102,7 +109,7 @@ def coding_of(names: Sequence[str], images: Sequence[Any], void: Void = "auto") 
             with naming(name):
                 yield image if isinstance(image, Annotation) else as_label_values(image)
 
-    return LabelCoding.of(planes(), void)
+    return LabelCoding.of(planes(), void, soft)
 
 
 def _is_one_item(predictions: Any, truths: Any, item_ndim: int) -> bool:

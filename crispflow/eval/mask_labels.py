@@ -40,19 +40,23 @@ class MaskLabels:
         void: Void,
         threshold: float | None,
         train_ids: bool | None,
+        soft: bool | None = None,
     ) -> "MaskLabels":
         """Infer the mapping once for the whole set. The options are those of `masks`."""
         if threshold is not None and not 0 <= threshold < 1:
             raise InputError(f"expected a threshold from 0 to below 1, got {threshold}")
-        true, predicted = coding_of(names, truths, void), replace(coding_of(names, predictions), void=None)
-        result = cls(predicted, true)
-        if threshold is not None:
-            result = result._cut_at(threshold, void)
-        else:
+        true = coding_of(names, truths, void, soft)
+        predicted = coding_of(names, predictions, None, soft if threshold is None else True)
+        result = cls(predicted, true, 0.5 if threshold is None else threshold)
+        if threshold is None:
             result._require_alike()
-        if true.kind == "soft":
+        elif true.has_more_classes:
+            # Above 0 the values are grey levels, of which 255 is the brightest.
+            ignored = None if void == "auto" and threshold > 0 else true.void
+            result = replace(result, true=coding_of(names, truths, ignored, soft=True), true_threshold=threshold)
+        if true.kind == "soft" and not soft:
             warnings.warn(SOFT_TRUTH, stacklevel=3)
-        if predicted.kind == "soft" and threshold is None:
+        if predicted.kind == "soft" and threshold is None and not soft:
             message = "the predictions are soft masks, which are cut at 0.5; threshold= or --threshold sets that"
             warnings.warn(message, stacklevel=3)
         if train_ids is None and true.has_more_classes:
@@ -86,15 +90,6 @@ class MaskLabels:
                 "expected Cityscapes' train ids 0 to 18; for other labels, pass train_ids=False or --no-train-ids"
             )
         return _LABEL_IDS[predicted], np.where(np.isin(true, CITYSCAPES_IDS), true, np.uint8(VOID))
-
-    def _cut_at(self, threshold: float, void: Void) -> "MaskLabels":
-        """Binarise both sides at ``threshold``. Ground truth that is plainly soft is still cut at 0.5."""
-        predicted = replace(self.predicted, kind="soft") if self.predicted.has_more_classes else self.predicted
-        if not self.true.has_more_classes:
-            return MaskLabels(predicted, self.true, threshold)
-        # Above 0 the values are grey levels, of which 255 is the brightest.
-        ignored = None if void == "auto" and threshold > 0 else self.true.void
-        return MaskLabels(predicted, LabelCoding(ignored, "soft"), threshold, threshold)
 
     def _require_alike(self) -> None:
         option = "threshold= or --threshold makes masks of both (0 takes every label as the object, 0.5 the bright)"
@@ -157,6 +152,3 @@ def label_warnings(pixels: Confusion, void: int | None, is_void_stated: bool) ->
         if label < 0 or label == 65535:
             advice = f"to ignore it, pass void={label} or --void {label}"
             yield f"the ground-truth label {label} is scored as a class; {advice}"
-    are_grey_levels = min(true_areas.keys() - {0}, default=0) >= 32
-    if void == VOID and are_grey_levels and pixels[VOID, VOID]:
-        yield "255 is ignored as void, though it is predicted too; if it is a class, pass void=None or --void -1"

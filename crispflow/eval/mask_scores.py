@@ -107,6 +107,7 @@ def masks(
     truths: Any,
     *,
     void: Void = "auto",
+    soft: bool | None = None,
     threshold: float | None = None,
     train_ids: bool | None = None,
     class_names: Sequence[str] = (),
@@ -118,14 +119,15 @@ def masks(
 
     Args:
         void: the true label that is ignored; predicting it elsewhere is a miss, but makes no class of its own.
-            By default it is 255, unless the whole set is black and white or soft masks, whose white is the class 1.
+            By default it is 255, unless that is the white of masks, which is the class 1, or the labels count up to it.
+        soft: whether the greys on both sides are soft masks, or labels. By default it is decided for each side.
         threshold: soft masks are cut above this share of white; by default at 0.5, with a warning.
         train_ids: the predictions are Cityscapes' train ids 0 to 18, and the ground truth its label ids. By default the
             first item decides.
         class_names: those of the labels 0, 1, ...
     """
     items, columns = as_columns(labels, truths, item_ndim=2, names=names)
-    mapping = MaskLabels.of(items, columns[0], columns[1], void, threshold, train_ids)
+    mapping = MaskLabels.of(items, columns[0], columns[1], void, threshold, train_ids, soft)
 
     def record(prediction: Any, truth: Any) -> tuple[MaskRecord, Confusion]:
         predicted, true = mapping.pair(prediction, truth)

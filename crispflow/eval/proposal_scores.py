@@ -143,6 +143,7 @@ def proposals(
     *,
     boxes: bool | None = None,
     void: Void = "auto",
+    soft: bool | None = None,
     names: Sequence[str] | None = None,
     progress: Progress | None = None,
     executor: Executor | None = None,
@@ -157,8 +158,9 @@ def proposals(
         boxes: compare bounding boxes; by default only if boxes are what is given.
         void: the label that is ignored in ground truth given as arrays. By default it is 255, unless all of them are
             black and white or soft masks of one object, or the objects are numbered up to it.
+        soft: whether the greys of such arrays are soft masks, or labels. By default it is decided for the set.
     """
-    items, columns, as_truth = proposal_columns(candidates, truths, void, names)
+    items, columns, as_truth = proposal_columns(candidates, truths, void, names, soft)
 
     def record(given: Any, truth: Any) -> tuple[ProposalRecord, bool]:
         objects, classes, is_void = _true_cutouts(as_truth(truth))
@@ -178,7 +180,7 @@ def proposals(
 
 
 def proposal_columns(
-    candidates: Any, truths: Any, void: Void, names: Sequence[str] | None
+    candidates: Any, truths: Any, void: Void, names: Sequence[str] | None, soft: bool | None = None
 ) -> tuple[tuple[str, ...], list[Sequence[Any]], Callable[[Any], Any]]:
     """`as_columns` for proposals, and a function that recodes ground truth to 0 for background and 255 for void."""
     if isinstance(truths, CocoObjects):
@@ -186,15 +188,12 @@ def proposal_columns(
     items, columns = as_columns(candidates, truths, item_ndim=3, names=names)
     with naming(items[0]):
         is_coco = isinstance(columns[1][0], CocoObjects)
-    coding = LabelCoding() if is_coco else coding_of(items, columns[1], void)
-    if coding.kind == "soft":
+    coding = LabelCoding() if is_coco else coding_of(items, columns[1], void, soft)
+    if coding.kind == "soft" and not soft:
         warnings.warn(SOFT_TRUTH, stacklevel=3)
 
     def as_truth(truth: Any) -> Any:
-        if isinstance(truth, Annotation | CocoObjects):
-            return truth
-        is_counted_past = void == "auto" and coding.kind == "classes" and VOID - 1 in as_labels(truth)
-        return (LabelCoding(None) if is_counted_past else coding).with_standard_void(truth)
+        return truth if isinstance(truth, Annotation | CocoObjects) else coding.with_standard_void(truth)
 
     return items, columns, as_truth
 

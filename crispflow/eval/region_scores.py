@@ -1,6 +1,5 @@
 """The BSDS region benchmark: covering, probabilistic Rand index and variation of information."""
 
-import warnings
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from crispflow.eval.items import Progress, annotators, score_items
 from crispflow.eval.scores import Row, Score, ratio
 from crispflow.ops.partitions import ucm_partitions
 from crispflow.types import Hierarchy, InputError, as_edges, as_labels, require_same_size
-from crispflow.types.label_coding import as_true_regions, looks_soft
+from crispflow.types.label_coding import LabelCoding, as_true_regions
 from crispflow.types.labels import number_labels
 
 _RULES = {
@@ -140,9 +139,8 @@ def _overlap_tables(segmentation: Any, truths: list[np.ndarray], grid: np.ndarra
     if len(planes) > 1 or planes[0].shape != (2 * shape[0] + 1, 2 * shape[1] + 1):
         require_same_size("the segmentation (or half a ucm2)", planes[0].shape, "its ground truth", shape)
         levels = [as_labels(plane) for plane in planes]
-        if looks_soft(levels[0]):
-            message = "a segmentation looks like a soft mask or an edge map, and each grey level counts as a region"
-            warnings.warn(f"{message}; cut it at a threshold first, or give a ucm2", stacklevel=2)
+        if LabelCoding.of(planes[:1], None).kind == "soft":
+            raise InputError("expected regions, got a soft mask or an edge map; cut it at a threshold, or give a ucm2")
         return [_overlaps(number_labels(level)[1], truths) for level in levels], False
     finest, groups = ucm_partitions(as_edges(planes[0], warn=False).strength, grid)
     base, tables = _overlaps(finest, truths), []

@@ -83,6 +83,7 @@ def semantic(
     thresholds: int = 99,
     labels: Sequence[int] | None = None,
     void: Void = "auto",
+    soft: bool | None = None,
     class_names: Sequence[str] | None = None,
     names: Sequence[str] | None = None,
     progress: Progress | None = None,
@@ -101,6 +102,7 @@ def semantic(
         labels: the true label of each map, if they are not all of 1 to K.
         void: the label that is ignored in ground truth given as ``(H, W)`` arrays. By default it is 255, unless
             all are black and white or soft masks, whose white is the class 1.
+        soft: whether the greys of such arrays are soft masks, or labels. By default it is decided for the set.
         class_names: the names of the labels 1, 2, ...; by default the maps' own, or the data set's if K fits it.
         changes: any other field of `SemanticRules`, in place of the preset's.
     """
@@ -111,8 +113,8 @@ def semantic(
     threshold_grid(thresholds)
     labels = None if labels is None else [int(label) for label in labels]
     items, columns = as_columns(maps, truths, item_ndim=3, names=names)
-    coding = LabelCoding() if _is_edges(columns[1][0]) else coding_of(items, columns[1], void)
-    if coding.kind == "soft":
+    coding = LabelCoding() if _is_edges(columns[1][0]) else coding_of(items, columns[1], void, soft)
+    if coding.kind == "soft" and not soft:
         warnings.warn(SOFT_TRUTH, stacklevel=2)
 
     def record(edges: Any, truth: Any) -> tuple[np.ndarray, list[str], tuple[str, ...]]:

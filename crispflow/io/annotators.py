@@ -6,7 +6,7 @@ import numpy as np
 
 from crispflow.io.arrays import grey_values, load_mat, load_picture
 from crispflow.io.files import PathLike, reading
-from crispflow.io.labels import load_labels
+from crispflow.io.stored_labels import StoredLabels
 from crispflow.types import InputError
 from crispflow.types.arrays import drop_unit_axes
 from crispflow.types.label_coding import as_true_regions
@@ -44,7 +44,7 @@ def _planes(path: Path, field: str) -> list[np.ndarray]:
         grey = grey_values(load_picture(path))
         if grey is not None:
             return [grey]
-    values = drop_unit_axes(load_labels(path)[0], 3)
+    values = drop_unit_axes(StoredLabels.load(path).regions, 3)
     if values.ndim != 3:
         return [values]
     return list(np.moveaxis(values, 2, 0) if values.shape[2] < min(values.shape[:2]) else values)

@@ -20,15 +20,20 @@ _COLOUR_FIRST = re.compile(r"(?P<rgb>\d+\s+\d+\s+\d+)\s+(?P<name>.+)")
 
 @dataclass(frozen=True)
 class ColourTable:
-    """Each colour's label, and the names of the labels 0, 1, ... if they are known."""
+    """Each colour's label, and the names of the labels 0, 1, ... if they are known.
+
+    Attributes:
+        is_made_up: no file or data set states these numbers, so they hold for one set of pictures only.
+    """
 
     labels: dict[Colour, int]
     names: tuple[str, ...] = ()
+    is_made_up: bool = False
 
     @property
     def palette(self) -> np.ndarray:
-        """``(256, 3)`` uint8: the first colour of each label."""
-        palette = np.zeros((256, 3), np.uint8)
+        """``(N, 3)`` uint8: the first colour of each label."""
+        palette = np.zeros((max(self.labels.values()) + 1, 3), np.uint8)
         for colour, label in reversed(self.labels.items()):
             palette[label] = colour
         return palette

@@ -11,6 +11,7 @@ import numpy as np
 from crispflow.datasets import BsdsItem, bsds, voc
 from crispflow.io.annotators import read_boundaries, read_segmentations
 from crispflow.io.images import list_images
+from crispflow.io.label_turns import are_on_stored_pixels, upright_on
 from crispflow.io.pairing import FileIndex, item_name
 from crispflow.ops.outlines import nearest_known
 from crispflow.types import InputError, naming, require_same_size
@@ -63,9 +64,13 @@ class Data:
             annotation = objects.annotation()
             regions = annotation.classes if annotation.instances is None else annotation.instances
             yield _example(image(objects), [regions[nearest_known(regions == VOID)]], objects.class_path, False)
-        for item in paired_files(self.images, self.edges or self.labels) if self.images else []:
-            read_truth = read_boundaries if self.edges else read_segmentations
-            truths = [truth for path in item.truth_paths for truth in read_truth(path)]
+        own = paired_files(self.images, self.edges or self.labels) if self.images else []
+        read_truth = read_boundaries if self.edges else read_segmentations
+        truth_paths = [path for item in own for path in item.truth_paths]
+        is_stored = are_on_stored_pixels(truth_paths, [item.image_path for item in own])
+        for item in own:
+            drawn = [truth for path in item.truth_paths for truth in read_truth(path)]
+            truths = [upright_on(item.image_path, truth, is_stored) for truth in drawn]
             yield _example(image(item), truths, (*item.truth_paths, item.name)[0], bool(truths))
 
 

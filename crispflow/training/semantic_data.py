@@ -28,6 +28,8 @@ class SemanticData:
         instances: optional, a value an object.
         void: the label to ignore in place of 255, or -1 for none. By default 255 is ignored, unless all masks are
             black and white or soft, and their white is the first class.
+        soft: whether grey masks are soft, or hold labels. By default it is decided for the set.
+        colours: ``greys`` or ``indices``: which are the labels in masks with a palette of greys.
     """
 
     voc: Path | None = None
@@ -38,6 +40,8 @@ class SemanticData:
     labels: Path | None = None
     instances: Path | None = None
     void: int | None = None
+    soft: bool | None = None
+    colours: str | None = None
 
     def __post_init__(self) -> None:
         sources = sum(folder is not None for folder in (self.voc, self.sbd, self.cityscapes, self.images))
@@ -62,7 +66,7 @@ class SemanticData:
 
     def items(self) -> list[ObjectsItem]:
         """Their pixels are read on demand, so the set need not fit in memory."""
-        return with_coding(self._files(), "auto" if self.void is None else self.void)
+        return with_coding(self._files(), "auto" if self.void is None else self.void, self.soft, self.colours)
 
     def _files(self) -> list[ObjectsItem]:
         for root, layout in ((self.voc, voc), (self.sbd, sbd), (self.cityscapes, cityscapes)):

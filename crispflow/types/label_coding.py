@@ -1,19 +1,22 @@
 """What the values in a set of label images mean: class numbers, black and white masks, or soft masks."""
 
 import warnings
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 
-from crispflow.types.arrays import as_array
 from crispflow.types.errors import InputError
-from crispflow.types.labels import VOID, Annotation, as_labels, as_plane, number_labels
+from crispflow.types.labels import VOID, Annotation, as_labels, as_plane, distinct_labels
+from crispflow.types.soft_masks import SOFT_OPTION, Fading, white_of
 
 Void = int | Literal["auto"] | None
 
 SOFT_TRUTH = "the ground truth has soft grey masks, which are cut at half"
+
+# Class numbers start near 0. Greys that were picked to be seen start above this.
+_VISIBLE_GREY = 32
 
 
 @dataclass(frozen=True)
@@ -24,58 +27,120 @@ class LabelCoding:
         void: the value that is ignored, if any.
         kind: ``classes`` for class or instance numbers; ``binary`` for one object, stored as 1 or as white;
             ``soft`` for one object's probability or coverage, as grey levels or in [0, 1].
-        has_more_classes: some image holds a label other than 0, 1 and void.
+        values: the sorted whole numbers that occur in the set.
+        white: a probability of one in floats and wide integers, whose type does not say.
     """
 
     void: int | None = VOID
     kind: Literal["classes", "binary", "soft"] = "classes"
-    has_more_classes: bool = False
+    values: tuple[int, ...] = field(default=(), repr=False)
+    white: int = 1
 
     @classmethod
-    def of(cls, images: Iterable[Any], void: Void = "auto") -> "LabelCoding":
-        """Decide from arrays or `Annotation` objects, reading no further than the first with several classes.
+    def of(cls, images: Iterable[Any], void: Void = "auto", soft: bool | None = None) -> "LabelCoding":
+        """Decide once for a set of ``(H, W)`` arrays or `Annotation` objects, in whatever order.
 
-        With ``auto``, 255 is the object if all images are masks of two values or soft ones, and else it is void.
+        Args:
+            void: the label to ignore. With ``auto`` it is 255, unless that is the white of masks, or the labels
+                count up to it.
+            soft: whether greys are the levels of soft masks, or labels. By default fractions are soft, and so are
+                unsigned 8 and 16 bits that are `Fading`.
         """
         if not (void in ("auto", None) or isinstance(void, int | np.integer)):
             raise InputError(f"expected void to be a label, 'auto' or no label at all, got {void!r}")
         stated = None if void == "auto" or void is None else int(void)
-        class_void = VOID if void == "auto" else stated
-        is_soft = has_white = is_numbered = False
+        found, fading = set[int](), Fading()
+        has_fractions = is_numbered = has_annotations = False
         for image in images:
-            values = as_label_values(image)
-            if not isinstance(image, Annotation) and looks_soft(values):
-                is_soft = True
+            plane = as_label_values(image)
+            if soft is not False and plane.dtype.kind == "f" and (plane != np.rint(plane)).any():
+                has_fractions = True
                 continue
-            labels = set(number_labels(as_labels(values))[0].tolist()) - {0, stated}
-            if labels - {1, VOID} and labels != {65535}:
-                return cls(class_void, has_more_classes=True)
-            is_numbered |= len(labels) > 1 or isinstance(image, Annotation)
-            has_white |= bool(labels - {1})
-        if is_soft:
-            return cls(stated, "soft")
-        if has_white and not is_numbered:
-            return cls(stated, "binary")
-        return cls(class_void, has_more_classes=has_white and class_void != VOID)
+            own = set(distinct_labels(as_labels(plane)).tolist())
+            found |= own
+            own -= {0, stated}
+            is_numbered |= len(own) > 1
+            has_annotations |= isinstance(image, Annotation)
+            if soft is None and not isinstance(image, Annotation):
+                fading.add(plane, own)
+        values, labels = tuple(sorted(found)), found - {0, stated}
+        if has_annotations:
+            return cls(VOID if void == "auto" else stated, "classes", values)
+        if has_fractions:
+            return cls(stated, "soft", values)
+        if not is_numbered and labels - {1} in ({255}, {65535}):
+            return cls(stated, "binary", values)
+        if fading.is_faint:
+            raise InputError(f"these dark greys may be a faint soft mask, or labels that lie in order; {SOFT_OPTION}")
+        if labels - {1} and (soft or fading.is_soft):
+            return cls(stated, "soft", values, 255 if max(labels) <= 255 else 65535)
+        return cls(_usual_void(labels) if void == "auto" else stated, "classes", values)
+
+    @property
+    def has_more_classes(self) -> bool:
+        """Whether the set has a label other than 0, 1 and void."""
+        return self.kind == "classes" and not {0, 1, self.void}.issuperset(self.values)
 
     def labels(self, image: Any, threshold: float = 0.5) -> np.ndarray:
         """``(H, W)`` labels, with void as it is stored. A mask gives 0 and 1; a soft one is cut at ``threshold``."""
         values = as_label_values(image)
         if self.kind == "classes":
             return as_labels(values)
-        is_void = values == self.void
+        is_void = self._is_void(values)
         known = values * ~is_void
-        inside = probabilities(known) > threshold if self.kind == "soft" else known != 0
+        inside = self._probabilities(known) > threshold if self.kind == "soft" else known != 0
         return np.where(is_void, values, inside).astype(np.int32) if is_void.any() else inside.astype(np.uint8)
+
+    def objects(self, image: Any) -> np.ndarray:
+        """As `labels`, with void as the background."""
+        labels = self.labels(image)
+        return labels * ~self._is_void(labels)
 
     def with_standard_void(self, image: Any) -> np.ndarray:
         """As `labels`, recoded so that 255 is void and nothing else, as in an `Annotation`."""
         labels = self.labels(image)
-        if self.void == VOID or (self.void is None and VOID not in labels):
+        if self.void == VOID or not (VOID in labels or self._is_void(labels).any()):
             return labels
         labels = labels.astype(np.int64)
-        moved = np.where(labels == VOID, max(VOID, labels.max()) + 1, labels)
-        return np.where(labels == self.void, VOID, moved)
+        spare = max(VOID, labels.max(), *self.values[-1:]) + 1
+        return np.where(self._is_void(labels), VOID, np.where(labels == VOID, spare, labels))
+
+    def decoded(self, values: np.ndarray) -> np.ndarray:
+        """The values in a type that says what they mean: int32 labels as they are stored, or float scores.
+
+        Stacks and fractions pass as they are, since they may be logits.
+        """
+        if values.ndim != 2 or (self.kind == "soft" and values.dtype.kind == "f" and self.white == 1):
+            return values
+        if self.kind == "soft":
+            return self._probabilities(values)
+        labels = as_labels(values)
+        return labels.astype(np.int32) if labels.itemsize < 4 else labels
+
+    def _is_void(self, values: np.ndarray) -> np.ndarray:
+        return np.zeros(values.shape, bool) if self.void is None else values == self.void
+
+    def _probabilities(self, values: np.ndarray) -> np.ndarray:
+        scaled = values.astype(np.float32) / (white_of(values) or self.white)
+        if scaled.min() < 0 or scaled.max() > 1.001:
+            raise InputError(
+                f"expected labels, or a soft mask in [0, 1], got {values.min():g} to {values.max():g}; "
+                "logits need a sigmoid first, and grey levels a division by 255"
+            )
+        return scaled
+
+
+def _usual_void(labels: set[int]) -> int | None:
+    """255, unless it is one label among the others."""
+    others = labels - {VOID}
+    if any(VOID - 1 <= label < 65535 for label in others):
+        return None
+    if VOID in labels and min(others, default=0) >= _VISIBLE_GREY:
+        raise InputError(
+            f"beside the greys {sorted(others)[:5]}, 255 may be void or a class; void=255 or --void 255 ignores it, "
+            "and void=None or --void -1 keeps it; for soft masks, pass soft=True or --soft"
+        )
+    return VOID
 
 
 def as_label_values(image: Any) -> np.ndarray:
@@ -86,14 +151,42 @@ def as_label_values(image: Any) -> np.ndarray:
     return values
 
 
+def as_objects(image: Any, void: Void = None) -> np.ndarray:
+    """``(H, W)`` labels of an image that stands alone. A mask gives 0 and 1, and void is the background."""
+    return LabelCoding.of([image], void).objects(image)
+
+
 def as_true_regions(image: Any, source: object = "the ground truth") -> np.ndarray:
-    """``(H, W)`` labels of one annotator's regions. A soft mask gives two, with a warning that names ``source``."""
-    values = as_label_values(image)
-    if not looks_soft(values):
-        return as_labels(values, "true regions")
-    labels = LabelCoding(None, "soft").labels(values)
+    """``(H, W)`` labels as they are stored. A soft mask gives 0 and 1, with a warning that names ``source``."""
+    coding = LabelCoding.of([image], None)
+    if coding.kind != "soft":
+        return as_labels(image, "true regions")
     warnings.warn(f"{source}: this is a soft grey mask, which is cut at half into two regions", stacklevel=2)
-    return labels
+    return coding.labels(image)
+
+
+def as_masks(masks: Sequence[Any] | np.ndarray) -> Sequence[np.ndarray]:
+    """``(H, W)`` bool masks of one object each, made on demand. If the stack is soft, each is cut at half."""
+    planes = (plane for plane in map(as_label_values, masks) if plane.dtype != bool)
+    coding = LabelCoding.of(planes, None)
+    if coding.kind == "soft":
+        warnings.warn("soft masks are cut at 0.5", stacklevel=2)
+    return _Masks(masks, coding)
+
+
+@dataclass(frozen=True)
+class _Masks(Sequence[np.ndarray]):
+    masks: Any
+    coding: LabelCoding
+
+    def __len__(self) -> int:
+        return len(self.masks)
+
+    def __getitem__(self, index: Any) -> Any:
+        values = as_label_values(self.masks[index])
+        if values.dtype == bool:
+            return values
+        return (self.coding.labels(values) if self.coding.kind == "soft" else values) > 0
 
 
 def probabilities(values: np.ndarray) -> np.ndarray:
@@ -119,7 +212,7 @@ def looks_soft(values: np.ndarray) -> bool:
         return False
     white = 255 if values.max() < 256 else 65535
     grey = values.astype(np.int32)
-    levels = np.setdiff1d(number_labels(grey)[0], (0, white))
+    levels = np.setdiff1d(distinct_labels(grey), (0, white))
     if not 2 <= len(levels) < 0.9 * grey.size or levels.max() < white / 8:
         return False
     along_rows, along_columns = np.diff(grey, axis=1), np.diff(grey, axis=0).T
@@ -148,5 +241,5 @@ def share_of_thin_labels(labels: np.ndarray, among: np.ndarray) -> float:
 
 def is_black_and_white(values: Any) -> bool:
     """Whether an image holds nothing but 0 and 255."""
-    array = as_array(values, "a mask")
+    array = np.asarray(values)
     return bool(((array == 0) | (array == 255)).all())

@@ -45,6 +45,12 @@ def as_labels(labels: Any, what: str = "a label image") -> np.ndarray:
     return np.require(array, np.uint8 if array.dtype.kind == "b" else array.dtype.newbyteorder("="), ["C", "W"])
 
 
+def distinct_labels(labels: np.ndarray) -> np.ndarray:
+    """The sorted distinct values of an integer image. Each starts a run, so few need sorting."""
+    flat = labels.ravel()
+    return np.union1d(flat[:1], flat[1:][flat[1:] != flat[:-1]])
+
+
 def number_labels(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Relabel sequentially: the sorted distinct values of an integer image, and the image as their int32 indices."""
     if labels.min() < 0 or labels.max() > labels.size:

@@ -1,6 +1,5 @@
 """Object proposals as sets of superpixels."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +9,7 @@ import numpy as np
 
 from crispflow.types.arrays import as_array, drop_unit_axes
 from crispflow.types.errors import InputError
-from crispflow.types.label_coding import as_label_values, is_black_and_white, looks_soft, probabilities
+from crispflow.types.label_coding import as_masks
 from crispflow.types.labels import as_labels, number_labels
 
 _BLOCK_BYTES = 1 << 22
@@ -68,10 +67,10 @@ class Proposals:
         """From ``(N, H, W)`` binary or soft masks, best first, whose overlaps become the superpixels."""
         if len(masks) == 0 and not (isinstance(masks, np.ndarray) and masks.ndim >= 3):
             raise InputError("expected at least one mask, or an array of shape (0, H, W)")
-        shape = _as_mask(masks[0]).shape if len(masks) else np.shape(masks)[-2:]
+        binary = as_masks(masks)
+        shape = binary[0].shape if binary else np.shape(masks)[-2:]
         labels, count = np.zeros(shape, np.int64), 1
-        for index in range(len(masks)):
-            mask = _as_mask(masks[index])
+        for index, mask in enumerate(binary):
             if mask.shape != shape:
                 raise InputError(f"mask {index} has the shape {mask.shape}, but the first has {shape}")
             inside = labels[mask]
@@ -82,8 +81,8 @@ class Proposals:
                 labels, count = number_labels(labels)[1].astype(np.int64), labels.size
         _, samples, superpixels = np.unique(labels, return_index=True, return_inverse=True)
         members = np.zeros((len(masks), (len(samples) + 7) // 8), np.uint8)
-        for index, row in enumerate(members):
-            row[:] = np.packbits(_as_mask(masks[index]).ravel()[samples], bitorder="little")
+        for row, mask in zip(members, binary, strict=True):
+            row[:] = np.packbits(mask.ravel()[samples], bitorder="little")
         return cls(superpixels.reshape(shape), members, np.linspace(1, 0, len(masks)) if scores is None else scores)
 
     def __len__(self) -> int:
@@ -127,15 +126,6 @@ class Proposals:
     def _blocks(self) -> Iterator[slice]:
         rows = max(1, _BLOCK_BYTES // (8 * self.members.shape[1]))
         return (slice(start, start + rows) for start in range(0, len(self), rows))
-
-
-def _as_mask(mask: Any) -> np.ndarray:
-    """``(H, W)`` bool. Probabilities and soft grey levels are cut at half."""
-    values = as_label_values(mask)
-    if values.dtype == bool or is_black_and_white(values) or not looks_soft(values):
-        return values != 0
-    warnings.warn("soft masks are cut at 0.5", stacklevel=1)
-    return probabilities(values) > 0.5
 
 
 def as_proposals_or_boxes(array: np.ndarray) -> "Proposals | np.ndarray":

@@ -11,7 +11,6 @@ from PIL import Image
 import crispflow as cf
 from crispflow.io.label_colours import VOC_PALETTE
 from crispflow.training.semantic_data import SemanticData
-from crispflow.types.label_coding import looks_soft
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -99,7 +98,7 @@ def test_a_grey_band_needs_to_be_named():
     with pytest.raises(cf.InputError, match="--void"):
         cf.eval.masks(HALF * 255, trimap)
     assert cf.eval.masks(HALF * 255, trimap, void=128).jaccard == 1
-    with pytest.warns(UserWarning, match="--void -1"):
+    with pytest.raises(cf.InputError, match="--void -1"):
         cf.eval.masks(trimap, trimap)
     assert len(cf.eval.masks(trimap, trimap, void=None).per_class) == 3
 
@@ -123,20 +122,6 @@ def test_soft_masks_are_cut(tmp_path, scored):
         assert cf.eval.masks(soft > 127, soft).jaccard == 1
     with pytest.raises(cf.InputError, match="sigmoid"):
         cf.eval.masks(soft / 25 - 5, WHOLE, threshold=0.5)
-
-
-def test_soft_masks_are_told_from_labels(toy, rng):
-    disc = toy[1].astype(np.uint8)
-    compressed = cv2.imdecode(cv2.imencode(".jpg", disc * 255)[1], cv2.IMREAD_GRAYSCALE)
-    shrunk = cv2.resize(disc * 255, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    wide = np.arange(256, dtype=np.uint8).repeat(4)[None].repeat(8, 0)
-    for soft in (blurred(disc, 0.5), blurred(disc, 8), blurred(disc, 4) // 2, compressed, shrunk, wide):
-        assert looks_soft(soft)
-    assert looks_soft(blurred(disc) * np.uint16(257))
-    regions = np.arange(240, dtype=np.uint8).reshape(15, 16).repeat(5, 0).repeat(5, 1)
-    scattered = rng.choice([*range(150), 255], (32, 32))
-    for labels in (regions, scattered, rng.choice([*range(21), 255], (9, 9)), TWO * 100, LABEL_IDS, regions[::5, ::5]):
-        assert not looks_soft(labels)
 
 
 def test_class_numbers_do_not_survive_jpeg(tmp_path, refused):
@@ -222,7 +207,7 @@ def test_soft_masks_as_proposals_and_as_regions():
             assert cf.eval.proposals(stack, WHOLE).ji == expected
     with pytest.warns(UserWarning, match="two regions"):
         assert cf.eval.regions(soft > 127, soft).summary["covering_ods"] == 1
-    with pytest.warns(UserWarning, match="each grey level"):
+    with pytest.raises(cf.InputError, match="soft mask or an edge map"):
         cf.eval.regions(soft, WHOLE)
 
 
