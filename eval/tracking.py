@@ -1,4 +1,4 @@
-"""Tracking: masks on DAVIS, points on synthetic clips, time and memory."""
+"""Tracking: masks on DAVIS and on panned COCO photographs, points on synthetic clips, time and memory."""
 
 import tempfile
 import time
@@ -14,12 +14,14 @@ from synthetic_clips import render_clip
 import crispflow as cf
 from crispflow.io.arrays import write_npy
 from crispflow.io.cache import digest
-from crispflow.io.videos import video_writer
+from crispflow.types.labels import VOID
 
 SAM2 = "facebook/sam2.1-hiera-tiny"
-# Settings were chosen on every second DAVIS clip, and on the synthetic clips of the seeds 0 to 3.
+# Settings were chosen on every second DAVIS clip, the synthetic clips of the seeds 0 to 3, and COCO train2017.
 SPLITS = {"tuning": slice(0, None, 2), "held out": slice(1, None, 2)}
 HELD_OUT_SEEDS = range(100, 108)
+# So many px a frame, for so many frames, over photographs with so many objects of over so many px.
+PAN_STEP, PAN_FRAMES, PAN_OBJECTS, PAN_AREA = 3, 6, 10, 300
 
 
 @cache
@@ -34,7 +36,8 @@ class PreparedClip:
         self.frames, self.truths = list(item.frames()), [labels > 0 for labels in item.labels()]
         self.edges = [ced()(frame) for frame in self.frames]
         pipeline = cf.FlowPipeline.from_preset("fast", lambda frame: self.edges[self.index(frame)])
-        self.flows = [(result.flow, result.backward) for result in pipeline.stream(self.frames, backward=True)]
+        results = pipeline.map(pairwise(self.frames), backward=True)
+        self.flows = [(result.flow, result.backward) for result in results]
 
     def index(self, frame):
         return next(index for index, own in enumerate(self.frames) if np.array_equal(own, frame))
@@ -118,6 +121,50 @@ def masks():
 def accurate():
     """The same for the preset accurate"""
     return scored({"accurate": tracked("accurate")})
+
+
+def panned(item):
+    """The frames and labels of a camera that pans over a COCO photograph; None if it has too few objects."""
+    labels = item.annotation().instances
+    windows = [np.s_[:, PAN_STEP * k : labels.shape[1] - PAN_STEP * (PAN_FRAMES - 1 - k)] for k in range(PAN_FRAMES)]
+    objects = np.setdiff1d(np.flatnonzero(np.bincount(labels[windows[0]].ravel()) > PAN_AREA), (0, VOID))
+    if len(objects) < PAN_OBJECTS:
+        return None
+    image, labels = item.image(), labels * np.isin(labels, objects)
+    return [image[window] for window in windows], [labels[window] for window in windows]
+
+
+def pan():
+    """The objects' mean J in the sixth frame of a pan over the crowded photographs of COCO val2017"""
+    tracker, every = cf.TrackingPipeline(ced()), []
+    for item in cf.datasets.coco(data_folder() / "coco", "val2017"):
+        if clip := panned(item):
+            frames, truths = clip
+            *_, last = tracker.masks(frames, truths[0])
+            # The scorer leaves out the first and the last frame.
+            rows = cf.eval.tracking([truths[0], last, last], [truths[0], truths[-1], truths[-1]]).per_image
+            every += rows
+            print(item.name, len(rows), round(mean(rows, "j"), 3), flush=True)
+    return [{"objects": len(every), "J": mean(every, "j"), "lowest J": min(row["j"] for row in every)}]
+
+
+def crowds():
+    """J of moving discs in the fourth frame, and CPU seconds a frame, by their number"""
+    rng, (y, x) = np.random.default_rng(0), np.indices((300, 600))
+    ground = rng.integers(40, 70, (50, 100, 1), np.uint8).repeat(6, 0).repeat(6, 1).repeat(3, 2)
+    colours, places = rng.integers(120, 255, (201, 3), np.uint8), rng.permutation(200) + 1
+    grids = [places[y // 30 * 20 + x // 30] * (np.hypot(x % 30 - 11 - 2 * k, y % 30 - 15) < 9) for k in range(4)]
+    # The first run warms up.
+    for run, count in enumerate((1, 1, 12, 50, 100, 200)):
+        truths = [grid * (grid <= count) for grid in grids]
+        frames = [np.where(truth[..., None] > 0, colours[truth], ground) for truth in truths]
+        masks = cf.TrackingPipeline(ced()).masks(frames, truths[0])
+        first, start = next(masks), time.process_time()
+        *_, last = masks
+        seconds = (time.process_time() - start) / (len(frames) - 1)
+        if run:
+            score = cf.eval.tracking([first, last, last], [truths[0], truths[-1], truths[-1]])
+            yield {"discs": count, "J": score.j, "CPU seconds": seconds}
 
 
 def sam2():
@@ -235,9 +282,7 @@ def memory():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         cf.write_labels(folder / "mask.png", next(item.labels())[::4, ::4])
-        with video_writer(folder / "clip.mp4", frames[0].shape, 25) as append:
-            for frame in islice(cycle(frames + frames[-2:0:-1]), 500):
-                append(frame)
+        cf.write_video(folder / "clip.mp4", islice(cycle(frames + frames[-2:0:-1]), 500), fps=25)
         for job, given in (("--mask", folder / "mask.png"), ("--points", "100,70")):
             command = "track", folder / "clip.mp4", job, given, "-o", folder / "out", "--picture", folder / "a.mp4"
             # Compiling takes memory of its own.
@@ -247,4 +292,4 @@ def memory():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, masks, accurate, points, speed, memory, sam2)
+    run_parts(__doc__, masks, accurate, pan, crowds, points, speed, memory, sam2)

@@ -6,3 +6,6 @@ from .images import Outcome as Outcome
 from .images import each_image as each_image
 from .options import ClipOptions as ClipOptions
 from .options import RunOptions as RunOptions
+from .tracking_runs import track as track
+from .epicflow_runs import epicflow as epicflow
+from .proposal_runs import propose as propose

@@ -12,7 +12,6 @@ from skimage import data as samples
 import crispflow as cf
 from crispflow.comparison import Dataset, Item
 from crispflow.io.tracks import read_points
-from crispflow.io.videos import video_writer
 
 SHAPE = (80, 128)
 WALL, FACE = samples.coffee()[100:340:3, 100:484:3], samples.astronaut()[60:180:4, 160:280:4]
@@ -204,9 +203,7 @@ def test_each_box_is_an_object(files, run):
 
 
 def test_a_damaged_video_keeps_the_tracks_that_were_written(files, tmp_path, refused):
-    with video_writer("clip.avi", SHAPE, 25) as append:
-        for frame in files[0]:
-            append(frame)
+    cf.write_video("clip.avi", files[0], fps=25)
     with av.open("clip.avi") as container:
         last = [packet.pos for packet in container.demux() if packet.size][-1]
     (tmp_path / "cut.avi").write_bytes((tmp_path / "clip.avi").read_bytes()[: last + 50])
@@ -249,7 +246,7 @@ def test_the_command_refuses_before_it_writes(files, tmp_path, refused, options,
 )
 def test_points_are_read_as_people_write_them(tmp_path, text):
     (tmp_path / "points.txt").write_bytes(text.encode())
-    assert read_points(tmp_path / "points.txt").tolist() == [[1.5, 2], [3, 4]]
+    assert read_points(tmp_path / "points.txt")[0].tolist() == [[1.5, 2], [3, 4]]
 
 
 def test_a_mistyped_point_is_not_skipped(tmp_path):

@@ -59,31 +59,46 @@ def as_points(points: Any, shape: tuple[int, ...]) -> np.ndarray:
     return array
 
 
+def as_starts(start: Any) -> np.ndarray:
+    """``(N,)`` int64 from one frame's index or from several."""
+    starts = np.atleast_1d(as_array(start, "start"))
+    if (
+        starts.ndim != 1
+        or starts.size == 0
+        or not ((starts >= 0) & (starts < 2**31) & (starts == starts.round())).all()
+    ):
+        raise InputError(f"expected start as a frame's index from 0, got {start!r}")
+    return starts.astype(np.int64)
+
+
 class ObjectNumbers:
     """Numbers the user's labels from 1, in the order in which they first appear.
 
     Attributes:
-        dtype: the type that holds all those labels.
+        labels: those of the objects so far.
+        dtype: the type that holds them all.
     """
 
     def __init__(self, dtype: np.dtype) -> None:
-        self.dtype, self._labels = dtype, [0]
-
-    def __len__(self) -> int:
-        return len(self._labels) - 1
+        self.labels: list[int] = []
+        self.dtype = dtype
 
     def encode(self, labels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-        """The numbers of ``(H, W)`` labels, as uint8 at the working size ``shape``."""
+        """The numbers of ``(H, W)`` labels, as uint8 at the working size ``shape``, where each keeps a pixel."""
         values, places = number_labels(labels)
-        new = sorted(set(values.tolist()) - set(self._labels))
-        if len(self) + len(new) > _MOST_OBJECTS:
-            raise InputError(f"expected at most {_MOST_OBJECTS} objects, got {len(self) + len(new)}")
-        self._labels += new
-        if max(self._labels) > np.iinfo(self.dtype).max:
+        self.labels += sorted(set(values.tolist()) - {0, *self.labels})
+        if len(self.labels) > _MOST_OBJECTS:
+            raise InputError(f"expected at most {_MOST_OBJECTS} objects, got {len(self.labels)}; track them in parts")
+        if values[-1] > np.iinfo(self.dtype).max:
             self.dtype = labels.dtype
-        numbered = np.array([self._labels.index(value) for value in values.tolist()], np.uint8)[places]
-        return cv2.resize(numbered, shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+        numbers = np.array([[0, *self.labels].index(value) for value in values.tolist()], np.uint8)
+        numbered = numbers[places]
+        small = cv2.resize(numbered, shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+        for number in np.setdiff1d(numbers[numbers > 0], small):
+            rows, columns = np.nonzero(numbered == number)
+            small[rows * shape[0] // labels.shape[0], columns * shape[1] // labels.shape[1]] = number
+        return small
 
     def decode(self, numbered: np.ndarray) -> np.ndarray:
         """The user's labels for these numbers."""
-        return np.array(self._labels, self.dtype)[numbered]
+        return np.array([0, *self.labels], self.dtype)[numbered]

@@ -16,8 +16,8 @@ from crispflow.pipelines.flow.interpolate.geodesics import pixels_of
 from crispflow.pipelines.hierarchy.graph import RegionGraph
 from crispflow.pipelines.normalisation import StrengthNormaliser
 from crispflow.pipelines.tracking.appearance import AppearanceMemory, View, winners
+from crispflow.pipelines.tracking.motion import Motion, flow_trust
 from crispflow.pipelines.tracking.regions import REGION_SIDE, Window, split_into_regions
-from crispflow.pipelines.tracking.steps import Motion, flow_trust
 from crispflow.types import EdgeMap
 
 Describer = Callable[[np.ndarray, np.ndarray], Sequence[np.ndarray]]

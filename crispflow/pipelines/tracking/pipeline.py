@@ -1,44 +1,30 @@
 """The tracking pipeline and its presets."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from crispflow.io.files import PathLike
 from crispflow.pipelines.flow import FlowPipeline
 from crispflow.pipelines.flow.outputs import as_found_matches
 from crispflow.pipelines.flow.pipeline import Matcher
 from crispflow.pipelines.normalisation import require_edge_scale
 from crispflow.pipelines.outputs import as_finite
-from crispflow.pipelines.runner import converted, require_stages
+from crispflow.pipelines.runner import StageRunner, converted, ready
+from crispflow.pipelines.segmentation import SegmentationPipeline
+from crispflow.pipelines.tracking.clips import Clip, Frame
 from crispflow.pipelines.tracking.features import Dinov2Features, EncoderFeatures
-from crispflow.pipelines.tracking.inputs import (
-    ObjectNumbers,
-    as_corrections,
-    as_first_labels,
-    as_points,
-    as_user_labels,
-)
+from crispflow.pipelines.tracking.following import follow_objects, follow_points
+from crispflow.pipelines.tracking.inputs import as_corrections, as_first_labels, as_points, as_starts
 from crispflow.pipelines.tracking.masks import Describer, MaskTracker
-from crispflow.pipelines.tracking.points import PointTracker, TrackedPoints
-from crispflow.pipelines.tracking.steps import FlowMethod, Step, Steps
-from crispflow.pipelines.working_size import MaxSize, longer_side
-from crispflow.types import (
-    EdgeDetector,
-    EdgesLike,
-    InputError,
-    IntensityRange,
-    Matches,
-    as_array,
-    as_images,
-    choose,
-    naming,
-)
-from crispflow.types.limits import PIPELINE_PIXELS, require_pixels
+from crispflow.pipelines.tracking.motion import FlowMethod, flows_between
+from crispflow.pipelines.tracking.points import TrackedPoints
+from crispflow.pipelines.working_size import MaxSize
+from crispflow.types import EdgeDetector, EdgesLike, InputError, IntensityRange, as_array, choose
 
 _FAST_FLOW = FlowPipeline.from_preset("fast", None)
 PRESETS: dict[str, dict[str, Any]] = {"default": {}, "accurate": {"describe": Dinov2Features()}}
@@ -51,17 +37,24 @@ class TrackingPipeline:
     Attributes:
         detector: any ``image -> edges``; None if every call passes ``edges=``.
         edge_scale: multiplies the edges for masks; by default each map's values are replaced by their ranks.
-        flow: a `FlowPipeline`, which is given this pipeline's edges; or any ``(first, second) -> flow``, which is
-            called in both directions.
+        flow: ``(first, second) -> flow``, which is called in both directions. If it takes the keywords ``edges``,
+            ``second_edges`` and ``backward``, as a `FlowPipeline` does, it is given this pipeline's edges, and may
+            return both directions in one `FlowResult`.
         describe: ``(image, (N, 2) positions) -> (N, C) features``, or a list of such, by which masks remember their
             objects. Colour is always added. None uses colour alone.
-        rematch: ``(first, second) -> Matches``, from the first frame to a later one, by which hidden points are found
+        rematch: ``(first, second) -> Matches``, from a point's own frame to another, by which hidden points are found
             again anywhere in it. None searches only near where they are expected.
-        device: where our own ``describe`` runs its networks: ``auto``, ``cpu``, ``cuda``, ``cuda:N`` or ``mps``.
-        precision: their ``fp32``, ``bf16`` or ``fp16``.
+        segment: ``(image, edges=, box=, clicks=) -> labels``, or a result that has ``labels``: the objects of boxes
+            and clicks. Any preset of `SegmentationPipeline` serves. It sees the frame at full size.
         max_size: larger frames are shrunk to this longer side, and results return at full size. ``auto`` is
-            0.45 megapixels, and None is no bound. Stages see the shrunken frames.
+            0.45 megapixels, and None is no bound. The other stages see the shrunken frames.
+        cache: a folder in which the edges, flows and matches of cacheable stages are kept.
+        device: where the stages' networks run, unless a stage names its own: ``auto``, ``cpu``, ``cuda``, ``cuda:N``
+            or ``mps``. The detector has its own.
+        precision: their ``fp32``, ``bf16`` or ``fp16``.
     """
+
+    cacheable = True
 
     detector: EdgeDetector | None
     _: KW_ONLY
@@ -69,11 +62,11 @@ class TrackingPipeline:
     flow: FlowMethod = _FAST_FLOW
     describe: Describer | None = EncoderFeatures()
     rematch: Matcher | None = _FAST_FLOW.match
+    segment: Callable[..., Any] = SegmentationPipeline(None)
+    max_size: MaxSize = "auto"
+    cache: PathLike | None = None
     device: str = "auto"
     precision: str = "auto"
-    max_size: MaxSize = "auto"
-
-    cacheable = True
 
     @classmethod
     def from_preset(cls, name: str, detector: EdgeDetector | None, **changes: Any) -> "TrackingPipeline":
@@ -83,116 +76,100 @@ class TrackingPipeline:
     def masks(
         self,
         frames: Iterable[Any],
-        labels: Any,
+        labels: Any = None,
         *,
+        box: Any = None,
+        clicks: Any = None,
+        start: int = 0,
         corrections: Mapping[int, Any] | None = None,
         edges: Iterable[EdgesLike] | None = None,
         intensity_range: IntensityRange = None,
     ) -> Iterator[np.ndarray]:
-        """Yield the ``(H, W)`` labels of each frame, the first included, with the values of ``labels``.
+        """Yield the ``(H, W)`` labels of each frame, from the first, with the values of ``labels``.
 
         An object is absent from the frames in which it is hidden. At a scene cut all are lost, with a warning.
 
         Args:
             frames: images of one size, such as `read_frames` gives.
-            labels: the first frame's: 0 for the background, and any other value for each of up to 255 objects.
-            corrections: true labels for some frames, by their index from 0. They may bring in new objects. The
-                mapping may be added to during the loop, for the frame that was just yielded or a later one.
+            labels: 0 for the background, and any other value for each of up to 255 objects.
+            box: in place of labels, ``x0, y0, x1, y1`` round an object; or ``(N, 4)`` for the objects 1 to N.
+            clicks: rows of ``x, y`` on one object, or ``x, y, 0`` beside it; alone, or with one box.
+            start: the index of the frame that those belong to. Objects are followed both ways from it. The frames
+                before it are held in memory, unless they come from `read_frames`; so are their ``edges``.
+            corrections: labels of other frames, by their index. One that holds only new objects adds them, and any
+                other is all the labels of its frame. Objects that are new after ``start`` are followed forwards only.
+                The mapping may be added to during the loop, for the frame that was just yielded or a later one.
             edges: a map for each frame, which skips the detector.
             intensity_range: as in `as_images`.
         """
-        require_stages(self, optional=("describe",))
+        if (labels is None) == (box is None and clicks is None):
+            raise InputError("expected one thing to track: labels, or box= and clicks=")
         require_edge_scale(self.edge_scale)
-        steps, shape = self._steps(frames, edges, intensity_range)
-        return self._masks(steps, as_first_labels(labels, shape), as_corrections(corrections, shape))
+        if len(starts := as_starts(start)) > 1:
+            raise InputError("expected start as one frame's index; give the objects of other frames as corrections")
+        stages, run = ready(self, "flow", optional=("describe",)), StageRunner(self.cache)
+        clip = Clip(frames, edges, intensity_range, int(starts[0]), self.detector, self.max_size, run)
+        corrections = as_corrections(corrections, clip.start.image.shape)
+        if labels is None:
+            first = self._segmented(clip.start, box, clicks)
+        else:
+            first = as_first_labels(labels, clip.start.image.shape)
+        tracker = partial(MaskTracker, partial(_features, stages.describe), self.edge_scale)
+        return follow_objects(clip, first, corrections, partial(flows_between, run, stages.flow), tracker)
 
     def points(
         self,
         frames: Iterable[Any],
         points: Any,
         *,
+        start: Any = 0,
         edges: Iterable[EdgesLike] | None = None,
         intensity_range: IntensityRange = None,
     ) -> Iterator[TrackedPoints]:
-        """Yield the points' ``positions`` and whether they are ``visible`` in each frame, the first included.
+        """Yield the points' ``positions`` and whether they are ``visible`` in each frame, from the first.
 
         At a scene cut, they stay where they were and stop being visible, with a warning.
 
         Args:
-            points: ``(N, 2)`` ``(x, y)`` in the first frame, with pixel centres at integers.
+            points: ``(N, 2)`` ``(x, y)``, with pixel centres at integers.
+            start: the index of their frame, or ``(N,)`` with each point's own. They are followed both ways from it.
         """
-        require_stages(self, optional=("rematch",))
-        steps, shape = self._steps(frames, edges, intensity_range)
-        return self._points(steps, as_points(points, shape), shape)
+        stages, run, starts = ready(self, "flow", optional=("rematch",)), StageRunner(self.cache), as_starts(start)
+        clip = Clip(frames, edges, intensity_range, int(starts.max()), self.detector, self.max_size, run)
+        given = as_points(points, clip.start.image.shape)
+        if len(starts) not in (1, len(given)):
+            raise InputError(f"expected one start, or one for each of the {len(given)} points, got {len(starts)}")
+        to_matches = partial(as_found_matches, shape=clip.start.work.image.shape)
+        match = None if stages.rematch is None else partial(run.checked, "rematch", stages.rematch, convert=to_matches)
+        flows = partial(flows_between, run, stages.flow)
+        return follow_points(clip, given, np.broadcast_to(starts, len(given)), flows, match)
 
-    def _steps(
-        self, frames: Iterable[Any], edges: Iterable[EdgesLike] | None, intensity_range: IntensityRange
-    ) -> tuple[Steps, tuple[int, ...]]:
-        """The clip and its shape. The first frame is read at once, so that bad input fails in the call."""
-        require_stages(self, "flow")
-        if self.detector is None and edges is None:
-            raise InputError("this pipeline has no detector, so it needs edges=")
-        if isinstance(frames, str | bytes) or not isinstance(frames, Iterable):
-            raise InputError(f"expected frames, such as read_frames(path) gives, got {type(frames).__name__}")
-        images = as_images(frames, intensity_range=intensity_range)
-        first = next(images, None)
-        if first is None:
-            raise InputError("expected at least one frame, got none")
-        require_pixels(first.shape, PIPELINE_PIXELS, "tracking")
-        max_size = longer_side(self.max_size, first.shape)
-        return Steps(chain([first], images), edges, self.detector, self.flow, max_size), first.shape
+    def map(self, clips: Iterable[Any], **options: Any) -> Iterator[Iterator[Any]]:
+        """What `masks` gives for each clip, or `points` if that is among the options; lazily and in order.
 
-    def _masks(self, steps: Steps, first: np.ndarray, corrections: Mapping[int, Any]) -> Iterator[np.ndarray]:
-        tracker, numbers = MaskTracker(self._features, self.edge_scale), ObjectNumbers(first.dtype)
+        A clip is its frames, or a mapping of one call's arguments, such as ``{"frames": frames, "box": box}``.
+        """
+        for clip in clips:
+            call = options | (dict(clip) if isinstance(clip, Mapping) else {"frames": clip})
+            yield self.points(**call) if "points" in call else self.masks(**call)
 
-        def take(step: Step, given: Any) -> np.ndarray:
-            with naming(f"the labels of frame {step.index}"):
-                labels = as_user_labels(given, first.shape)
-                numbered = numbers.encode(labels, step.work.image.shape)
-            tracker.set_labels(step.work.image, step.edges, numbered, len(numbers))
-            steps.restart_at(step)
-            return labels.astype(numbers.dtype)
+    def _segmented(self, frame: Frame, box: Any, clicks: Any) -> np.ndarray:
+        segment = ready(self, "segment").segment
+        found = segment(frame.image, edges=frame.work.full_edges(frame.edges), box=box, clicks=clicks)
+        labels = converted(
+            "segment", partial(as_first_labels, shape=frame.image.shape), getattr(found, "labels", found)
+        )
+        boxes = 0 if box is None else as_array(box, "box").size // 4
+        if missing := np.setdiff1d(np.arange(1, boxes + 1), labels).tolist() if boxes > 1 else []:
+            warnings.warn(f"the objects of other boxes cover that of box {missing[0]}, counted from 1", stacklevel=3)
+        return labels
 
-        for step in steps:
-            given = corrections.get(step.index, first if step.index == 0 else None)
-            if given is not None:
-                yield take(step, given)
-            elif step.motion is None:
-                yield np.zeros(first.shape, numbers.dtype)
-            else:
-                tracked = tracker.step(step.work.image, step.edges, step.motion)
-                yield numbers.decode(step.work.full_labels(tracked, step.edges))
-            # The caller may have corrected the frame on seeing it.
-            if (late := corrections.get(step.index)) is not None and late is not given:
-                take(step, late)
-        if unused := [index for index in corrections if index > step.index]:
-            warnings.warn(f"the clip ends at frame {step.index}, before the correction of {min(unused)}", stacklevel=2)
 
-    def _points(self, steps: Steps, given: np.ndarray, shape: tuple[int, ...]) -> Iterator[TrackedPoints]:
-        positions = given
-        for step in steps:
-            scale = np.divide(step.work.image.shape[1::-1], shape[1::-1], dtype=np.float32)
-            visible = np.full(len(given), step.index == 0)
-            if step.index == 0:
-                tracker = PointTracker(step.work.image, (given + 0.5) * scale - 0.5, self.rematch and self._matches)
-            elif step.motion is not None:
-                found = tracker.step(step.work.image, step.motion)
-                positions, visible = (found.positions + 0.5) / scale - 0.5, found.visible
-            yield TrackedPoints(positions.copy(), visible)
-
-    def _matches(self, first: np.ndarray, second: np.ndarray) -> Matches:
-        assert self.rematch is not None
-        return converted("rematch", partial(as_found_matches, shape=first.shape), self.rematch(first, second))
-
-    def _features(self, image: np.ndarray, positions: np.ndarray) -> list[np.ndarray]:
-        """The stage ``describe``, on this pipeline's device and with its output checked."""
-        describe = self.describe
-        if describe is None:
-            return []
-        if isinstance(describe, EncoderFeatures | Dinov2Features):
-            chosen = {name: getattr(self, name) for name in ("device", "precision") if getattr(self, name) != "auto"}
-            describe = replace(describe, **chosen)
-        return converted("describe", partial(_as_features, count=len(positions)), describe(image, positions))
+def _features(describe: Describer | None, image: np.ndarray, positions: np.ndarray) -> list[np.ndarray]:
+    """The checked output of the stage ``describe``."""
+    if describe is None:
+        return []
+    return converted("describe", partial(_as_features, count=len(positions)), describe(image, positions))
 
 
 def _as_features(output: Any, count: int) -> list[np.ndarray]:

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from crispflow.pipelines.flow.pipeline import Matcher
+from crispflow.pipelines.tracking.motion import Motion, flow_trust
 from crispflow.pipelines.tracking.patches import OFFSETS, PatchImage
 from crispflow.pipelines.tracking.sampling import is_inside, sample
-from crispflow.pipelines.tracking.steps import Motion, flow_trust
 from crispflow.types import Matches
 
 # So many points are followed at a time, which bounds memory.
