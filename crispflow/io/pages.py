@@ -1,5 +1,6 @@
 """Picture files as one or more images: photographs, stacks and animations."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from tifffile import TiffFile, TiffFileError
 
 from crispflow.io.tiffs import TiffPages
 from crispflow.types import InputError
+from crispflow.types.colour_spaces import signal_to_srgb
 from crispflow.types.images import RawImage, raw_image, upright
 from crispflow.types.limits import PICTURE_PIXELS, require_pixels
 
@@ -22,6 +24,10 @@ HEIC_ADVICE = "HEIC needs the heic extra: pip install '.[heic]'"
 _ANIMATED = ("GIF", "PNG", "WEBP", "AVIF")
 # Pillow knows these by their headers, but needs another program for their pixels.
 _UNDECODED = ("BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF")
+# Where these formats state primaries and a transfer function as video does, which Pillow does not pass on.
+_NCLX, _CICP = rb"colrnclx\0(.)\0(.)", rb"\0\0\0\x04cICP(.)(.)"
+_SIGNAL_TAGS = {"AVIF": _NCLX, "HEIF": _NCLX, "PNG": _CICP}
+_HEADER_BYTES = 2**16
 
 
 class PillowPages:
@@ -49,10 +55,27 @@ class PillowPages:
         if picture.format in _ANIMATED:
             picture.seek(index)
         require_pixels(picture.size[::-1], PICTURE_PIXELS, "a picture")
-        if not self._is_deep_colour():
-            return raw_image(picture)
+        raw = self._deep_colour() if self._is_deep_colour() else raw_image(picture)
+        # PNG's tags go before its profile; in the other formats the profile does.
+        tags = (
+            self._signal_tags() if raw.values.shape[2] == 3 and (picture.format == "PNG" or not raw.profile) else None
+        )
+        if tags is None:
+            return raw
+        values = signal_to_srgb(raw.values, *tags)
+        return replace(raw, values=values, bits=8 * values.itemsize, profile=None)
+
+    def _signal_tags(self) -> tuple[int, int] | None:
+        if self._picture.format not in _SIGNAL_TAGS:
+            return None
+        with self._path.open("rb") as file:
+            found = re.search(_SIGNAL_TAGS[self._picture.format], file.read(_HEADER_BYTES), re.DOTALL)
+        return None if found is None else (ord(found[1]), ord(found[2]))
+
+    def _deep_colour(self) -> RawImage:
         import cv2
 
+        picture = self._picture
         # Pillow keeps only 8 of the 16 bits, but it reports damage quietly.
         picture.load()
         stored = cv2.imdecode(np.fromfile(self._path, np.uint8), cv2.IMREAD_UNCHANGED)

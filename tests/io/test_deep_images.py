@@ -79,15 +79,38 @@ def test_a_picture_is_known_by_its_contents(tmp_path):
 
 @pytest.mark.parametrize("name", ["a.tif", "a.png", "a.pnm"])
 @pytest.mark.parametrize("image", [GREY, RGB])
-def test_twelve_bits_in_sixteen_warn_and_can_be_mapped(tmp_path, name, image):
+def test_twelve_bits_in_sixteen_look_like_their_eight_bit_twin(tmp_path, name, image):
     cv2.imwrite(tmp_path / name, np.atleast_3d(image)[..., ::-1].astype(np.uint16) * 16)
-    with pytest.warns(UserWarning, match=f"{name}.*0 to 4080.*--range"):
-        cf.read_image(tmp_path / name)
+    with pytest.warns(UserWarning, match=f"{name}.*0 to 4080 are read as 12-bit.*--range"):
+        np.testing.assert_allclose(cf.read_image(tmp_path / name), np.atleast_3d(image) * np.ones(3), atol=1)
     for bounds in ("auto", (0, 4080)):
         assert (cf.read_image(tmp_path / name, intensity_range=bounds) == np.atleast_3d(image)).all()
 
 
-@pytest.mark.parametrize("values", [TWELVE, TWELVE * 4, TWELVE + 30000, TWELVE / 65535, GREY // 255])
+@pytest.mark.parametrize("bits", [8, 10, 12, 14])
+def test_a_clip_has_one_depth_in_any_order_or_slice(tiff, bits):
+    clip = np.stack([0 * GREY, GREY // 8, GREY, GREY // 2])
+    deep = clip.astype(np.uint16) << bits - 8
+    with pytest.warns(UserWarning, match=f"read as {bits}-bit"):
+        for key in (np.s_[:], np.s_[::-1]):
+            np.testing.assert_allclose(np.array(list(cf.as_images(deep[key])))[..., 0], clip[key], atol=1)
+        np.testing.assert_allclose(cf.read_frames(tiff(deep, photometric="minisblack"))[1][..., 0], clip[1], atol=1)
+    with pytest.raises(cf.InputError, match=r"as a list.*intensity_range"):
+        list(cf.as_images(iter(deep)))
+
+
+def test_a_dark_frame_of_a_sixteen_bit_clip_stays_dark():
+    clip = np.stack([GREY // 16, GREY])
+    np.testing.assert_array_equal(np.array(list(cf.as_images(clip * np.uint16(257))))[..., 0], clip)
+    np.testing.assert_array_equal(np.array(list(cf.as_images(iter(clip[::-1] * np.uint16(257)))))[..., 0], clip[::-1])
+
+
+def test_a_narrow_band_of_sixteen_bits_is_stretched():
+    with pytest.warns(UserWarning, match="30000 to 34080 are stretched"):
+        np.testing.assert_array_equal(cf.as_image(TWELVE + 30000)[..., 0], GREY)
+
+
+@pytest.mark.parametrize("values", [TWELVE / 65535, GREY // 255])
 def test_a_faint_array_warns(values):
     with pytest.warns(UserWarning, match=r"intensity.range"):
         cf.load_detector("sobel")(values)

@@ -43,6 +43,23 @@ def test_a_constant_alpha_changes_nothing(photo, alpha):
     np.testing.assert_array_equal(cf.as_image(np.dstack([photo, np.full(photo.shape[:2], alpha, np.uint8)])), photo)
 
 
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+def test_a_picture_that_is_translucent_all_over_is_blended(tmp_path, rng, name):
+    pixels = rng.integers(60, size=(10, 12, 4), dtype=np.uint8)
+    for alpha in (100, 0, rng.integers(20, 200, (10, 12))):
+        pixels[..., 3] = alpha
+        Image.fromarray(pixels).save(tmp_path / name)
+        shown = Image.alpha_composite(Image.new("RGBA", (12, 10), "white"), Image.fromarray(pixels)).convert("RGB")
+        np.testing.assert_allclose(cf.read_image(tmp_path / name), np.int16(shown), atol=1)
+
+
+def test_the_type_says_what_is_opaque():
+    for row in (np.uint16([0, 13107]), np.float32([0, 0.2]), np.int64([0, 51])):
+        assert cf.as_image(np.dstack([0 * row, row]))[0, :, 0].tolist() == [255, 204]
+    with pytest.raises(cf.InputError, match=r"alpha from 0 to 1, got 0 to 7\.5"):
+        cf.as_image(np.dstack([*np.zeros((3, 10, 12)), SHAPE * 7.5]))
+
+
 def test_a_clip_keeps_one_background():
     frames = [np.dstack([np.full_like(ALPHA, ink), ALPHA]) for ink in (180, 200)]
     assert [image[0, 0, 0] for image in cf.as_images(frames)] == [255, 255]
