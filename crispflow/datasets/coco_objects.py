@@ -38,7 +38,9 @@ class CocoItem:
     def image(self) -> np.ndarray:
         """``(H, W, 3)`` uint8 RGB."""
         image = read_image(self.image_path)
-        require_same_size(str(self.image_path), image.shape, "its annotations", self.objects.shape)
+        require_same_size(
+            f"{self.image_path}, upright by any EXIF tag,", image.shape, "its annotations", self.objects.shape
+        )
         return image
 
     def masks(self) -> np.ndarray:

@@ -30,6 +30,8 @@ class CocoFile:
     Attributes:
         images: each image's fields, by its id. ``files`` has its ``file_name``, and ``entries`` its annotations.
         classes: each category's name by its id, in the order of those.
+        is_ours: we started the file, and so named its images.
+        recorded_folder: where the photographs were when we last wrote the file.
     """
 
     def __init__(self, path: Path, content: Any) -> None:
@@ -39,6 +41,8 @@ class CocoFile:
             if any(entry.get(key) is None for entry in content.get(part, []) for key in keys):
                 raise InputError(f"expected each of the {part} to have {', '.join(keys)}")
         self.path, self.record = path, own_record(content.get("info"))
+        self.is_ours = not content["images"] or self.record.get("made_file", bool(self.record))
+        self.recorded_folder = path.parent / self.record["image_folder"] if "image_folder" in self.record else None
         self.images = {image["id"]: image for image in content["images"]}
         if len(self.images) < len(content["images"]):
             raise InputError("two images have the same id")
@@ -58,16 +62,12 @@ class CocoFile:
         with naming(self.files[key]):
             return as_shape(self.images[key]["height"], self.images[key]["width"])
 
-    @property
-    def recorded_folder(self) -> Path | None:
-        """Where the photographs were when we last wrote the file."""
-        return self.path.parent / self.record["image_folder"] if "image_folder" in self.record else None
-
     def photograph(self, key: Any, folder: Path) -> Path:
         """An image's path. Label Studio lists its server's folders, so a name that no other image has is enough."""
         file = self.files[key]
-        is_bare = self._times[file.name] == 1 and not (folder / file).is_file() and (folder / file.name).is_file()
-        return folder / (file.name if is_bare else file)
+        if len(file.parts) == 1 or self._times[file.name] > 1 or (self.is_ours and folder == self.recorded_folder):
+            return folder / file
+        return next(filter(Path.is_file, (folder / file, folder / file.name)), folder / file)
 
     def image_folder(self, preferred: Path | None = None) -> Path | None:
         """The recorded folder if it has photographs, or else the usual place that has the most; None if none has."""
@@ -85,14 +85,12 @@ class CocoFile:
     def fullest(self, places: Sequence[Path]) -> list[Path]:
         """The folders that hold the most of the photographs, and then the most under their whole names."""
         counts, seen = {}, set()
-        for place in filter(Path.is_dir, places):
-            paths = [self.photograph(key, place) for key in self.files]
-            whole = sum((place / file).is_file() for file in self.files.values())
+        for place in filter(Path.is_dir, dict.fromkeys(places)):
+            found = {key: path for key in self.files if (path := self.photograph(key, place)).is_file()}
             # Absolute names and links lead from several folders to the same files.
-            found = tuple(path.resolve() for path in paths if path.is_file())
-            if found and found not in seen:
-                counts[place] = len(found), whole
-            seen.add(found)
+            if found and (first := next(iter(found.values())).resolve(), len(found)) not in seen:
+                seen.add((first, len(found)))
+                counts[place] = len(found), sum(path == place / self.files[key] for key, path in found.items())
         return [place for place, count in counts.items() if count == max(counts.values())]
 
     def stored_images(self, folder: Path | None) -> Iterator[StoredImage]:

@@ -83,7 +83,13 @@ class CocoSet:
             annotations += waiting.pop(old["image_id"], []) if old["image_id"] in self._new else [old]
         annotations += chain.from_iterable(waiting.values())
         folder = relative_path(self._folder, self._path.parent)
-        record = {**self._file.record, **ABOUT, "image_folder": folder, "images": self._marks}
+        record = {
+            **self._file.record,
+            **ABOUT,
+            "image_folder": folder,
+            "made_file": self._file.is_ours,
+            "images": self._marks,
+        }
         info = self._content.get("info") or {}
         info = {**(info if isinstance(info, dict) else {"description": info}), "crispflow": record}
         layout: dict[str, Any] = {"indent": 2} if self._is_indented else {"separators": (",", ":")}
@@ -99,14 +105,11 @@ class CocoSet:
         return recorded if recorded and self._file.images else self._root, False
 
     def _make_room(self) -> None:
-        """If we named all images, name them anew from a folder that holds this run's too. Their ids stay."""
-        is_ours = self._file.record.get("format_version") == 1 or all(
-            str(key) in self._marks for key in self._file.images
-        )
-        if is_ours and not self._root.resolve().is_relative_to(self._folder.resolve()):
+        """If we named the images, name them anew from a folder that holds this run's too. Their ids stay."""
+        if self._file.is_ours and not self._root.resolve().is_relative_to(self._folder.resolve()):
             above = common_folder([self._folder.resolve(), self._root.resolve()])
             for key, image in self._file.images.items():
-                inside = os.path.relpath(self._file.photograph(key, self._folder.resolve()), above)
+                inside = os.path.relpath(self._folder.resolve() / self._file.files[key], above)
                 image["file_name"] = Path(inside).as_posix()
             self._folder = above
 

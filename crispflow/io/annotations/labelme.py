@@ -72,9 +72,9 @@ class LabelmeSet:
                 is_ours = own_record(content).get("checksum") == _checksum(content["shapes"])
             image = located(_photograph(file, content))
             self._holders[str(file).casefold()] = image, is_ours
-            # Of several files for one image, its own is the one named after it.
-            if image not in self._files or file.stem == image.stem:
-                self._files[image] = file
+            # Of several files for one image, its own is the one named after it, and not a copy in a subfolder.
+            rivals = file, self._files.get(image, file)
+            self._files[image] = min(rivals, key=lambda each: (each.stem != image.stem, len(each.parts)))
         self._name = names_below(root, [(image, file.relative_to(folder)) for image, file in self._files.items()])
         self._changes: dict[Path, bytes] = {}
 
@@ -131,6 +131,7 @@ def read_labelme(path: Path, images: Path | None, orientation: Orientation) -> I
     for file in list_files(path, (".json",), recursive=True) if path.is_dir() else [path]:
         with reading(file, "a LabelMe file"):
             if is_labelme(content := load_json(file)):
+                own_record(content)
                 image = _photograph(file, content)
                 if images:
                     image = images / file.parent.relative_to(path if path.is_dir() else path.parent) / image.name

@@ -30,9 +30,9 @@ def changing(folder: Path) -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True)
     with _locked(folder / _LOCK):
         _settle(folder)
-        for lock in folder.glob(f"{_SCRATCH}*.lock"):
-            with suppress(Timeout, PermissionError), _locked(lock, timeout=0):
-                shutil.rmtree(lock.with_suffix(""), ignore_errors=True)
+        for scratch in {path.with_suffix("") for path in folder.glob(f"{_SCRATCH}*")}:
+            with suppress(Timeout, PermissionError), _locked(scratch.with_suffix(".lock"), timeout=0):
+                shutil.rmtree(scratch, ignore_errors=True)
         yield
 
 

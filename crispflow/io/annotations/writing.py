@@ -4,7 +4,7 @@ import json
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
@@ -24,7 +24,7 @@ from crispflow.io.annotations.photographs import (
     read_header,
     require_orientation,
 )
-from crispflow.io.annotations.transactions import changing, commit, recover, scratch_folder
+from crispflow.io.annotations.transactions import changing, commit, scratch_folder
 from crispflow.io.annotations.yolo_sets import YoloSet
 from crispflow.io.coco import encode_runs
 from crispflow.io.files import PathLike, write_text
@@ -141,7 +141,7 @@ class AnnotationWriter:
         classes: Sequence[str] = (),
         record: Mapping[str, Any] | None = None,
     ) -> Iterator[Callable[[PathLike, Any], None]]:
-        """`check`, then yield ``add(image, masks)``, and `write` what was added on exit, even if some images failed.
+        """`check`, then yield ``add(image, masks)``, and `write` what was added on exit, even after an `InputError`.
 
         ``add`` may be called from any thread, or sent to a process that sees the same disk.
         """
@@ -157,8 +157,8 @@ class AnnotationWriter:
             try:
                 yield partial(_add, self, scratch, Path.cwd())
             except BaseException as error:
-                # Ctrl-C leaves a data set as it was. Where there was none, the finished images are worth keeping.
-                if isinstance(error, Exception) or is_new:
+                # Ctrl-C or a full disk leaves a data set as it was. With none yet, the finished images are kept.
+                if isinstance(error, InputError) or is_new:
                     finish()
                 raise
             finish()
@@ -166,10 +166,10 @@ class AnnotationWriter:
     def check(self, images: Sequence[PathLike], root: PathLike | None = None, classes: Sequence[str] = ()) -> bool:
         """Raise if these images and classes may not be added. Returns whether the data set is still empty."""
         paths, root = _below(images, root)
-        recover(self.folder)
-        data = self._open(root, classes)
-        is_new = len(data) == 0
-        self._refuse([data.claim(image) for image in paths])
+        with changing(self.folder) if self.folder.is_dir() else nullcontext():
+            data = self._open(root, classes)
+            is_new = len(data) == 0
+            self._refuse([data.claim(image) for image in paths])
         return is_new
 
     def encode(self, image: PathLike, masks: Any, void: int | None = None) -> Entry:

@@ -58,7 +58,8 @@ class YoloFiles:
                 raise InputError("expected polygons or boxes, but this set holds keypoints")
             splits = {key: self._folders(settings, key) for key in ("train", "val", "test")}
             self.classes = _stated_classes(settings)
-        self.train = next(iter(splits["train"]), None) if settings.get("train") else self.folder / "images"
+        is_placed = settings.get("train") or any(str(value).endswith(".txt") for value in settings.values())
+        self.train = next(iter(splits["train"]), None) if is_placed else self.folder / "images"
         folders = [self.folder / "images", *(folder for split in splits.values() for folder in split)]
         self.image_folders = [each for each in dict.fromkeys(folders) if not set(each.parents) & set(folders)]
         self.classes = self.classes or self._unstated_classes()
