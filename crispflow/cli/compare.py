@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from crispflow.cli.evaluate.options import Void
-from crispflow.cli.options import DETECTOR_HELP, Device, Precision, Range, Scheduler, parse_range
+from crispflow.cli.label_options import Colours, Soft, Void, meaning
+from crispflow.cli.options import DETECTOR_HELP, Device, Overwrite, Precision, Range, Scheduler, parse_range
 
 _DETECTOR_HELP = f"{DETECTOR_HELP} NAME=DETECTOR gives it a display name. Repeatable."
 _DATASET_HELP = (
@@ -47,6 +47,9 @@ def compare(
     split: Annotated[str | None, typer.Option(help="The split of VOC and SBD. Default: val.")] = None,
     limit: Annotated[int | None, typer.Option(help="Only the first N items of each data set.")] = None,
     void: Void = None,
+    soft: Soft = None,
+    colours: Colours = None,
+    overwrite: Overwrite = False,
     intensity_range: Range = None,
     scheduler: Scheduler = None,
     device: Device = "auto",
@@ -54,13 +57,11 @@ def compare(
 ) -> None:
     """Find which detector is best for each job, and whether the difference is significant."""
     from crispflow.cli.cluster import connected
-    from crispflow.cli.jobs import require_folder
     from crispflow.cli.messages import say
     from crispflow.cli.progress import progress
     from crispflow.comparison import study
     from crispflow.types.errors import printable
 
-    require_folder(output)
     with connected(scheduler) as executor, progress("comparing") as report:
         result = study.compare(
             detector,
@@ -79,7 +80,8 @@ def compare(
             coarse=coarse,
             split=split,
             limit=limit,
-            void="auto" if void is None else void,
+            **meaning(void, soft, colours),
+            overwrite=overwrite,
             intensity_range=parse_range(intensity_range),
             device=device,
             precision=precision,

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from crispflow.cli.options import Range, parse_range
+from crispflow.cli.options import Overwrite, Range, parse_range
 
 _DATA_SETS = {
     "-sintel": {"prefnn": 25, "nn": 160, "k": 1.1, "iter": 5, "gamma": 0.72, "sigma": 1.1},
@@ -28,6 +28,7 @@ def epicflow(
     output: Annotated[Path, typer.Argument(help="The .flo file to write.")],
     flags: Annotated[list[str] | None, typer.Argument(help="See above.")] = None,
     intensity_range: Range = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Stand in for the original EpicFlow program: the same arguments, flags and files.
 
@@ -44,22 +45,23 @@ def epicflow(
     -sintel, -kitti, -middlebury   that data set's settings
     Later flags override earlier ones.
     """
-    from crispflow.cli.inputs import protect_inputs, read_pair
-    from crispflow.io.edge_maps import read_raw_edges
-    from crispflow.io.flow import write_flow
-    from crispflow.io.matches import read_matches
-    from crispflow.pipelines.flow.original import OriginalEpicFlow
+    from crispflow.runs import epicflow_runs
 
     flags = list(flags or [])
     if "--range" in flags[:-1]:
         place = flags.index("--range")
         intensity_range = flags[place + 1]
         del flags[place : place + 2]
-    program = OriginalEpicFlow(**parse_flags(flags))
-    protect_inputs([image1, image2, edges, matches], [output])
-    first, second = read_pair(image1, image2, parse_range(intensity_range))
-    flow = program(first, second, read_raw_edges(edges, first.shape), read_matches(matches))
-    write_flow(output, flow, format=".flo")
+    settings = parse_flags([flag for flag in flags if flag != "--overwrite"])
+    epicflow_runs.epicflow(
+        (image1, image2),
+        edges,
+        matches,
+        output,
+        intensity_range=parse_range(intensity_range),
+        overwrite=overwrite or "--overwrite" in flags,
+        **settings,
+    )
 
 
 def parse_flags(flags: list[str]) -> dict[str, Any]:

@@ -64,7 +64,7 @@ def flow(
 
     from crispflow import runs
     from crispflow.cli.progress import progress
-    from crispflow.cli.running import open_edges, stage_precision
+    from crispflow.cli.running import open_edges, stage_options
     from crispflow.edges.sources import import_function
     from crispflow.io.frames import read_frames
     from crispflow.pipelines.flow import FlowPipeline
@@ -76,9 +76,7 @@ def flow(
     if second and frame_slice:
         raise InputError("--frames needs a video, a stack or a folder of frames, not a pair")
     bounds, chosen = parse_range(intensity_range), parse_frames(frame_slice)
-    pipeline = FlowPipeline.from_preset(
-        preset, None, edge_scale=edge_scale, max_size=max_size, device=device, precision=stage_precision(precision)
-    )
+    pipeline = FlowPipeline.from_preset(preset, None, **stage_options(edge_scale, max_size, device, precision))
     detector = detector or ("ced-tiny" if preset == "fast" else "ced")
     loaded, maps = open_edges(detector, edges, device=device, precision=precision, detail=detail)
     pipeline = replace(pipeline.with_weights(weights) if weights else pipeline, detector=loaded)

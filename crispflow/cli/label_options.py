@@ -1,6 +1,6 @@
 """The options that say what label files mean, which are the same in every command."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -18,3 +18,8 @@ Colours = Annotated[
         help="Lines of name:R,G,B for masks in colour, by default labelmap.txt; or what a grey palette gives.",
     ),
 ]
+
+
+def meaning(void: int | None, soft: bool | None, colours: str | None) -> dict[str, Any]:
+    """The keywords that these three options stand for."""
+    return {"void": "auto" if void is None else void, "soft": soft, "colours": colours}

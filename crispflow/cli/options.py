@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from crispflow.types import IntensityRange
 
 DETECTOR_HELP = "A name, a weights file, module:function, or a folder of maps."
+FORMATS_HELP = "All images as one data set: coco, coco-polygons, labelme or yolo."
 
 Detector = Annotated[str, typer.Option("--detector", "-d", help=DETECTOR_HELP)]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
@@ -40,6 +41,10 @@ Range = Annotated[
         help="The image values that become black and white, such as 0,4095; or auto for the lowest and highest.",
     ),
 ]
+Tolerance = Annotated[
+    float | None, typer.Option(help="Polygon simplification, in pixels. Default: 1, or less on small masks.")
+]
+FillHoles = Annotated[bool, typer.Option("--fill-holes", help="In annotations, fill each mask's holes.")]
 FrameSlice = Annotated[
     str | None,
     typer.Option(

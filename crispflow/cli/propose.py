@@ -1,25 +1,26 @@
 """``crispflow propose``."""
 
-from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from crispflow.cli.annotating import FORMATS_HELP, FillHoles, Tolerance, collecting, plan_output, written_files
 from crispflow.cli.options import (
+    FORMATS_HELP,
     Detail,
     Detector,
     Device,
     Edges,
     EdgeScale,
+    FillHoles,
     Images,
     Output,
+    Overwrite,
     Picture,
     Precision,
     Range,
     Scheduler,
+    Tolerance,
     WorkingSize,
-    parse_range,
 )
 
 
@@ -49,75 +50,39 @@ def propose(
     max_size: WorkingSize = None,
     detail: Detail = None,
     intensity_range: Range = None,
+    overwrite: Overwrite = False,
     scheduler: Scheduler = None,
     device: Device = "auto",
     precision: Precision = "auto",
 ) -> None:
     """Propose object masks, best first. The picture is a contact sheet of the best."""
-    from dataclasses import replace
+    from crispflow.cli.running import open_edges, running, stage_options
+    from crispflow.pipelines.proposals import CoverageDiversifier, LearnedRanker, ProposalPipeline, TupleGrouper
+    from crispflow.runs import proposal_runs
 
-    from crispflow.cli.batches import run_jobs
-    from crispflow.cli.inputs import EdgeProvider, protect_inputs
-    from crispflow.cli.jobs import Job, beside
-    from crispflow.io.files import require_suffix
-    from crispflow.io.images import WRITABLE_IMAGE_SUFFIXES, write_image
-    from crispflow.io.proposals import WRITABLE_PROPOSAL_SUFFIXES, write_proposals
-    from crispflow.ops.resizing import require_max_size
-    from crispflow.pipelines.proposals import (
-        CoverageDiversifier,
-        Dinov2Embedder,
-        LearnedRanker,
-        ProposalPipeline,
-        TupleGrouper,
+    most = proposal_runs.written_count(count, file_format) or CoverageDiversifier.count
+    source, maps = open_edges(
+        detector, edges, device=device, precision=precision, remote=bool(scheduler), detail=detail
     )
-    from crispflow.pipelines.working_size import MaxSize
-    from crispflow.types.instances import Instances, as_names
-    from crispflow.viz.region_pictures import contact_sheet
-
-    bounds = parse_range(intensity_range)
-    size: MaxSize = "auto" if max_size is None else require_max_size(max_size)
-    class_name = None if class_name is None else as_names(class_name)[0]
-    jobs, writer = plan_output(images, output, file_format, tolerance, fill_holes, class_name is not None)
-    if writer is None:
-        require_suffix(jobs[0].output, WRITABLE_PROPOSAL_SUFFIXES, "a proposals file")
-    if count is None:
-        count = 100 if writer else 3000
-    pictures = beside(jobs, picture, WRITABLE_IMAGE_SUFFIXES, ".png")
-    diversify = CoverageDiversifier(count)
-    pipeline = ProposalPipeline.from_preset(preset, None, edge_scale=edge_scale, max_size=size, diversify=diversify)
-    placement = {"device": device, "precision": "auto" if precision == "int8" else precision}
-    rank = LearnedRanker(ranker or preset, boxes=boxes, device=placement["device"], precision=placement["precision"])
-    embed = pipeline.embed and Dinov2Embedder(**placement)
-    provider = EdgeProvider(
-        detector, [job.name for job in jobs], device, precision, edges, remote=bool(scheduler), detail=detail
+    pipeline = ProposalPipeline.from_preset(
+        preset,
+        source,
+        diversify=CoverageDiversifier(most),
+        **stage_options(edge_scale, max_size, device, precision),
+        **({"group": TupleGrouper(ranker), "rank": LearnedRanker(ranker)} if ranker else {}),
     )
-    pipeline = replace(pipeline, detector=provider.detector, embed=embed, group=TupleGrouper(rank.weights), rank=rank)
-    pipeline = pipeline.for_boxes(count) if boxes else pipeline
-    record = {
-        "detector": provider.identity_on(scheduler),
-        "preset": preset,
-        "ranker": rank.settings,
-        "edge_scale": edge_scale,
-    }
-    record["max_size"] = pipeline.max_size
-    protect_inputs(
-        [*(job.image for job in jobs), *provider.files.values()], [*written_files(jobs, writer), *pictures.values()]
-    )
-
-    def work(job: Job, image: Any) -> Callable[[], None]:
-        found = pipeline(image, edges=provider.stored(job.name, image)).proposals
-
-        def write() -> None:
-            if writer:
-                annotate(job, Instances(found, class_name))
-            else:
-                write_proposals(
-                    job.output, found, image_id=job.image.stem, record=record | {"detector": provider.identity}
-                )
-            if pictures:
-                write_image(pictures[job.name], contact_sheet(image, found))
-
-        return write
-
-    with collecting(writer, jobs, images, record) as annotate:
-        run_jobs("proposals", jobs, work, scheduler, bounds, detector=provider.detector)
+    with running("proposals", overwrite, scheduler, intensity_range) as options:
+        options["record"] = {"preset": preset}
+        proposal_runs.propose(
+            images,
+            output,
+            pipeline.for_boxes(most) if boxes else pipeline,
+            format=file_format,
+            count=count,
+            picture=picture,
+            edges=maps,
+            class_name=class_name,
+            tolerance=tolerance,
+            fill_holes=fill_holes,
+            **options,
+        )

@@ -30,9 +30,12 @@ def open_edges(spec: str, edges: Path | None = None, **options: Any) -> "tuple[D
     return (None, source) if isinstance(source, Path) else (source, None)
 
 
-def stage_precision(precision: str) -> str:
-    """The ``--precision`` for a pipeline's stages. Only detectors have int8."""
-    return "auto" if precision == "int8" else precision
+def stage_options(edge_scale: float | None, max_size: int | None, device: str, precision: str) -> dict[str, Any]:
+    """The options that every pipeline takes, less those that are left to it. Only detectors have int8."""
+    from crispflow.ops.resizing import require_max_size
+
+    options = {"edge_scale": edge_scale, "device": device, "precision": "auto" if precision == "int8" else precision}
+    return options if max_size is None else options | {"max_size": require_max_size(max_size)}
 
 
 @contextmanager

@@ -1,34 +1,30 @@
 """``crispflow segment``."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from crispflow.cli.annotating import FORMATS_HELP, FillHoles, Tolerance, collecting, plan_output, written_files
+from crispflow.cli.label_options import Colours, Soft, Void, meaning
 from crispflow.cli.options import (
+    FORMATS_HELP,
     Detail,
     Detector,
     Device,
     Edges,
     EdgeScale,
+    FillHoles,
     Images,
     Output,
+    Overwrite,
     Picture,
     Precision,
     Range,
     Scheduler,
+    Tolerance,
     WorkingSize,
     numbers,
-    parse_range,
 )
-
-if TYPE_CHECKING:
-    import numpy as np
-
-    from crispflow.pipelines.segmentation import SegmentationResult
-    from crispflow.types.instances import Instances
 
 
 def segment(
@@ -45,6 +41,15 @@ def segment(
     instances: Annotated[
         Path | None, typer.Option(help="(N, h, w) .npy masks or logits of an object each, to refine; or a folder.")
     ] = None,
+    soft: Soft = None,
+    logits: Annotated[
+        bool | None, typer.Option(help="Scores are logits, or probabilities. Default: decided for the whole set.")
+    ] = None,
+    void: Void = None,
+    colours: Colours = None,
+    own_resolution: Annotated[
+        bool, typer.Option("--own-resolution", help="The masks were not enlarged, though their outlines lie on a grid.")
+    ] = False,
     reach: Annotated[float | None, typer.Option(help="Refine only within so many pixels of an outline.")] = None,
     click: Annotated[list[str] | None, typer.Option(help="X,Y on an object, or X,Y,0 beside it. Repeatable.")] = None,
     scribbles: Annotated[Path | None, typer.Option(help="Labels: 1 on the object, 2 on the background.")] = None,
@@ -73,111 +78,48 @@ def segment(
     max_size: WorkingSize = None,
     detail: Detail = None,
     intensity_range: Range = None,
+    overwrite: Overwrite = False,
     scheduler: Scheduler = None,
     device: Device = "auto",
     precision: Precision = "auto",
 ) -> None:
     """Cut images into regions, refine a coarse segmentation, or cut out an object; with casenet, label classes."""
-    import numpy as np
-
-    from crispflow.cli.batches import run_jobs
-    from crispflow.cli.inputs import EdgeProvider, partners, protect_inputs
-    from crispflow.cli.jobs import Job, beside
-    from crispflow.io.files import atomic, require_suffix
-    from crispflow.io.hierarchies import WRITABLE_HIERARCHY_SUFFIXES, write_hierarchy
-    from crispflow.io.images import WRITABLE_IMAGE_SUFFIXES, write_image
-    from crispflow.io.labels import VOC_PALETTE, WRITABLE_LABEL_SUFFIXES, mask_suffixes, read_class_values, write_labels
-    from crispflow.ops.resizing import require_max_size
+    from crispflow import runs
+    from crispflow.cli.running import open_edges, running, stage_options
     from crispflow.pipelines.segmentation import LearnedPicker, LearnedRefiner, SegmentationPipeline
-    from crispflow.pipelines.working_size import MaxSize
-    from crispflow.types import InputError
-    from crispflow.types.instances import as_names
-    from crispflow.viz.region_pictures import label_picture
 
-    bounds = parse_range(intensity_range)
-    size: MaxSize = "auto" if max_size is None else require_max_size(max_size)
-    classes = as_names(class_names or ())
-    jobs, writer = plan_output(images, output, file_format, tolerance, fill_holes, bool(classes))
-    names, is_hinted = [job.name for job in jobs], any((coarse, instances, click, scribbles, box))
-    suffixes = WRITABLE_LABEL_SUFFIXES + (() if is_hinted or superpixels is not None else WRITABLE_HIERARCHY_SUFFIXES)
-    suffix = None if writer else require_suffix(jobs[0].output, suffixes, "a segmentation")
-    pictures = beside(jobs, picture, WRITABLE_IMAGE_SUFFIXES, ".png")
-    score_files = beside(jobs, scores, (".npy",), ".npy")
-    if scores and not is_hinted:
-        raise InputError("--scores needs --coarse, --instances, clicks, scribbles or a box")
-    clicks = [numbers(each, "--click") for each in click] if click else None
-    corners = [numbers(each, "--box") for each in box] if box else None
-    instance_files = partners(instances, names, (".npy",))
-    coarse_files, scribble_files = (partners(path, names, mask_suffixes(path)) for path in (coarse, scribbles))
-    provider = EdgeProvider(detector, names, device, precision, edges, remote=bool(scheduler), detail=detail)
+    source, maps = open_edges(
+        detector, edges, device=device, precision=precision, remote=bool(scheduler), detail=detail
+    )
     stages: dict[str, Any] = {"refine": LearnedRefiner(refiner)} if refiner else {}
     stages |= {"pick": LearnedPicker(picker)} if picker else {}
-    settings: dict[str, Any] = {"edge_scale": edge_scale, "max_size": size, "device": device}
-    pipeline = SegmentationPipeline.from_preset(preset, provider.detector, **settings, **stages)
-    record = {"detector": provider.identity_on(scheduler), "preset": preset, "edge_scale": edge_scale}
-    record |= {"max_size": size, "reach": reach, **{name: stage.model.checksum for name, stage in stages.items()}}
-    read = [path for files in (provider.files, coarse_files, instance_files, scribble_files) for path in files.values()]
-    protect_inputs(
-        [*(job.image for job in jobs), *read], [*written_files(jobs, writer), *pictures.values(), *score_files.values()]
+    pipeline = SegmentationPipeline.from_preset(
+        preset, source, **stage_options(edge_scale, max_size, device, precision), **stages
     )
-
-    def work(job: Job, image: Any) -> Callable[[], None]:
-        rough, palette = _read_coarse(coarse_files[job.name]) if coarse else (None, VOC_PALETTE)
-        drawn = read_class_values(scribble_files[job.name]) if scribbles else None
-        hints: dict[str, Any] = {"coarse": rough, "clicks": clicks, "scribbles": drawn, "box": corners}
-        hints |= {"instances": _read_coarse(instance_files[job.name])[0] if instances else None, "reach": reach}
-        cuts: dict[str, Any] = {"regions": regions, "level": level, "superpixels": superpixels}
-        result = pipeline(image, edges=provider.stored(job.name, image), **cuts, **hints)
-        has_objects = result.hierarchy is None and superpixels is None
-
-        def write() -> None:
-            if writer:
-                is_pointed = any((click, scribbles, box, instances))
-                annotate(job, _instances(result, classes, has_objects, is_pointed, coarse is not None))
-            elif suffix in WRITABLE_HIERARCHY_SUFFIXES:
-                if result.hierarchy is None:
-                    raise InputError(f"{job.output}: classes are no hierarchy; write .png, or pass --regions")
-                write_hierarchy(job.output, result.hierarchy, record=record | {"detector": provider.identity})
-            else:
-                write_labels(job.output, result.labels, palette, record=record | {"detector": provider.identity})
-            if scores and result.scores is not None:
-                with atomic(score_files[job.name]) as partial, partial.open("wb") as stream:
-                    np.save(stream, result.scores)
-            if pictures:
-                write_image(pictures[job.name], label_picture(image, result.labels, tinted=has_objects))
-
-        return write
-
-    with collecting(writer, jobs, images, record) as annotate:
-        run_jobs("segments", jobs, work, scheduler, bounds, detector=provider.detector)
-
-
-def _instances(
-    result: "SegmentationResult", names: tuple[str, ...], has_objects: bool, is_pointed: bool, is_refined: bool
-) -> "Instances":
-    """Every region, each object that was pointed at, or each class but the background, under the ``--class`` names."""
-    from crispflow.types import InputError
-    from crispflow.types.instances import Instances
-
-    if not has_objects:
-        if len(names) > 1:
-            raise InputError(f"regions take one --class, got {len(names)}")
-        return Instances(result.labels + 1, names[0] if names else "region")
-    if is_pointed:
-        # The masks of several boxes may overlap, which their labels cannot show.
-        return Instances(result.masks, names[0] if len(names) == 1 else names or None)
-    if names or not is_refined:
-        return Instances(result.labels, class_names=names or result.edges.class_names)
-    labels = Instances(result.labels).masks
-    return Instances(labels, class_names=[str(label) for label in range(1, int(labels.max()) + 1)])
-
-
-def _read_coarse(path: Path) -> "tuple[np.ndarray, np.ndarray | None]":
-    from crispflow.io.files import reading
-    from crispflow.io.labels import VOC_PALETTE, load_labels, require_flat_colours
-    from crispflow.types.label_coding import looks_soft
-
-    with reading(path, "a coarse segmentation") as file:
-        values, palette = load_labels(file)
-        require_flat_colours(values, palette)
-    return values, palette if values.ndim == 2 and not looks_soft(values) else VOC_PALETTE
+    with running("segments", overwrite, scheduler, intensity_range) as options:
+        options["record"] = {"preset": preset} | {name: stage.model.checksum for name, stage in stages.items()}
+        runs.segment(
+            images,
+            output,
+            pipeline,
+            format=file_format,
+            regions=regions,
+            level=level,
+            superpixels=superpixels,
+            coarse=coarse,
+            instances=instances,
+            logits=logits,
+            **meaning(void, soft, colours),
+            own_resolution=own_resolution,
+            reach=reach,
+            clicks=[numbers(each, "--click") for each in click] if click else None,
+            scribbles=scribbles,
+            box=[numbers(each, "--box") for each in box] if box else None,
+            picture=picture,
+            scores=scores,
+            edges=maps,
+            class_names=class_names or (),
+            tolerance=tolerance,
+            fill_holes=fill_holes,
+            **options,
+        )

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from crispflow.cli.label_options import Colours, Soft, Void
+from crispflow.cli.label_options import Colours, Soft, Void, meaning
 from crispflow.cli.options import (
     Detector,
     Device,
@@ -21,7 +21,7 @@ from crispflow.cli.options import (
     parse_range,
 )
 from crispflow.cli.progress import progress
-from crispflow.cli.running import open_edges, stage_precision
+from crispflow.cli.running import open_edges, stage_options
 
 
 def track(
@@ -70,11 +70,9 @@ def track(
 
     frames = read_frames(video, intensity_range=parse_range(intensity_range))[parse_frames(frame_slice)]
     found, maps = open_edges(detector, device=device, precision=precision)
-    settings: dict[str, Any] = {"edge_scale": edge_scale, "max_size": "auto" if max_size is None else max_size}
-    settings["segment"] = SegmentationPipeline.from_preset(segment, None, **settings)
-    pipeline = TrackingPipeline.from_preset(
-        preset, found, device=device, precision=stage_precision(precision), **settings
-    )
+    settings = stage_options(edge_scale, max_size, device, precision)
+    cutter = SegmentationPipeline.from_preset(segment, None, **settings)
+    pipeline = TrackingPipeline.from_preset(preset, found, segment=cutter, **settings)
     with progress("tracking") as report:
         runs.track(
             frames,
@@ -88,9 +86,7 @@ def track(
             correct=_corrections(correct or []),
             picture=picture,
             edges=maps,
-            void="auto" if void is None else void,
-            soft=soft,
-            colours=colours,
+            **meaning(void, soft, colours),
             overwrite=overwrite,
             progress=report,
         )

@@ -4,20 +4,25 @@ import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from crispflow import datasets
 from crispflow.comparison.items import Dataset, Item
+from crispflow.comparison.masks import with_annotations
 from crispflow.comparison.plugins import import_object
 from crispflow.datasets import BsdsItem, FlowItem, ObjectsItem
 from crispflow.datasets.objects import with_coding
+from crispflow.io.annotators import read_boundaries, read_segmentations
+from crispflow.io.colour_meanings import Holds
 from crispflow.io.files import PathLike, list_files
 from crispflow.io.flow import FLOW_SUFFIXES
 from crispflow.io.images import IMAGE_SUFFIXES
-from crispflow.io.labels import LABEL_SUFFIXES, read_class_values
-from crispflow.io.pairing import FileIndex, item_name
+from crispflow.io.label_turns import are_on_stored_pixels, upright_on
+from crispflow.io.labels import LABEL_SUFFIXES, mask_suffixes
+from crispflow.io.pairing import FileIndex, first_of, item_name
 from crispflow.types import InputError, choose
 from crispflow.types.label_coding import Void
 
@@ -33,6 +38,12 @@ class ReadOptions:
 
     split: str | None = None
     void: Void = "auto"
+    soft: bool | None = None
+    colours: PathLike | None = None
+
+    def coded(self, records: Sequence[ObjectsItem], holds: Holds = "classes") -> list[ObjectsItem]:
+        """The records, with what their masks mean decided for the whole folder, whatever the limit."""
+        return with_coding(records, self.void, self.soft, self.colours, holds)
 
 
 def _bsds(root: Path, options: ReadOptions) -> list[Dataset]:
@@ -59,13 +70,13 @@ def _pairs(root: Path, options: ReadOptions) -> list[Dataset]:
 def _voc_layout(read: Callable[[Path, str | None], list[ObjectsItem]]) -> Callable[[Path, ReadOptions], list[Dataset]]:
     def load(root: Path, options: ReadOptions) -> list[Dataset]:
         records, split = read(root, options.split), options.split or "val"
-        return [Dataset(f"{records[0].dataset}-{split}", _mask_items(records, options.void), split)]
+        return [Dataset(f"{records[0].dataset}-{split}", _mask_items(options.coded(records)), split)]
 
     return load
 
 
 def _coco(root: Path, options: ReadOptions) -> list[Dataset]:
-    records = _with_label_coding(datasets.coco_mval(root), options.void)
+    records = options.coded(datasets.coco_mval(root))
     return [Dataset("coco-mval", [_image_item(each, objects=each.annotation) for each in records])]
 
 
@@ -83,27 +94,40 @@ def _own(root: Path, options: ReadOptions) -> list[Dataset]:
         raise InputError(f"{root}: expected a folder boundaries, regions, objects or flow beside images")
     found = []
     for kind in kinds:
-        files = list_files(root / kind, FLOW_SUFFIXES if kind == "flow" else LABEL_SUFFIXES, recursive=True)
-        named = [(item_name(file, root / kind), file) for file in files]
-        if named:
-            found.append(Dataset(f"{root.resolve().name}-{kind}", _own_items(kind, named, images, options.void)))
+        suffixes = {"flow": FLOW_SUFFIXES, "objects": mask_suffixes(root / kind)}.get(kind, LABEL_SUFFIXES)
+        if files := list_files(root / kind, suffixes, recursive=True):
+            names = [item_name(file, root / kind) for file in files]
+            rows = list(zip(names, images.pair(names, allow_extra=True), files, strict=True))
+            items = _own_flow(rows, images.files) if kind == "flow" else _own_labels(kind, rows, options)
+            used = {image for item in items for image in item.images}
+            spare = [image for image in images.files if image not in used]
+            cautions = [f"{root / kind} has no ground truth for {first_of(spare)}."] if spare else []
+            found.append(Dataset(f"{root.resolve().name}-{kind}", items, cautions=cautions))
     return found
 
 
-def _own_items(kind: str, named: Sequence[tuple[str, Path]], images: FileIndex, void: Void) -> list[Item]:
+def _own_labels(kind: str, rows: Sequence[tuple[str, Path, Path]], options: ReadOptions) -> list[Item]:
     if kind == "objects":
-        return _mask_items([ObjectsItem(name, "", images.find(name), file, file) for name, file in named], void)
-    if kind != "flow":
-        records = [BsdsItem(name, images.find(name), (file,)) for name, file in named]
-        return [_image_item(each, **{kind: each.truth_paths[0]}) for each in records]
-    following = {first: second for first, second in pairwise(images.files) if first.parent == second.parent}
-    items = []
-    for name, file in named:
-        first = images.find(name)
+        masks = [ObjectsItem(name, "", image, file, file) for name, image, file in rows]
+        return _mask_items(options.coded(masks, "regions"))
+    _, images, files = zip(*rows, strict=True)
+    read = partial(_read_upright, kind, are_on_stored_pixels(files, images))
+    return [
+        _image_item(BsdsItem(name, image, (file,)), **{kind: partial(read, file, image)}) for name, image, file in rows
+    ]
+
+
+def _read_upright(kind: str, on_stored_pixels: bool, file: Path, image: Path) -> list[Any]:
+    planes = read_boundaries(file) if kind == "boundaries" else read_segmentations(file)
+    return [upright_on(image, plane, on_stored_pixels) for plane in planes]
+
+
+def _own_flow(rows: Sequence[tuple[str, Path, Path]], images: Sequence[Path]) -> list[Item]:
+    following = {first: second for first, second in pairwise(images) if first.parent == second.parent}
+    for _, first, file in rows:
         if first not in following:
             raise InputError(f"{file}: no frame follows {first}")
-        items.append(_flow_item(FlowItem(name, "", first, following[first], file)))
-    return items
+    return [_flow_item(FlowItem(name, "", first, following[first], file)) for name, first, file in rows]
 
 
 def _image_item(record: BsdsItem | ObjectsItem, **ground_truth: Any) -> Item:
@@ -116,31 +140,12 @@ def _flow_item(record: FlowItem) -> Item:
     return Item(record.name, frames, {"flow": record.flow}, group=sequence, source=record)
 
 
-def _mask_items(records: Sequence[ObjectsItem], void: Void) -> list[Item]:
+def _mask_items(records: Sequence[ObjectsItem]) -> list[Item]:
     items = []
-    for record in _with_label_coding(records, void):
+    for record in records:
         kinds = ("classes",) if record.instance_path is None else ("classes", "objects")
         items.append(_image_item(record, **dict.fromkeys(kinds, record.annotation)))
     return items
-
-
-def _with_label_coding(records: Sequence[ObjectsItem], void: Void) -> list[ObjectsItem]:
-    """Decide the label coding (void, binary or soft masks) once for the whole folder, whatever the limit."""
-    try:
-        return with_coding(records, void)
-    except InputError:
-        # A mask that cannot be read is reported when its turn comes.
-        readable = [record for record in records if _is_readable(record.class_path)]
-        coded = dict(zip(readable, with_coding(readable, void), strict=True)) if readable else {}
-        return [coded.get(record, record) for record in records]
-
-
-def _is_readable(mask: Path) -> bool:
-    try:
-        read_class_values(mask)
-    except InputError:
-        return False
-    return True
 
 
 # By name: what reads a folder in that layout, and the folder's usual name under $CRISPFLOW_DATA.
@@ -167,7 +172,7 @@ def open_datasets(specs: Sequence[DatasetSpec], options: ReadOptions, limit: int
         taken = {ALL_SETS, *(dataset.name for dataset in found)}
         layout = _layout_and_folder(spec)
         if layout is None:
-            found.append(_users_dataset(spec, taken))
+            found.append(with_annotations(_users_dataset(spec, taken), options.void, options.soft, options.colours))
             continue
         name, folder = layout
         for dataset in DATASETS[name][0](folder, options):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from crispflow.comparison.items import Item
+from crispflow.comparison.partners import Partners
 from crispflow.comparison.plugins import calling
 from crispflow.comparison.task import Task
 from crispflow.edges.adapters import as_detector
@@ -16,7 +17,6 @@ from crispflow.edges.detector import Detector
 from crispflow.edges.sources import open_source
 from crispflow.io.cache import file_digest
 from crispflow.io.edge_maps import EDGE_SUFFIXES, read_edges_or_ucm
-from crispflow.io.pairing import FileIndex
 from crispflow.ops.filters import blur
 from crispflow.types import EdgeMap, InputError, as_edges
 from crispflow.types.stages import declares
@@ -39,7 +39,7 @@ class EdgeSource:
         name: as the report shows it.
         detector: None for a folder of maps, and for a control.
         folder: of maps.
-        files: the maps of one item's frames, which `sources_by_item` finds in that folder.
+        files: the maps of one item's frames, which `find_maps` finds in that folder.
     """
 
     name: str
@@ -55,10 +55,13 @@ class EdgeSource:
         return {"control": self.name} if self.folder is None else {"maps": self.folder.name}
 
     def cache_key(self, item: Item, task: Task) -> Any:
-        """The cache key of its edges on an item. None for a user's detector, which is never cached."""
+        """The cache key of its edges on an item; None if what makes them is not declared ``cacheable``."""
         if self.name == TRUE_EDGES:
+            is_cacheable = declares(task, "cacheable")
             return (
-                [self.name, task.name, item.images_key, item.ground_truth_key] if declares(task, "cacheable") else None
+                [self.name, task.name, task.cache_key(item), item.images_key, item.ground_truth_key]
+                if is_cacheable
+                else None
             )
         if self.detector is not None and not declares(self.detector, "cacheable"):
             return None
@@ -72,7 +75,7 @@ class EdgeSource:
             with calling(self.detector):
                 return self.detector(image)
         if self.files:
-            edges, is_thin = read_edges_or_ucm(self.files[frame], image.shape)
+            edges, is_thin = read_edges_or_ucm(self.files[frame], image.shape, warn=False)
             return ThinEdgeMap(edges.strength) if is_thin else edges
         if self.name == NO_EDGES:
             return EdgeMap(np.zeros(image.shape[:2]))
@@ -103,33 +106,15 @@ def _name_and_spec(spec: Any) -> tuple[Any, Any]:
     return (name, detector) if name and detector else (spec, spec)
 
 
-def sources_by_item(
-    sources: Sequence[EdgeSource], tasks: Mapping[Item, Sequence[Task]]
-) -> dict[Item, list[EdgeSource]]:
-    """The edge sources of each item. A folder of maps is left out of the data sets for which it has none."""
-    map_names = {
+def find_maps(sources: Sequence[EdgeSource], tasks: Mapping[Item, Sequence[Task]]) -> dict[str, Partners]:
+    """The maps of each source that is a folder, by its name."""
+    names = {
         item: item.frame_names if any(task.every_frame for task in own) else [item.name] for item, own in tasks.items()
     }
-    found: dict[Item, list[EdgeSource]] = {item: [] for item in tasks}
-    for source in sources:
-        files = dict.fromkeys(tasks, ()) if source.folder is None else _find_maps(source.folder, map_names)
-        for item, own in files.items():
-            found[item].append(replace(source, files=own))
-    return found
+    return {source.name: Partners.of(source.folder, EDGE_SUFFIXES, names) for source in sources if source.folder}
 
 
-def _find_maps(folder: Path, map_names: Mapping[Item, Sequence[str]]) -> dict[Item, tuple[Path, ...]]:
-    whole_folder, subfolders = FileIndex(folder, EDGE_SUFFIXES), {path.name for path in folder.glob("*/")}
-    files = {}
-    for dataset in dict.fromkeys(item.dataset for item in map_names):
-        # Data sets such as Sintel's two passes share names, so each may have a subfolder of its own.
-        index = FileIndex(folder / dataset, EDGE_SUFFIXES) if dataset in subfolders else whole_folder
-        items = [item for item in map_names if item.dataset == dataset]
-        present = index.present([name for item in items for name in map_names[item]])
-        found = {name: index.find(name) for name in present}
-        for item in items if found else ():
-            # A map that is missing from a data set is a failed item, not a smaller set.
-            files[item] = tuple(found.get(name, index.folder / f"{name}.png") for name in map_names[item])
-    if not files:
-        raise InputError(f"{folder}: no maps named after the items, such as {next(iter(map_names.values()))[0]}")
-    return files
+def sources_of(item: Item, sources: Sequence[EdgeSource], maps: Mapping[str, Partners]) -> list[EdgeSource]:
+    """The edge sources of an item. A folder of maps is left out of the data sets for which it has none."""
+    files = {name: each.files.get(item) for name, each in maps.items()}
+    return [replace(each, files=own) for each in sources if (own := files.get(each.name, ())) is not None]

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -16,16 +17,25 @@ from crispflow.io.annotators import read_boundaries, read_segmentations
 from crispflow.io.cache import digest, file_digest, item_digest
 from crispflow.io.flow import read_flow
 from crispflow.io.images import read_images
-from crispflow.io.labels import read_classes
+from crispflow.io.label_files import LabelFiles
 from crispflow.ops.outlines import label_boundaries
 from crispflow.types import Annotation, InputError, IntensityRange, as_images, choose
 from crispflow.types.arrays import as_flow
+from crispflow.types.label_coding import LabelCoding
 
 R = TypeVar("R")
 
 
+def _read_alone(path: Any) -> Annotation:
+    files = LabelFiles.of([path], "regions")
+    return Annotation(*[files.coding().with_standard_void(files[0])] * 2)
+
+
 def _as_annotation(labels: Any) -> Annotation:
-    return labels if isinstance(labels, Annotation) else Annotation(labels, labels)
+    """Outside a comparison, which decides for a whole data set, an item is a set of one."""
+    if isinstance(labels, Annotation):
+        return labels
+    return Annotation(*[LabelCoding.of([labels]).with_standard_void(labels)] * 2)
 
 
 # The kinds of ground truth that the built-in tasks use: how a file is read, and how a value is converted.
@@ -33,8 +43,8 @@ _KINDS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
     "boundaries": (read_boundaries, as_true_boundaries),
     "regions": (read_segmentations, annotators),
     "flow": (read_flow, as_flow),
-    "objects": (read_classes, _as_annotation),
-    "classes": (read_classes, _as_annotation),
+    "objects": (_read_alone, _as_annotation),
+    "classes": (_read_alone, _as_annotation),
 }
 
 
@@ -88,13 +98,18 @@ class Item:
     @cached_property
     def frames(self) -> list[np.ndarray]:
         """All its images as ``(H, W, 3)`` uint8 RGB, converted with one intensity range."""
-        convert = read_images if _is_path(self.images[0]) else as_images
+        convert = read_images if self.photograph else as_images
         return list(convert(self.images, intensity_range=self.intensity_range))
 
     @property
     def image(self) -> np.ndarray:
         """The first frame."""
         return self.frames[0]
+
+    @property
+    def photograph(self) -> Path | None:
+        """The first frame's file, if it is one."""
+        return self.images[0] if _is_path(self.images[0]) else None
 
     @property
     def frame_names(self) -> list[str]:
@@ -108,11 +123,14 @@ class Item:
             self._loaded[key] = compute()
         return self._loaded[key]
 
+    def frame_key(self, frame: int) -> str:
+        """SHA-256 of one image."""
+        return file_digest(self.images[frame]) if self.photograph else digest(self.frames[frame])
+
     @cached_property
     def images_key(self) -> str:
         """SHA-256 of the images, and of how they are read."""
-        contents = [file_digest(image) for image in self.images] if _is_path(self.images[0]) else self.frames
-        return digest([contents, self.intensity_range])
+        return digest([list(map(self.frame_key, range(len(self.images)))), self.intensity_range])
 
     @cached_property
     def ground_truth_key(self) -> Any:
@@ -127,7 +145,7 @@ class Item:
             return [label_boundaries(labels) for labels in self["regions"]]
         value = choose(self.ground_truth, kind, "kind of ground truth")
         if callable(value):
-            with calling(self.source):
+            with calling(value) if self.source is None else nullcontext():
                 value = value()
         if kind not in _KINDS:
             return value
@@ -141,11 +159,13 @@ class Dataset:
 
     Attributes:
         split: the official split that it is, if any; the report uses it to say whether a detector was trained on it.
+        cautions: sentences for the top of the report.
     """
 
     name: str
     items: Sequence[Item]
     split: str = ""
+    cautions: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "items", tuple(self.items))

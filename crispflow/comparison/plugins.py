@@ -10,8 +10,7 @@ from typing import Any
 from crispflow.types import InputError
 from crispflow.types.stages import declares
 
-# A user's code may not be thread-safe.
-_USER_CODE_LOCK = threading.RLock()
+_ONE_AT_A_TIME = threading.RLock()
 
 
 def import_object(spec: str, role: str) -> Any:
@@ -27,9 +26,9 @@ def import_object(spec: str, role: str) -> Any:
 
 @contextmanager
 def calling(owner: object) -> Iterator[None]:
-    """Guard a call into a detector or a task: lock if it is a user's, and turn its exceptions into `InputError`."""
+    """Guard a call into a detector or task: lock unless it is ``thread_safe``, and raise only `InputError`."""
     try:
-        with nullcontext() if declares(owner, "thread_safe") else _USER_CODE_LOCK:
+        with nullcontext() if declares(owner, "thread_safe") else _ONE_AT_A_TIME:
             yield
     except InputError:
         raise

@@ -12,11 +12,13 @@ from crispflow.comparison.detectors import CONTROLS
 from crispflow.comparison.statistics import BETTER, UNDECIDED, WORSE
 from crispflow.eval.scores import table
 from crispflow.io.files import PathLike, write_text
+from crispflow.io.outputs import claiming
 from crispflow.types import InputError, choose
 from crispflow.types.errors import printable
 from crispflow.version import __version__
 
 FORMAT_VERSION = 1
+REPORT_FILES = ("report.html", "report.json", "tables.csv", "tables.md", "tables.tex")
 
 
 @dataclass(frozen=True, repr=False)
@@ -93,21 +95,24 @@ class Report:
         names = {"controls": CONTROLS, "kinds": (BETTER, WORSE, UNDECIDED), "milliseconds": tables.milliseconds}
         return pages.get_template("report.html").render(report=self, version=__version__, **names)
 
-    def write(self, folder: PathLike) -> None:
-        """Write ``report.html``, ``report.json``, ``tables.csv``, ``tables.md`` and ``tables.tex``."""
-        texts = {
-            "report.html": self.to_html(),
-            "report.json": json.dumps(self.to_dict(), indent=1),
-            "tables.csv": tables.as_csv(self),
-            "tables.md": tables.as_markdown(self),
-            "tables.tex": tables.as_latex(self),
-        }
-        for name, text in texts.items():
-            write_text(Path(folder) / name, text)
+    def write(self, folder: PathLike, *, overwrite: bool = False) -> None:
+        """Write ``report.html``, ``report.json``, ``tables.csv``, ``tables.md`` and ``tables.tex``.
+
+        Files of these names that we did not write are replaced only with ``overwrite``.
+        """
+        paths, own = [Path(folder, name) for name in REPORT_FILES], self._tables()
+        texts = [self.to_html(), json.dumps(self.to_dict(), indent=1)]
+        texts += [tables.as_csv(own), tables.as_markdown(own), tables.as_latex(own)]
+        with claiming(paths, overwrite=overwrite):
+            for path, text in zip(paths, texts, strict=True):
+                write_text(path, text)
 
     def __repr__(self) -> str:
         parts = [
-            f"{title}\n{table([dict(zip(header, row, strict=True)) for row in rows])}"
-            for title, (header, *rows) in tables.titled_tables(self)
+            f"{each.title}\n{table([dict(zip(each.header, row, strict=True)) for row in each.cells])}"
+            for each in self._tables()
         ]
         return "\n\n".join([*parts, "\n".join([tables.MARKS_NOTE, *self.cautions])])
+
+    def _tables(self) -> list[tables.Table]:
+        return [tables.Table(each, self.protocol["tasks"][each["task"]], self.timings) for each in self.sections]

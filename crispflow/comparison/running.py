@@ -76,7 +76,7 @@ class ItemEdges:
 
 
 def task_key(task: Task, item: Item) -> list[Any] | None:
-    """The cache key of a task on an item, without the edges. None for a user's task, which is never cached."""
+    """The cache key of a task on an item, without the edges. None unless it is declared ``cacheable``."""
     if not declares(task, "cacheable"):
         return None
     with calling(task):
@@ -127,8 +127,7 @@ def _run_task(task: Task, edges: ItemEdges, scales: Sequence[float | None], resu
         summary = edges.summary(task)
         stored = [edges.apply(_statistics, task, scale, summary["digest"]) for scale in scales]
     result.sums[task.name, detector] = [_with_arrays(sums) for sums in stored]
-    # Our own detectors are never inverted, however much of an image they mark.
-    if detector not in CONTROLS and not declares(edges.source.detector, "cacheable"):
+    if detector not in CONTROLS:
         result.warnings |= {(detector, message) for message in summary["warnings"]}
 
 

@@ -10,13 +10,13 @@ from typing import Any
 
 from crispflow.comparison import statistics
 from crispflow.comparison.datasets import DatasetSpec, ReadOptions, open_datasets
-from crispflow.comparison.detectors import EdgeSource, open_detectors, sources_by_item
+from crispflow.comparison.detectors import EdgeSource, find_maps, open_detectors, sources_of
 from crispflow.comparison.gallery import Example, examples
 from crispflow.comparison.items import Dataset, Item
 from crispflow.comparison.planning import SAMPLE, plan_scales, time_detectors
 from crispflow.comparison.plots import draw_plot, report_plots
 from crispflow.comparison.pooling import Section, sections
-from crispflow.comparison.report import Report
+from crispflow.comparison.report import REPORT_FILES, Report
 from crispflow.comparison.running import ItemResult, Scales, run_item
 from crispflow.comparison.task import Plot, Task, describe_task
 from crispflow.comparison.tasks import TaskSpec, open_tasks
@@ -24,6 +24,7 @@ from crispflow.comparison.training_overlap import training_cautions
 from crispflow.eval.scores import plain
 from crispflow.io.cache import Cache
 from crispflow.io.files import PathLike
+from crispflow.io.outputs import require_folder, require_writable
 from crispflow.ops.executors import Progress, spread
 from crispflow.types import InputError, IntensityRange, choose
 from crispflow.types.errors import printable
@@ -58,12 +59,15 @@ def compare(
     sbd: Folders = None,
     own: Folders = None,
     output: PathLike | None = None,
+    overwrite: bool = False,
     baseline: str | None = None,
     tolerance: float | None = None,
     coarse: PathLike | None = None,
     split: str | None = None,
     limit: int | None = None,
     void: Void = "auto",
+    soft: bool | None = None,
+    colours: PathLike | None = None,
     intensity_range: IntensityRange = None,
     device: str = "auto",
     precision: str = "auto",
@@ -80,30 +84,38 @@ def compare(
         bsds: a data set in its official layout, or a list of them; the next five likewise.
         own: a folder with ``images``, beside any of ``boundaries``, ``regions``, ``objects`` and ``flow``.
         output: a folder for the report's files and for the cache, from which a later run goes on.
+        overwrite: replace files of the report's names that we did not write.
         baseline: the name that the others are set against; by default the first.
         tolerance: the matching distance of ``boundaries`` and ``crispness``, as a share of the diagonal (0.0075).
         coarse: a folder of a network's masks for ``refinement``, which otherwise refines shrunken ground truth.
         split: of VOC and SBD; by default ``val``.
         limit: only the first so many items of each data set.
         void: the label that object masks ignore; by default 255, unless a set's masks are black and white.
+        soft: whether grey masks are soft, or hold labels; by default decided once for each set.
+        colours: what the colours of masks mean, as in `read_labels`.
         intensity_range: the values of deep images that become black and white, or ``"auto"`` for each item's own.
         executor: runs the items in place of this machine's threads. Its workers must see the same files.
         progress: called with the number of items done and in all.
     """
     intensity_range = as_intensity_range(intensity_range)
+    if output is not None:
+        require_folder(Path(output))
+        require_writable([Path(output, name) for name in REPORT_FILES], overwrite=overwrite)
     cache = Cache(None if output is None else Path(output) / "cache")
     options = {name: value for name, value in {"tolerance": tolerance, "coarse": coarse}.items() if value is not None}
     folders = {"bsds": bsds, "sintel": sintel, "middlebury": middlebury, "kitti": kitti, "voc": voc, "sbd": sbd}
     specs = [*_folder_specs(folders | {"own": own}), *_as_list(datasets, str | Dataset)]
 
     # What to run.
-    all_tasks = open_tasks(tasks, options)
-    all_sets = open_datasets(specs, ReadOptions(split, void), limit)
+    all_tasks = open_tasks(tasks, options | {"void": void, "soft": soft, "colours": colours})
+    all_sets = open_datasets(specs, ReadOptions(split, void, soft, colours), limit)
     items = [
         replace(item, dataset=dataset.name, intensity_range=intensity_range, cache=cache.folder)
         for dataset in all_sets
         for item in dataset.items
     ]
+    own_items = [[item for item in items if task.applies_to(item)] for task in all_tasks]
+    all_tasks = [task.for_items(own) if own else task for task, own in zip(all_tasks, own_items, strict=True)]
     item_tasks = _tasks_by_item(items, all_tasks, are_named=bool(tasks))
     used_tasks = [task for task in all_tasks if any(map(task.applies_to, items))]
     _require_used(options, used_tasks)
@@ -112,7 +124,8 @@ def compare(
     # Workers resolve the device and the precision, so they are the ones to say what runs.
     identities = dict(spread(lambda source: (source.name, source.identity), sources, executor))
     choose(identities, baseline := baseline or sources[0].name, "baseline")
-    item_sources = sources_by_item(sources, item_tasks)
+    maps = find_maps(sources, item_tasks)
+    item_sources = {item: sources_of(item, sources, maps) for item in item_tasks}
     if cache.folder:
         cache.folder.mkdir(parents=True, exist_ok=True)
 
@@ -138,16 +151,18 @@ def compare(
     cautions = [
         *training_cautions(sources, used_sets),
         *(caution for task in scored for caution in task.cautions(used_sets)),
+        *(caution for dataset in used_sets for caution in dataset.cautions),
+        *(caution for each in maps.values() for caution in each.cautions(is_limited=limit is not None)),
         *_map_warnings(results),
         *_left_out(used_tasks if tasks else [], scales, [] if tasks else all_sets, used_sets),
         *(f"No pictures of {each['task']} on {each['item']}: {each['error']}" for each in gallery if "error" in each),
     ]
     gallery = [example for example in gallery if "error" not in example]
-    settings = {"limit": limit, "void": void, "intensity_range": intensity_range}
+    settings = {"limit": limit, "void": void, "soft": soft, "intensity_range": intensity_range}
     protocol = plain({**_RULES, **settings, "tasks": {task.name: describe_task(task) for task in scored}})
     report = Report(*printable([plain(identities), tables, protocol, cautions, failures, timings, charts, gallery]))
     if output is not None:
-        report.write(output)
+        report.write(output, overwrite=overwrite)
     return report
 
 

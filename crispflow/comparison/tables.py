@@ -2,21 +2,18 @@
 
 import re
 import textwrap
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from crispflow.comparison.detectors import CONTROLS
 from crispflow.comparison.pooling import Section
 from crispflow.comparison.statistics import BETTER, WORSE
 from crispflow.io.tables import csv_text
 
-if TYPE_CHECKING:
-    from crispflow.comparison.report import Report
-
 MARKS_NOTE = (
     "(+) better and (-) worse than the baseline, after Holm's correction; no mark: not distinguishable on this data."
 )
-TIME_TITLE = "ms an image"
 _FIELDS = ("value", "uncalibrated", "difference", "low", "high", "wins", "losses", "verdict", "p", "p_holm")
 _MARKS = {BETTER: " (+)", WORSE: " (-)"}
 _LATEX_MARKS = {BETTER: r"\rlap{$^{+}$}", WORSE: r"\rlap{$^{-}$}"}
@@ -56,42 +53,62 @@ def time_text(value: float | None) -> str:
     return "-" if value is None else f"{value:.{int(value < 10)}f}"
 
 
-def titled_tables(report: "Report") -> Iterator[tuple[str, list[list[str]]]]:
-    """Each section's title and cells, the header first."""
-    for section in report.sections:
-        cells = [["detector", *(metric["title"] for metric in report.metrics(section).values()), TIME_TITLE]]
-        for row in section["rows"]:
-            figures = [number(each["value"]) + _MARKS.get(each.get("verdict"), "") for each in row["figures"].values()]
-            time = milliseconds(report.timings, row["detector"], section)
-            cells.append([row["detector"], *figures, time_text(time)])
-        yield _title(report, section), cells
+@dataclass(frozen=True)
+class Table:
+    """A section of a report, with what the protocol says of its task, and the report's timings."""
+
+    section: Section
+    task: Mapping[str, Any]
+    timings: Mapping[str, Any]
+
+    @property
+    def title(self) -> str:
+        """What is compared on what."""
+        dataset, items, baseline = (self.section[key] for key in ("dataset", "items", "baseline"))
+        return f"{self.task['title']} on {dataset}, {len(items)} items, against {baseline}"
+
+    @property
+    def header(self) -> list[str]:
+        """The columns' titles."""
+        return ["detector", *(metric["title"] for metric in self.task["metrics"].values()), "ms an image"]
+
+    @property
+    def cells(self) -> list[list[str]]:
+        """A row of text for each detector."""
+        return [
+            [row["detector"], *map(_marked, row["figures"].values()), time_text(self.time(row))]
+            for row in self.section["rows"]
+        ]
+
+    def time(self, row: Mapping[str, Any]) -> float | None:
+        """The `milliseconds` of a row's detector."""
+        return milliseconds(self.timings, row["detector"], self.section)
 
 
-def _title(report: "Report", section: Section) -> str:
-    task = report.protocol["tasks"][section["task"]]["title"]
-    return f"{task} on {section['dataset']}, {len(section['items'])} items, against {section['baseline']}"
+def _marked(figure: Mapping[str, Any]) -> str:
+    return number(figure["value"]) + _MARKS.get(figure.get("verdict", ""), "")
 
 
-def as_csv(report: "Report") -> str:
+def as_csv(tables: Sequence[Table]) -> str:
     """One row for each task, data set, detector and metric."""
     header = ["task", "dataset", "detector", "metric", "baseline", "edge_scale", *_FIELDS, "milliseconds"]
     lines = []
-    for section in report.sections:
+    for table in tables:
+        section = table.section
         for row in section["rows"]:
-            time = milliseconds(report.timings, row["detector"], section)
             for key, figure in row["figures"].items():
                 names = [section["task"], section["dataset"], row["detector"], key, section["baseline"]]
-                lines.append([*names, row["edge_scale"], *map(figure.get, _FIELDS), time])
+                lines.append([*names, row["edge_scale"], *map(figure.get, _FIELDS), table.time(row)])
     return csv_text(header, lines)
 
 
-def as_markdown(report: "Report") -> str:
+def as_markdown(tables: Sequence[Table]) -> str:
     """A table per section."""
     parts = [MARKS_NOTE]
-    for title, (header, *rows) in titled_tables(report):
-        alignment = ["---"] + ["--:"] * (len(header) - 1)
-        lines = [map(_markdown_text, header), alignment, *(map(_markdown_text, row) for row in rows)]
-        parts += [f"### {_markdown_text(title)}", "\n".join(f"| {' | '.join(line)} |" for line in lines)]
+    for table in tables:
+        header, *rows = (map(_markdown_text, row) for row in (table.header, *table.cells))
+        lines = [header, ["---"] + ["--:"] * (len(table.header) - 1), *rows]
+        parts += [f"### {_markdown_text(table.title)}", "\n".join(f"| {' | '.join(line)} |" for line in lines)]
     return "\n\n".join(parts) + "\n"
 
 
@@ -100,14 +117,13 @@ def _markdown_text(cell: str) -> str:
     return re.sub(r"[&<>~$]", lambda sign: f"&#{ord(sign[0])};", escaped)
 
 
-def as_latex(report: "Report") -> str:
+def as_latex(tables: Sequence[Table]) -> str:
     """A ``table`` a section, for the package booktabs."""
-    tables = [_latex_table(report, section) for section in report.sections]
-    return "\n\n".join([r"% Needs \usepackage{booktabs}.", *tables]) + "\n"
+    return "\n\n".join([r"% Needs \usepackage{booktabs}.", *map(_latex_table, tables)]) + "\n"
 
 
-def _latex_table(report: "Report", section: Section) -> str:
-    metrics = report.metrics(section)
+def _latex_table(table: Table) -> str:
+    section, metrics, title = table.section, table.task["metrics"], table.title
     detectors = [row for row in section["rows"] if row["detector"] not in CONTROLS]
     controls = [row for row in section["rows"] if row["detector"] in CONTROLS]
     best = {key: _best(detectors, key, metric["higher_is_better"]) for key, metric in metrics.items()}
@@ -115,7 +131,6 @@ def _latex_table(report: "Report", section: Section) -> str:
         _latex_heading(metric["title"], r" $\uparrow$" if metric["higher_is_better"] else r" $\downarrow$")
         for metric in metrics.values()
     ]
-    title = _title(report, section)
     lines = [
         r"\begin{table}\centering\small\setlength{\tabcolsep}{2.5pt}",
         rf"\caption{{{_latex_text(title[0].upper() + title[1:])}. {_LATEX_NOTE}}}\smallskip",
@@ -126,9 +141,7 @@ def _latex_table(report: "Report", section: Section) -> str:
     for rows in filter(None, (detectors, controls)):
         lines.append(r"\midrule")
         for row in rows:
-            lines += _latex_row(
-                row, best if rows is detectors else {}, milliseconds(report.timings, row["detector"], section)
-            )
+            lines += _latex_row(row, best if rows is detectors else {}, table.time(row))
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{table}"])
 
 

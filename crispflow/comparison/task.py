@@ -111,6 +111,10 @@ class Task:
         """Whether the item has what the task needs."""
         return all(kind in item for kind in self.needs)
 
+    def for_items(self, items: Sequence[Item]) -> "Task":
+        """The task as it is run on these items, once it has paired them with any files of its own."""
+        return self
+
     def curves(self, records: Sequence[Sums]) -> dict[str, Any]:
         """Further entries for a detector's row, from its items' statistics."""
         return {}
@@ -124,7 +128,7 @@ class Task:
         return ()
 
     def cache_key(self, item: Item) -> Any:
-        """The task's part of the cache key. A user's task is never cached, whatever this returns."""
+        """The task's part of the cache key. It is used only if the task's class declares ``cacheable``."""
         return self
 
     @property

@@ -9,7 +9,8 @@ import numpy as np
 from crispflow.datasets.layout import find_root, read_split
 from crispflow.io.files import PathLike, list_files
 from crispflow.io.images import list_images, read_image
-from crispflow.io.labels import LABEL_SUFFIXES, read_instance_values
+from crispflow.io.label_files import LabelFiles
+from crispflow.io.labels import LABEL_SUFFIXES
 from crispflow.types import InputError, as_labels, choose, naming
 
 
@@ -32,9 +33,10 @@ class ClipItem:
 
         The test sets have only the first frame's.
         """
+        read = LabelFiles.of(self.truth_paths, "objects").read
         for path in self.truth_paths:
             with naming(path):
-                labels = as_labels(read_instance_values(path))
+                labels = as_labels(read(path))
             yield labels
 
 

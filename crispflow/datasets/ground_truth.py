@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Protocol, TypeVar
 
 from crispflow.datasets.bsds500 import BsdsItem, bsds
+from crispflow.datasets.coco_objects import CocoItem, coco
 from crispflow.datasets.flow_pairs import FlowItem, kitti, middlebury, sintel
 from crispflow.datasets.layout import LayoutError
 from crispflow.datasets.objects import ObjectsItem, cityscapes, sbd, voc
@@ -57,6 +58,25 @@ def find_object_ground_truth(path: Path, split: str | None = None, stems: Collec
     return _official(path, [voc, sbd, cityscapes], split, stems) or [
         ObjectsItem(name, "", None, file, file) for name, file in _plain_files(path, mask_suffixes(path))
     ]
+
+
+def find_instance_ground_truth(
+    path: Path, split: str | None = None, stems: Collection[str] = ()
+) -> Sequence[CocoItem | ObjectsItem]:
+    """As `find_object_ground_truth`, or the images of a COCO file, or of a folder that has one."""
+    if not (path.is_dir() or path.suffix.lower() == ".json"):
+        return find_object_ground_truth(path, split, stems)
+    try:
+        # No photograph is read, so none is looked for.
+        images = coco(path, split, images=path)
+    except LayoutError:
+        return find_object_ground_truth(path, split, stems)
+    photographs = {image.image_path.name for image in images}
+    named = {image.image_path.stem for image in images}
+    for file in list_files(path, LABEL_SUFFIXES, recursive=True) if path.is_dir() else ():
+        if file.stem in named and file.name not in photographs:
+            raise InputError(f"{path}: holds both a COCO file and masks such as {file}; name the one or the other")
+    return images
 
 
 def _official(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from crispflow.edges.detector import Detector
-from crispflow.types import EdgeMap, IntensityRange, as_image
+from crispflow.types import EdgeMap
 from crispflow.types.stages import declares
 
 if TYPE_CHECKING:
@@ -36,10 +36,6 @@ class Combined(Detector):
     @property
     def batch_pixels(self) -> int:
         return max(part.batch_pixels for part in self.parts)
-
-    def __call__(self, image: Any, *, intensity_range: IntensityRange = None) -> EdgeMap:
-        image = as_image(image, intensity_range=intensity_range)
-        return _mean([part(image) for part in self.parts])
 
     def detect_all(self, images: Sequence[np.ndarray]) -> list[EdgeMap]:
         by_part = [part.detect_all(images) for part in self.parts]

@@ -17,7 +17,7 @@ BUNDLED = Path(__file__).resolve().parent / "weights"
 
 
 class Detector:
-    """An ``image -> EdgeMap`` callable that also takes batches, and has an `identity` for cache keys."""
+    """An ``image -> EdgeMap`` callable that takes batches too. A subclass defines `detect_all` or `_strength`."""
 
     @property
     def batch_pixels(self) -> int:
@@ -31,11 +31,11 @@ class Detector:
 
     def __call__(self, image: Any, *, intensity_range: IntensityRange = None) -> EdgeMap:
         """The edges of one image, at its size. ``intensity_range`` is that of `as_image`."""
-        return EdgeMap(self._strength(as_image(image, intensity_range=intensity_range)))
+        return self.detect_all([as_image(image, intensity_range=intensity_range)])[0]
 
     def detect_all(self, images: Sequence[np.ndarray]) -> list[EdgeMap]:
         """The edges of ``(H, W, 3)`` uint8 images of one size, which a network takes as one batch."""
-        return [self(image) for image in images]
+        return [EdgeMap(self._strength(image)) for image in images]
 
     def batch(self, images: "torch.Tensor", *, differentiable: bool | None = None) -> "torch.Tensor":
         """``(N, 3, H, W)`` RGB, float in [0, 1] or uint8, to ``(N, 1, H, W)`` float32 strengths on the same device.
@@ -63,4 +63,8 @@ class Detector:
     def _strengths(self, images: "torch.Tensor") -> "torch.Tensor":
         import torch
 
-        return torch.from_numpy(np.stack([self(image).strength[None] for image in images]))
+        maps = []
+        for batch in images.split(max(1, self.batch_pixels // images.shape[2:].numel())):
+            for edges in self.detect_all([as_image(image) for image in batch]):
+                maps.append([edges.strength, *(() if edges.classes is None else edges.classes)])
+        return torch.from_numpy(np.array(maps))

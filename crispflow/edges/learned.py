@@ -25,7 +25,7 @@ from crispflow.edges.nets.ced import CED
 from crispflow.edges.tiling import SMALLEST_TILE, run_tiled
 from crispflow.io.files import PathLike
 from crispflow.io.weights import read_weights
-from crispflow.types import EdgeMap, InputError, IntensityRange, as_image, choose, naming, size_text
+from crispflow.types import EdgeMap, InputError, as_image, choose, naming, size_text
 from crispflow.types.limits import detector_pixels, require_pixels
 
 # A GPU batch holds the pixels of this many tiles: 18 frames of 1024x436.
@@ -135,10 +135,6 @@ class LearnedDetector(Detector):
         """Another process loads the weights once, however many tasks it is sent, and resolves the device itself."""
         path = self._path.name if self._path.parent == BUNDLED else self._path
         return _loaded, (path, self.checksum, self.tile, *self._options)
-
-    def __call__(self, image: Any, *, intensity_range: IntensityRange = None) -> EdgeMap:
-        """The edges of one image, at its size. ``intensity_range`` is that of `as_image`."""
-        return self.detect_all([as_image(image, intensity_range=intensity_range)])[0]
 
     def detect_all(self, images: Sequence[np.ndarray]) -> list[EdgeMap]:
         self._require_size(images[0].shape)
@@ -258,7 +254,7 @@ def _set_detail(network: EdgeNetwork, detail: float, name: str) -> float:
 @lru_cache(maxsize=16)
 def _loaded(path: str | Path, checksum: str, tile: int, *options: Any) -> LearnedDetector:
     names = ("device", "precision", "scales", "mirror", "classes", "detail")
-    detector = LearnedDetector(BUNDLED / path, **dict(zip(names, options, strict=False)))
+    detector = LearnedDetector(BUNDLED / path, **dict(zip(names, options, strict=True)))
     if detector.checksum != checksum:
         raise InputError(f"{path}: this process sees other weights than the one that sent the detector")
     detector.tile = tile

@@ -8,7 +8,7 @@ import numpy as np
 
 from crispflow.edges.detector import Detector
 from crispflow.ops.resizing import require_max_size, shrink
-from crispflow.types import EdgeMap, InputError, IntensityRange, as_image, size_text
+from crispflow.types import EdgeMap, InputError, size_text
 from crispflow.types.limits import detector_pixels, require_pixels
 from crispflow.types.stages import declares
 
@@ -51,12 +51,6 @@ class SizeLimited(Detector):
             raise AttributeError(name)
         return getattr(self.detector, name)
 
-    def __call__(self, image: Any, *, intensity_range: IntensityRange = None) -> EdgeMap:
-        pixels = as_image(image, intensity_range=intensity_range)
-        if max(pixels.shape[:2]) <= self.max_size:
-            return self.detector(pixels)
-        return _enlarged(self.detector(shrink(pixels, self.max_size)), pixels)
-
     def detect_all(self, images: Sequence[np.ndarray]) -> list[EdgeMap]:
         if max(images[0].shape[:2]) <= self.max_size:
             return self.detector.detect_all(images)
@@ -64,15 +58,9 @@ class SizeLimited(Detector):
         return list(map(_enlarged, small, images))
 
     def _strengths(self, images: "torch.Tensor") -> "torch.Tensor":
-        import torch
-
-        if max(images.shape[2:]) <= self.max_size:
-            return self.detector._strengths(images)
-        maps = []
-        for edges in map(self, images):
-            classes = () if edges.classes is None else edges.classes
-            maps.append([edges.strength, *classes])
-        return torch.from_numpy(np.array(maps))
+        return (
+            self.detector._strengths(images) if max(images.shape[2:]) <= self.max_size else super()._strengths(images)
+        )
 
     def _differentiable_strengths(self, images: "torch.Tensor") -> "torch.Tensor":
         if max(images.shape[2:]) > self.max_size:

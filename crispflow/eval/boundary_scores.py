@@ -10,6 +10,8 @@ import numpy as np
 
 from crispflow.eval.boundary_counts import MATCHING, NMS, as_edges_and_boundaries, benchmark_nms, boundary_counts
 from crispflow.eval.curves import RULES, Curve
+from crispflow.eval.files.edge_maps import edge_columns, pair_edge_maps
+from crispflow.eval.files.pairs import are_files
 from crispflow.eval.input_warnings import edge_map_warnings, warn_once_each
 from crispflow.eval.items import Progress, score_items
 from crispflow.eval.scores import Row, Score
@@ -81,8 +83,10 @@ def boundaries(
     *,
     tolerance: float = 0.0075,
     thresholds: int = 99,
-    nms: bool = True,
+    nms: bool | None = None,
     thin: bool = True,
+    split: str | None = None,
+    subset: bool = False,
     names: Sequence[str] | None = None,
     progress: Progress | None = None,
     executor: Executor | None = None,
@@ -90,16 +94,24 @@ def boundaries(
     """Score edge maps as the BSDS benchmark does (Arbeláez et al. 2011), but with an exact matcher.
 
     Args:
-        maps: for each image an `EdgeMap`, or an ``(H, W)`` array in [0, 1] or of uint8 or uint16.
-        truths: for each image a list of ``(H, W)`` masks, one per annotator, or a single mask.
+        maps: for each image an `EdgeMap`, or an ``(H, W)`` array in [0, 1] or of uint8 or uint16. Or the path
+            of a map, or of a folder of them.
+        truths: for each image a list of ``(H, W)`` masks, one per annotator, or a single mask. Or the path of a
+            file, of a plain folder, or of a data set in its official layout.
         tolerance: the matching radius as a share of the diagonal.
         thresholds: the number of thresholds, evenly spaced between 0 and 1.
-        nms: apply non-maximum suppression; False for a UCM or a map that has had it.
+        nms: apply non-maximum suppression. By default it is, unless the files are ``ucm2``; pass False for other maps
+            that are thin already.
         thin: thin the binary map at each threshold.
-        names: the images' names, for tables and errors.
+        split: of a data set; by default the one that the files' names fit.
+        subset: score only the images that have a file. Otherwise a missing file is an error, as an extra one always is.
+        names: what tables and errors call arrays. Files go by their paths.
         progress: called with the number of images done and in all.
         executor: runs the images in place of this machine's threads.
     """
+    if are_files(maps, truths, split=split, subset=subset):
+        names, maps, truths, nms = edge_columns(pair_edge_maps(maps, truths, split, subset), nms)
+    nms = True if nms is None else nms
 
     def record(edges: Any, masks: Any) -> tuple[np.ndarray, list[str]]:
         strength, lines = as_edges_and_boundaries(edges, masks)

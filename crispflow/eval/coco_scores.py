@@ -11,10 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from crispflow.eval.files.pairs import are_files
+from crispflow.eval.files.proposals import proposal_files
 from crispflow.eval.items import Progress, score_columns
 from crispflow.eval.proposal_scores import as_boxes, as_candidates, overlap_kind, proposal_columns, true_objects
 from crispflow.eval.scores import Row, Score, ratio, table
 from crispflow.io.coco import CocoObjects, encode_runs, is_crowd, segmentation_of
+from crispflow.io.files import PathLike
 from crispflow.types import InputError, Proposals
 from crispflow.types.instances import cutouts
 from crispflow.types.label_coding import Void
@@ -66,6 +69,10 @@ def coco_recall(
     *,
     boxes: bool | None = None,
     void: Void = "auto",
+    soft: bool | None = None,
+    colours: PathLike | None = None,
+    split: str | None = None,
+    subset: bool = False,
     names: Sequence[str] | None = None,
     progress: Progress | None = None,
     executor: Executor | None = None,
@@ -73,7 +80,9 @@ def coco_recall(
     """COCO's average recall, whatever the classes. It needs the ``coco`` extra; the arguments are `proposals`'."""
     if find_spec("pycocotools") is None:
         raise InputError("COCO's average recall needs pycocotools: pip install 'crispflow[coco]'")
-    items, columns, as_truth = proposal_columns(candidates, truths, void, names)
+    if are_files(candidates, truths, colours=colours, split=split, subset=subset):
+        names, candidates, truths = proposal_files(candidates, truths, split, subset, void, soft, colours)
+    items, columns, as_truth = proposal_columns(candidates, truths, void, names, soft)
 
     def record(given: Any, truth: Any) -> tuple[np.ndarray, bool]:
         shape, objects = _true_entries(as_truth(truth))

@@ -10,6 +10,8 @@ import numpy as np
 from crispflow.eval.boundary_counts import as_edges_and_boundaries, benchmark_nms, boundary_counts
 from crispflow.eval.boundary_scores import BoundaryScore, boundary_protocol
 from crispflow.eval.curves import Curve
+from crispflow.eval.files.edge_maps import edge_columns, pair_edge_maps
+from crispflow.eval.files.pairs import are_files
 from crispflow.eval.input_warnings import edge_map_warnings, warn_once_each
 from crispflow.eval.items import Progress, score_items
 from crispflow.eval.scores import Row, Score, ratio
@@ -71,13 +73,18 @@ def crispness(
     *,
     tolerance: float = 0.0075,
     thresholds: int = 99,
-    nms: bool = True,
+    nms: bool | None = None,
+    split: str | None = None,
+    subset: bool = False,
     names: Sequence[str] | None = None,
     progress: Progress | None = None,
     executor: Executor | None = None,
 ) -> CrispnessScore:
     """`boundaries` at ``tolerance``, half and a quarter of it, and raw, in one pass. Arguments are the same."""
     tolerances = crispness_tolerances(tolerance)
+    if are_files(maps, truths, split=split, subset=subset):
+        names, maps, truths, nms = edge_columns(pair_edge_maps(maps, truths, split, subset), nms)
+    nms = True if nms is None else nms
 
     def record(edges: Any, masks: Any) -> tuple[np.ndarray, tuple[float, float], list[str]]:
         strength, lines = as_edges_and_boundaries(edges, masks)

@@ -7,8 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from crispflow.eval.items import Progress, score_items
+from crispflow.datasets import FlowItem
+from crispflow.datasets.ground_truth import find_flow_ground_truth
+from crispflow.eval.files.pairs import are_files, pair
+from crispflow.eval.items import Lazy, Progress, score_items
 from crispflow.eval.scores import Row, Score, ratio
+from crispflow.io.flow import FLOW_SUFFIXES, read_flow
 from crispflow.ops.outlines import distance_to
 from crispflow.types import InputError, as_array, as_flow, require_same_size
 
@@ -66,14 +70,25 @@ def flow(
     truths: Any,
     occlusions: Any = None,
     *,
+    subset: bool = False,
     names: Sequence[str] | None = None,
     progress: Progress | None = None,
     executor: Executor | None = None,
 ) -> FlowScore:
     """Score one ``(H, W, 2)`` flow, or a sequence of them, where the ground truth is not NaN.
 
-    ``occlusions`` has for each pair an ``(H, W)`` mask of the pixels occluded in the second frame, or None.
+    Args:
+        flows: arrays, or the path of a flow file or of a folder of them.
+        truths: likewise, or the path of Sintel, Middlebury or KITTI, which bring their own occlusions.
+        occlusions: for each pair of arrays an ``(H, W)`` mask of the pixels occluded in the second frame, or None.
+        subset: score only the pairs that have a file.
     """
+    if are_files(flows, truths, subset=subset):
+        if occlusions is not None:
+            raise InputError("occlusions go with arrays; files take them from their data set")
+        pairs = pair(flows, FLOW_SUFFIXES, truths, lambda path, *_: find_flow_ground_truth(path), None, subset)
+        names, flows = pairs.names, Lazy(read_flow, pairs.sources)
+        truths, occlusions = Lazy(FlowItem.flow, pairs.items), Lazy(FlowItem.occluded, pairs.items)
     columns = (truths,) if occlusions is None else (truths, occlusions)
     labels, records = score_items(
         flow_record, flows, *columns, item_ndim=3, names=names, progress=progress, executor=executor

@@ -11,8 +11,11 @@ from crispflow.eval.boundary_counts import as_true_boundaries, boundary_counts
 from crispflow.eval.boundary_scores import boundary_protocol
 from crispflow.eval.crispness_scores import crispness_tolerances
 from crispflow.eval.curves import Curve
+from crispflow.eval.files.edge_maps import annotator_files
+from crispflow.eval.files.pairs import are_files
 from crispflow.eval.items import Progress, score_items
 from crispflow.eval.scores import Row, Score, table
+from crispflow.io.files import PathLike
 from crispflow.types import InputError
 
 
@@ -53,11 +56,23 @@ def human_agreement(
     truths: Any,
     *,
     tolerance: float = 0.0075,
+    maps: PathLike | None = None,
+    split: str | None = None,
+    subset: bool = False,
     names: Sequence[str] | None = None,
     progress: Progress | None = None,
     executor: Executor | None = None,
 ) -> HumanScore:
-    """Score each annotator's lines against the others' at d, d/2 and d/4, adding all counts."""
+    """Score each annotator's lines against the others' at d, d/2 and d/4, adding all counts.
+
+    Args:
+        truths: as for `boundaries`: arrays, or the path of a file, a plain folder or a data set.
+        maps: a file or folder of edge maps. Only the images that `boundaries` would score with these are taken.
+        split: of a data set.
+        subset: some images may have no map.
+    """
+    if are_files(truths, truths, maps=maps, split=split, subset=subset):
+        names, truths = annotator_files(truths, maps, split, subset)
     tolerances = crispness_tolerances(tolerance)
 
     def record(masks: Any) -> np.ndarray:

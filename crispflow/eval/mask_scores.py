@@ -8,9 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from crispflow.eval.files.label_images import mask_files
+from crispflow.eval.files.pairs import are_files
 from crispflow.eval.items import Progress, as_columns, score_columns
 from crispflow.eval.mask_labels import Confusion, MaskLabels, confusion, label_warnings
 from crispflow.eval.scores import Row, Score, mean, ratio, table
+from crispflow.io.files import PathLike
 from crispflow.ops.outlines import distance_to, label_bands, nearest_known
 from crispflow.types import InputError
 from crispflow.types.label_coding import Void
@@ -111,11 +114,16 @@ def masks(
     threshold: float | None = None,
     train_ids: bool | None = None,
     class_names: Sequence[str] = (),
+    colours: PathLike | None = None,
+    split: str | None = None,
+    subset: bool = False,
     names: Sequence[str] | None = None,
     progress: Progress | None = None,
     executor: Executor | None = None,
 ) -> MaskScore:
     """Score ``(H, W)`` label images against true ones.
+
+    Both sides may instead be paths: two files, or a folder and its ground truth, as for `boundaries`.
 
     Args:
         void: the true label that is ignored; predicting it elsewhere is a miss, but makes no class of its own.
@@ -124,8 +132,14 @@ def masks(
         threshold: soft masks are cut above this share of white; by default at 0.5, with a warning.
         train_ids: the predictions are Cityscapes' train ids 0 to 18, and the ground truth its label ids. By default the
             first item decides.
-        class_names: those of the labels 0, 1, ...
+        class_names: those of the labels 0, 1, ...; by default those of the files' table or data set.
+        colours: for files in colour, a table with lines of ``name:R,G,B``; or ``indices`` or ``greys`` for a palette.
+        split: of a data set; by default the one that the files' names fit.
+        subset: score only the images that have a file.
     """
+    if are_files(labels, truths, colours=colours, split=split, subset=subset):
+        names, labels, truths, known_names = mask_files(labels, truths, split, subset, colours)
+        class_names = class_names or known_names
     items, columns = as_columns(labels, truths, item_ndim=2, names=names)
     mapping = MaskLabels.of(items, columns[0], columns[1], void, threshold, train_ids, soft)
 

@@ -9,9 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from crispflow.eval.files.pairs import are_files
+from crispflow.eval.files.proposals import proposal_files
 from crispflow.eval.items import Progress, as_columns, coding_of, score_columns
 from crispflow.eval.scores import Row, Score, mean, ratio, table
 from crispflow.io.coco import CocoObjects
+from crispflow.io.files import PathLike
 from crispflow.types import Annotation, InputError, Proposals, as_array, as_labels, choose, naming, require_same_size
 from crispflow.types.instances import Cutout, cutouts
 from crispflow.types.label_coding import SOFT_TRUTH, LabelCoding, Void
@@ -144,11 +147,17 @@ def proposals(
     boxes: bool | None = None,
     void: Void = "auto",
     soft: bool | None = None,
+    colours: PathLike | None = None,
+    split: str | None = None,
+    subset: bool = False,
     names: Sequence[str] | None = None,
     progress: Progress | None = None,
     executor: Executor | None = None,
 ) -> ProposalScore:
     """Score ranked proposals against the objects of each image.
+
+    Both sides may instead be paths: two files, or a folder and its ground truth, as for `boundaries`. Either may
+    be one COCO file; a list of results pairs by the ground truth's ``image_id``.
 
     Args:
         candidates: for each image, best first: `Proposals`, ``(N, H, W)`` masks, or ``(N, 4)`` boxes of
@@ -159,7 +168,12 @@ def proposals(
         void: the label that is ignored in ground truth given as arrays. By default it is 255, unless all of them are
             black and white or soft masks of one object, or the objects are numbered up to it.
         soft: whether the greys of such arrays are soft masks, or labels. By default it is decided for the set.
+        colours: for files in colour, a table with lines of ``name:R,G,B``; or ``indices`` or ``greys`` for a palette.
+        split: of a data set; by default the one that the files' names fit.
+        subset: score only the images that have a file.
     """
+    if are_files(candidates, truths, colours=colours, split=split, subset=subset):
+        names, candidates, truths = proposal_files(candidates, truths, split, subset, void, soft, colours)
     items, columns, as_truth = proposal_columns(candidates, truths, void, names, soft)
 
     def record(given: Any, truth: Any) -> tuple[ProposalRecord, bool]:

@@ -9,6 +9,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from crispflow.eval.curves import threshold_grid
+from crispflow.eval.files.label_images import region_files
+from crispflow.eval.files.pairs import are_files
 from crispflow.eval.items import Progress, annotators, score_items
 from crispflow.eval.scores import Row, Score, ratio
 from crispflow.ops.partitions import ucm_partitions
@@ -98,18 +100,26 @@ def regions(
     truths: Any,
     *,
     thresholds: int = 99,
+    split: str | None = None,
+    subset: bool = False,
     names: Sequence[str] | None = None,
     progress: Progress | None = None,
     executor: Executor | None = None,
 ) -> RegionScore:
     """Score hierarchies or segmentations as the BSDS benchmark does (Arbeláez et al. 2011).
 
+    Both sides may instead be paths: two files, or a folder and its ground truth, as for `boundaries`.
+
     Args:
         segmentations: for each image a `Hierarchy`, a ``(2H + 1, 2W + 1)`` ``ucm2``, an ``(H, W)`` label
             image, or a list of label images, one per level.
         truths: for each image a list of ``(H, W)`` label images, one per annotator, or a single one.
         thresholds: how many levels a hierarchy is cut at, evenly spaced between 0 and 1.
+        split: of a data set; by default the one that the files' names fit.
+        subset: score only the images that have a file.
     """
+    if are_files(segmentations, truths, split=split, subset=subset):
+        names, segmentations, truths = region_files(segmentations, truths, split, subset)
     grid = threshold_grid(thresholds)
 
     def record(segmentation: Any, truth: Any) -> tuple[RegionRecord, bool]:

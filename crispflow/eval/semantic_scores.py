@@ -11,11 +11,14 @@ from PIL import Image
 
 from crispflow.eval.boundary_counts import MATCHING, boundary_counts, matching_radius
 from crispflow.eval.curves import RULES, Curve, threshold_grid
+from crispflow.eval.files.class_maps import class_map_files
+from crispflow.eval.files.pairs import are_files
 from crispflow.eval.input_warnings import edge_map_warnings, warn_once_each
 from crispflow.eval.items import Progress, as_columns, coding_of, score_columns
 from crispflow.eval.scores import Row, Score, mean, table
 from crispflow.eval.semantic_rules import PRESETS, SemanticRules, class_truth, without_void
 from crispflow.io.annotators import as_lines
+from crispflow.io.files import PathLike
 from crispflow.ops.outlines import distance_to
 from crispflow.types import Annotation, EdgeMap, InputError, as_array, choose, require_same_size
 from crispflow.types.arrays import drop_unit_axes
@@ -78,13 +81,17 @@ def semantic(
     maps: Any,
     truths: Any,
     *,
-    preset: str = "sbd",
+    preset: str | None = None,
     tolerance: float | None = None,
     thresholds: int = 99,
     labels: Sequence[int] | None = None,
     void: Void = "auto",
     soft: bool | None = None,
     class_names: Sequence[str] | None = None,
+    instance_labels: PathLike | None = None,
+    colours: PathLike | None = None,
+    split: str | None = None,
+    subset: bool = False,
     names: Sequence[str] | None = None,
     progress: Progress | None = None,
     executor: Executor | None = None,
@@ -92,20 +99,32 @@ def semantic(
 ) -> SemanticScore:
     """Score each class as a one-annotator boundary problem, with no NMS.
 
+    Both sides may instead be paths: two files, or a folder and its ground truth, as for `boundaries`. The maps are
+    then ``(K, H, W)`` ``.npy`` files, or lie in folders ``class_001``, ``class_002`` and so on.
+
     Args:
         maps: for each image an `EdgeMap` with classes, or ``(K, H, W)`` values in [0, 1].
         truths: for each image an `Annotation`, ``(H, W)`` classes (0 for none, 1 to K, 255 for void), or
             ``(K, H, W)`` true edges, which are used as they are.
         preset: a key of `PRESETS`: ``sbd``, ``seal-thin``, ``seal-raw``, ``cityscapes``, ``cityscapes-raw``,
-            ``voc`` or ``voc-seal``.
+            ``voc`` or ``voc-seal``. By default it is the data set's own if ``truths`` is its path, and else ``sbd``.
         tolerance: in place of the preset's.
-        labels: the true label of each map, if they are not all of 1 to K.
+        labels: the true label of each map, if they are not all of 1 to K. Among files, 0 marks a background.
         void: the label that is ignored in ground truth given as ``(H, W)`` arrays. By default it is 255, unless
             all are black and white or soft masks, whose white is the class 1.
         soft: whether the greys of such arrays are soft masks, or labels. By default it is decided for the set.
         class_names: the names of the labels 1, 2, ...; by default the maps' own, or the data set's if K fits it.
+        instance_labels: the file or folder of instance label images that goes with plain files of classes.
+        colours: for files in colour, a table with lines of ``name:R,G,B``; or ``indices`` or ``greys`` for a palette.
+        split: of a data set; by default the one that the files' names fit.
+        subset: score only the images that have a file.
         changes: any other field of `SemanticRules`, in place of the preset's.
     """
+    if are_files(maps, truths, instance_labels=instance_labels, colours=colours, split=split, subset=subset):
+        files = class_map_files(maps, truths, split, subset, instance_labels, labels, void, soft, colours)
+        names, maps, truths, labels = files.names, files.maps, files.truths, files.labels
+        preset = preset or files.dataset
+    preset = preset or "sbd"
     rules = choose(PRESETS, preset, "semantic preset")
     for key in changes:
         choose(asdict(rules), key, "rule")

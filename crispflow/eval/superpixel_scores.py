@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from crispflow.eval.files.label_images import region_files
+from crispflow.eval.files.pairs import are_files
 from crispflow.eval.items import Progress, annotators, score_items
 from crispflow.eval.scores import Row, Score, mean
 from crispflow.ops.outlines import distance_to, label_boundaries
@@ -56,17 +58,25 @@ def superpixels(
     truths: Any,
     *,
     tolerance: float = 2,
+    split: str | None = None,
+    subset: bool = False,
     names: Sequence[str] | None = None,
     progress: Progress | None = None,
     executor: Executor | None = None,
 ) -> SuperpixelScore:
     """Score oversegmentations.
 
+    Both sides may instead be paths: two files, or a folder and its ground truth, as for `boundaries`.
+
     Args:
         segmentations: for each image ``(H, W)`` labels.
         truths: for each image a list of ``(H, W)`` label images, one per annotator, or a single one.
         tolerance: for boundary recall, in Euclidean pixels.
+        split: of a data set; by default the one that the files' names fit.
+        subset: score only the images that have a file.
     """
+    if are_files(segmentations, truths, split=split, subset=subset):
+        names, segmentations, truths = region_files(segmentations, truths, split, subset)
     if not 0 <= tolerance < np.inf:
         raise InputError(f"expected a tolerance of 0 px or more, got {tolerance}")
 

@@ -86,10 +86,11 @@ def describe(value: Any) -> Any:
         return [describe(entry) for entry in value]
     if isinstance(value, dict):
         return {name: describe(entry) for name, entry in value.items()}
-    is_record = is_dataclass(value) and not callable(value) and not _outside_sources(type(value))
+    own_class: type = type(value)
+    is_record = is_dataclass(value) and not callable(value) and not _outside_sources(own_class)
     if not (is_record or declares(value, "cacheable")):
         raise _Uncacheable
-    kind = [type(value).__qualname__, *_outside_sources(type(value))]
+    kind = [own_class.__qualname__, *_outside_sources(own_class)]
     if hasattr(value, "identity"):
         return [*kind, value.identity]
     if not is_dataclass(value):

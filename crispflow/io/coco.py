@@ -86,7 +86,7 @@ def ranked(
         entries = sorted(entries, key=lambda entry: -float(entry.get("score", 0)))
         if not (has_masks or any(entry.get("segmentation") for entry in entries)):
             return _corners(entries)
-        masks = [[] if entry.get("segmentation") == [] else segmentation_of(entry) for entry in entries]
+        masks: list[Any] = [[] if entry.get("segmentation") == [] else segmentation_of(entry) for entry in entries]
         size = next((mask["size"] for mask in masks if isinstance(mask, dict)), shape)
         if size is None:
             raise InputError("polygons hold no image size, so shape=(H, W) must be given")

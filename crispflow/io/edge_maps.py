@@ -1,5 +1,6 @@
 """Edge map files: pictures, ``.npy``, ``.mat`` and EpicFlow's raw float32."""
 
+import json
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -33,6 +34,8 @@ WRITABLE_EDGE_SUFFIXES = (".png", ".npy", *RAW_SUFFIXES)
 def read_edges(path: PathLike, shape: tuple[int, ...] | None = None) -> EdgeMap:
     """Read an edge map, bright on dark. One that looks inverted, or is very faint, gives a warning.
 
+    A PNG from ``crispflow edges --invert`` records that it is inverted, and is turned back.
+
     Args:
         path: an 8- or 16-bit picture, ``.npy`` or ``.mat``; anything else is taken as raw float32.
         shape: the image's ``(H, W)``. The map must then have that size, or be a ``ucm2`` of
@@ -63,10 +66,11 @@ def load_map(path: Path, shape: tuple[int, ...] | None = None) -> tuple[np.ndarr
     if suffix == ".npy":
         return drop_unit_axes(load_npy(path), 2), False
     if suffix in IMAGE_SUFFIXES:
-        grey = grey_values(load_picture(path))
+        grey = grey_values(picture := load_picture(path))
         if grey is None:
             raise InputError("expected a grey edge map, got a colour picture")
-        return grey, False
+        is_inverted = json.loads(picture.info.get("crispflow", "{}")).get("invert")
+        return (~grey if is_inverted else grey), False
     if shape is None:
         raise InputError("raw float32 edges hold no size, so the image's shape must be given")
     return _load_costs(path, shape), False

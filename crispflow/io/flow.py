@@ -97,6 +97,10 @@ def _load_kitti(path: Path) -> np.ndarray:
     stored = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
     if stored is None or stored.dtype != np.uint16 or stored.shape[2:] != (3,):
         raise InputError("expected a KITTI flow PNG, 16-bit RGB; a colour-wheel picture holds no flow")
+    if stored[..., 0].max() > 1:
+        raise InputError(
+            "expected a KITTI flow PNG, whose blue is 1 for valid flow and else 0; others have other scales"
+        )
     flow = (stored[..., :0:-1].astype(np.float32) - _KITTI_ZERO) / _KITTI_STEPS
     flow[stored[..., 0] == 0] = np.nan
     return flow

@@ -9,7 +9,7 @@ from crispflow.io.archives import load_archive, write_archive
 from crispflow.io.arrays import load_mat, write_mat
 from crispflow.io.edge_maps import load_map
 from crispflow.io.files import PathLike, reading, require_suffix
-from crispflow.io.labels import LABEL_SUFFIXES, load_labels
+from crispflow.io.stored_labels import LABEL_SUFFIXES, StoredLabels
 from crispflow.types import Hierarchy, as_edges
 
 FORMAT_VERSION = 1
@@ -42,5 +42,5 @@ def read_regions(path: PathLike, shape: tuple[int, ...]) -> Hierarchy | np.ndarr
         variables = load_mat(file) if file.suffix.lower() == ".mat" else {}
         if "segs" in variables:
             return list(variables["segs"].ravel())
-        values = variables["ucm2"] if "ucm2" in variables else load_labels(file)[0]
+        values = variables["ucm2"] if "ucm2" in variables else StoredLabels.load(file).regions
         return load_map(file)[0] if values.shape == (2 * shape[0] + 1, 2 * shape[1] + 1) else values

@@ -141,12 +141,17 @@ class LabelFiles(Sequence[np.ndarray]):
         """`LabelCoding.of` the files, with what their formats state. Among objects, only a palette makes 255 void."""
         if not soft:
             self.require_jpeg_masks()
-        soft = True if self._jpegs else False if self.are_labels and soft is None else soft
+        soft = soft if self.stated_soft is None else self.stated_soft
         usual: Void = VOID if self.marks_void else None if self.holds == "objects" else "auto"
         with naming(_name_of(self.paths)):
             coding = LabelCoding.of(self._readable(self.paths), usual if void == "auto" else void, soft)
         # Labels that count up to 255 may be shown in VOC's colours too.
         return replace(coding, void=None) if void == "auto" and VOID - 1 in coding.values else coding
+
+    @property
+    def stated_soft(self) -> bool | None:
+        """Whether the files' format says that they are soft masks, as JPEG does, or labels, as colours do."""
+        return True if self._jpegs else False if self.are_labels else None
 
     def require_jpeg_masks(self) -> None:
         """Refuse JPEG files that hold classes: numbers, which are all dark, or greys that cover areas."""

@@ -62,34 +62,3 @@ def mask_suffixes(folder: Path | None) -> tuple[str, ...]:
     """The suffixes of the masks in a folder. JPEG counts only if there are no others, as it may be the images."""
     has_lossless = folder is not None and folder.is_dir() and list_files(folder, LABEL_SUFFIXES, recursive=True)
     return LABEL_SUFFIXES if has_lossless else LABEL_SUFFIXES + JPEG_SUFFIXES
-
-
-# OLD
-def read_class_values(path: PathLike, colours: PathLike | None = None) -> np.ndarray:
-    files = LabelFiles.of([path], "classes", colours)
-    files.require_jpeg_masks()
-    return files[0]
-
-
-def read_instance_values(path: PathLike) -> np.ndarray:
-    return LabelFiles.of([path], "objects")[0]
-
-
-def read_classes(path: PathLike) -> np.ndarray:
-    files = LabelFiles.of([path])
-    return files.coding().labels(files[0])
-
-
-def marks_void(path: PathLike) -> bool:
-    return LabelFiles.of([path], "regions").marks_void
-
-
-def require_flat_colours(values: np.ndarray, palette: np.ndarray | None) -> None:
-    pass
-
-
-def load_labels(path: Path, colours: PathLike | None = None) -> tuple[np.ndarray, np.ndarray | None]:
-    return LabelFiles.of([path], "regions", colours).read.load(path)
-
-
-read_labels_and_palette = load_labels

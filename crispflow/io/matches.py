@@ -11,7 +11,7 @@ from crispflow.types import InputError, Matches
 
 _POINT_NAMES = (
     *(("1", "2"), ("0", "1"), ("a", "b"), ("src", "dst"), ("src", "tgt"), ("source", "target")),
-    *(("from", "to"), ("start", "end"), ("left", "right"), ("query", "train")),
+    *(("from", "to"), ("start", "end"), ("left", "right"), ("query", "train"), ("", "2")),
 )
 _AXES = (("x", "y"), ("u", "v"), ("col", "row"))
 _POINT_LAYOUTS = [

@@ -13,6 +13,7 @@ from crispflow.io.cache import key_digest
 from crispflow.io.files import before_replacing
 from crispflow.io.images import IMAGE_SUFFIXES
 from crispflow.io.marks import NO_SERIES, SERIES_LENGTH, Marks, mark
+from crispflow.io.pairing import first_of
 from crispflow.types import InputError
 
 Paths = Iterable[Path | None]
@@ -85,7 +86,7 @@ def require_writable(files: Paths, inputs: Paths = (), *, overwrite: bool = Fals
             foreign.append(path)
     if foreign:
         raise InputError(
-            f"{_counted(foreign)}: crispflow did not write this, or it was changed since; "
+            f"{first_of(foreign)}: crispflow did not write this, or it was changed since; "
             "choose another output, or pass --overwrite (overwrite=True)"
         )
 
@@ -103,7 +104,8 @@ def require_folder(output: Path) -> None:
 def _earlier_frames(planned: Sequence[Path], series: str, inputs: Sequence[Path], overwrite: bool) -> list[Path]:
     """The frames of other runs that lie in the same folders, and must go. Raises if some may not."""
     names, kinds, read = set(planned), set(map(_kind, planned)), set(map(_identity, inputs))
-    earlier, foreign = [], []
+    earlier: list[Path] = []
+    foreign: list[Path] = []
     for folder in filter(Path.is_dir, {path.parent for path in planned}):
         series_of: Callable[[Path], str | None] = Marks(folder).series
         for path in sorted(filter(Path.is_file, folder.iterdir())):
@@ -114,10 +116,10 @@ def _earlier_frames(planned: Sequence[Path], series: str, inputs: Sequence[Path]
             elif found != series and (found != NO_SERIES or _kind(path) in kinds):
                 earlier.append(path)
     if foreign:
-        raise InputError(f"{_counted(foreign)}: other frames would mix with this run's; choose another folder")
+        raise InputError(f"{first_of(foreign)}: other frames would mix with this run's; choose another folder")
     if (left := [path for path in earlier if path not in names]) and not overwrite:
         raise InputError(
-            f"{_counted(left)}: frames of an earlier run would mix with this run's; "
+            f"{first_of(left)}: frames of an earlier run would mix with this run's; "
             "choose another folder, or pass --overwrite (overwrite=True) to remove them"
         )
     return earlier
@@ -132,7 +134,3 @@ def _identity(path: Path) -> object:
     """Paths that differ may name one file, as ``a.PNG`` and ``a.png`` do on macOS and Windows."""
     status = path.stat() if path.exists() else None
     return (status.st_dev, status.st_ino) if status and status.st_ino else path.resolve()
-
-
-def _counted(paths: Sequence[Path]) -> str:
-    return f"{paths[0]} and {len(paths) - 1} more" if len(paths) > 1 else str(paths[0])

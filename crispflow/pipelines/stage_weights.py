@@ -1,5 +1,6 @@
 """The weights files of learned stages."""
 
+import warnings
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,16 @@ def read_stage_weights(path: PathLike, architecture: dict[str, Any], what: str) 
     if {key: weights.architecture.get(key) for key in architecture} != architecture:
         raise InputError(f"{path}: expected {what}, got the architecture {weights.architecture}")
     return weights
+
+
+def with_weights(stage: Any, weights: PathLike) -> Any:
+    """The stage as its method ``with_weights`` returns it. One without that method may hide a network, so it warns."""
+    if hasattr(stage, "with_weights"):
+        return stage.with_weights(weights)
+    if stage is not None:
+        name = getattr(stage, "__name__", type(stage).__name__)
+        warnings.warn(f"the stage {name} has no method with_weights, so it does not get {weights}", stacklevel=3)
+    return stage
 
 
 @lru_cache(maxsize=16)

@@ -27,12 +27,13 @@ class WorkingSize:
     """Downsamples one call's inputs to the working size, and upsamples its results. A small image is unchanged.
 
     Attributes:
+        full_image: ``(H, W, 3)`` uint8, as it was given.
         image: ``(h, w, 3)`` uint8.
-        edges: those that the caller gave, at that size, or None.
+        edges: at that size: those that the caller gave or that were detected ahead, or None.
     """
 
     def __init__(self, image: np.ndarray, edges: EdgesLike | None, max_size: int | None) -> None:
-        self._full_image, self._full_edges = image, None if edges is None else as_edges(edges, image.shape)
+        self.full_image, self._full_edges = image, None if edges is None else as_edges(edges, image.shape)
         self.image, self.edges = shrink(image, max_size), self._full_edges
         self.is_shrunken = self.image.shape != image.shape
         if self.is_shrunken and self.edges is not None:
@@ -42,8 +43,8 @@ class WorkingSize:
     def full_edges(self, edges: EdgeMap) -> EdgeMap:
         """The caller's own map, or else these edges of `image` at full size."""
         if self._full_edges is None:
-            require_pixels(self._full_image.shape, detector_pixels(edges.planes), "this detector")
-            self._full_edges = enlarge_edges(edges, np.asarray(self._full_image)) if self.is_shrunken else edges
+            require_pixels(self.full_image.shape, detector_pixels(edges.planes), "this detector")
+            self._full_edges = enlarge_edges(edges, np.asarray(self.full_image)) if self.is_shrunken else edges
         return self._full_edges
 
     def full_labels(self, labels: np.ndarray, edges: EdgeMap) -> np.ndarray:

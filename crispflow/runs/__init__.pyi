@@ -1,11 +1,13 @@
+from .boundary_runs import boundary_pictures as boundary_pictures
 from .demonstration import demo as demo
 from .edge_runs import edges as edges
+from .epicflow_runs import epicflow as epicflow
 from .exporting import export as export
 from .flow_runs import flow as flow
 from .images import Outcome as Outcome
 from .images import each_image as each_image
 from .options import ClipOptions as ClipOptions
 from .options import RunOptions as RunOptions
-from .tracking_runs import track as track
-from .epicflow_runs import epicflow as epicflow
 from .proposal_runs import propose as propose
+from .segment_runs import segment as segment
+from .tracking_runs import track as track

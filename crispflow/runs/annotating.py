@@ -17,7 +17,6 @@ def plan_output(
     images: Inputs,
     output: PathLike,
     format: str,
-    *,
     tolerance: float | None,
     fill_holes: bool,
     is_named: bool,

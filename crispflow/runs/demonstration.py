@@ -19,7 +19,7 @@ from crispflow.io.proposals import write_proposals
 from crispflow.pipelines.flow import FlowPipeline
 from crispflow.pipelines.proposals import ProposalPipeline
 from crispflow.pipelines.segmentation import SegmentationPipeline
-from crispflow.runs.partners import EdgeProvider
+from crispflow.runs.edge_provider import EdgeProvider
 from crispflow.types import EdgeDetector
 
 _PICTURES = ("frame", "edges", "flow", "flow_truth", "flow_error", "proposals", "regions", "box", "refined")

@@ -25,10 +25,10 @@ from crispflow.ops.streaming import prefetch
 from crispflow.pipelines.batching import with_batched_edges
 from crispflow.pipelines.runner import StageRunner
 from crispflow.runs.clips import run_frames
+from crispflow.runs.edge_provider import EdgeProvider
 from crispflow.runs.images import Outcome, file_threads, run_jobs
 from crispflow.runs.jobs import Inputs, Job, as_paths, beside, plan_jobs, require_folder
 from crispflow.runs.options import RunOptions, require_known
-from crispflow.runs.partners import EdgeProvider
 from crispflow.types import EdgeDetector, EdgeMap, InputError
 from crispflow.viz.edge_pictures import class_picture, sides_picture
 

@@ -22,9 +22,9 @@ from crispflow.io.videos import names_video, video_writer
 from crispflow.ops.streaming import prefetch
 from crispflow.pipelines.flow import FlowPipeline, FlowResult
 from crispflow.runs.clips import run_frames
+from crispflow.runs.edge_provider import EdgeProvider
 from crispflow.runs.jobs import Inputs, as_paths, require_folder
 from crispflow.runs.options import ClipOptions, require_known
-from crispflow.runs.partners import EdgeProvider
 from crispflow.types import InputError, IntensityRange, require_same_size
 from crispflow.viz.flow_pictures import flow_colours
 

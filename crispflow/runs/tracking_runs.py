@@ -24,8 +24,8 @@ from crispflow.io.videos import VIDEO_SUFFIXES, video_writer
 from crispflow.pipelines.tracking import TrackedPoints, TrackingPipeline
 from crispflow.pipelines.tracking.inputs import as_first_labels, as_points, as_user_labels
 from crispflow.runs.clips import run_frames
+from crispflow.runs.edge_provider import EdgeProvider
 from crispflow.runs.options import ClipOptions, require_known
-from crispflow.runs.partners import EdgeProvider
 from crispflow.types import InputError, naming
 from crispflow.viz.track_pictures import objects_picture, tracks_picture
 
@@ -148,7 +148,8 @@ class _Run:
         provider = EdgeProvider(pipeline.detector, self._names, edges)
         self.pipeline, self._maps = replace(pipeline, detector=provider.detector), list(provider.files.values())
         path = None if picture is None else Path(picture)
-        self._video, self._pictures = (path, None) if path and path.suffix.lower() in VIDEO_SUFFIXES else (None, path)
+        self._video = path if path and path.suffix.lower() in VIDEO_SUFFIXES else None
+        self._pictures = None if self._video else path
         if self._pictures:
             require_folder(self._pictures)
 

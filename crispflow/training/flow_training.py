@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy.special import expit
 
 from crispflow.datasets import bsds, voc
 from crispflow.edges.detector import Detector
@@ -14,8 +13,8 @@ from crispflow.io.images import list_images, read_image
 from crispflow.io.weights import Weights
 from crispflow.ops.resizing import shrink
 from crispflow.pipelines.flow import FlowPipeline, PatchMatcher
-from crispflow.pipelines.flow.cost import automatic_edge_scale, edge_cost
-from crispflow.pipelines.flow.match.matching import LEAST_SCORE, MatchTracker
+from crispflow.pipelines.flow.estimation import Estimator
+from crispflow.pipelines.flow.match.matching import with_scores
 from crispflow.pipelines.flow.models import ARCHITECTURE
 from crispflow.pipelines.flow.select.selection_features import Appearance
 from crispflow.pipelines.perceptron import Perceptron
@@ -27,7 +26,7 @@ from crispflow.training.fitting.perceptron_fitting import fit_perceptron
 from crispflow.training.recipes import Recipe, Source
 from crispflow.training.rendering.rendered_pairs import render_pair
 from crispflow.training.rendering.surface_textures import Photograph
-from crispflow.types import InputError, IntensityRange, Matches
+from crispflow.types import InputError, IntensityRange
 from crispflow.types.errors import require_positive
 from crispflow.types.intensities import as_intensity_range
 from crispflow.types.labels import VOID
@@ -47,7 +46,7 @@ class FlowRecipe(Recipe):
         voc: its train split lends textures and the shapes of objects.
         images: so does a folder of your own photographs.
         detectors: names or weights files, which the pairs take in turn.
-        pairs: how many are rendered. Each takes about a CPU second and 3 MB.
+        pairs: how many are rendered. Each takes about a CPU second and 4 MB.
         steps: of the optimiser, for each network.
     """
 
@@ -68,12 +67,9 @@ class FlowRecipe(Recipe):
 @dataclass(frozen=True, eq=False)
 class _Pair:
     number: int
-    first: np.ndarray
-    second: np.ndarray
     truth: np.ndarray
-    cost: np.ndarray
     found: Found
-    pipeline: FlowPipeline
+    estimator: Estimator
 
 
 def train_flow(recipe: FlowRecipe, folder: Path, world: World, report: Report) -> Weights:
@@ -86,13 +82,9 @@ def train_flow(recipe: FlowRecipe, folder: Path, world: World, report: Report) -
 
     def fit_selection(chosen: Sequence[_Pair], steps: tuple[int, ...], selector: Perceptron | None) -> Perceptron:
         def examples_of(pair: _Pair) -> list[np.ndarray]:
-            scores = expit(confidence(pair.found.features.astype(np.float32)))
-            matches = Matches(pair.found.matches.source, pair.found.matches.target, scores)
-            matches = matches[scores >= min(LEAST_SCORE, scores.max())]
-            run, pipeline = StageRunner(), pair.pipeline
-            kept = pipeline._pruned(run, matches, pair.first, pair.cost)
-            flow, _ = pipeline._interpolated(run, (pair.first, pair.second), kept, pair.cost)
-            appearance = Appearance.of(pair.first, pair.second, pair.cost, matches)
+            matches = with_scores(pair.found.matches, confidence(pair.found.features.astype(np.float32)))
+            flow, _ = pair.estimator.interpolated(pair.estimator.pruned(matches))
+            appearance = Appearance.of(*pair.estimator.frames, pair.estimator.cost, matches)
             own_rng = np.random.default_rng([recipe.seed, pair.number, len(steps)])
             return candidate_examples(appearance, flow, pair.truth, steps, selector, own_rng)
 
@@ -117,9 +109,9 @@ def _rendered_pairs(recipe: FlowRecipe, run: StageRunner, world: World, report: 
         if not isinstance(detector, Detector):
             raise InputError(f"{detector}: expected a detector, not a folder of maps")
         assert isinstance(pipeline.match, PatchMatcher)
-        edges, found = run.edges(detector, first), Found.of(MatchTracker(pipeline.match).evidence(first, second))
-        cost = edge_cost(edges, automatic_edge_scale(edges))
-        return None if found is None else _Pair(number, first, second, truth, cost, found, pipeline)
+        found = Found.of(pipeline.match.for_clip().evidence(first, second))
+        estimator = Estimator(pipeline, StageRunner(), (first, second), run.edges(detector, first))
+        return None if found is None else _Pair(number, truth, found, estimator)
 
     return [pair for pair in map_with_progress(render, range(recipe.pairs), report, "pairs") if pair is not None]
 

@@ -14,10 +14,11 @@ from crispflow.io.weights import Weights
 from crispflow.pipelines.normalisation import StrengthNormaliser
 from crispflow.pipelines.perceptron import FEATURE_LIMIT, Perceptron
 from crispflow.pipelines.proposals.descriptors import describe_superpixels, principal_axes
-from crispflow.pipelines.segmentation import Hints, SegmentationPipeline
+from crispflow.pipelines.segmentation import Hints
 from crispflow.pipelines.segmentation.hints.candidate_features import CandidatePool, Prompt
 from crispflow.pipelines.segmentation.hints.learned_picker import ARCHITECTURE, scored_candidates, voters
 from crispflow.pipelines.segmentation.hints.superpixel_features import SuperpixelFeatures
+from crispflow.pipelines.segmentation.pipeline import PROPOSER
 from crispflow.training.engine.processes import World
 from crispflow.training.engine.reporting import Report, map_with_progress
 from crispflow.training.examples.mosaics import photographs_and_mosaics
@@ -84,7 +85,7 @@ def train_picker(recipe: PickerRecipe, folder: Path, world: World, report: Repor
     pictures += [plain_scene(photographs, rng) for _ in range(recipe.plain)]
     device = str(world.placement.device)
     detectors = [open_detector(source, device=device) for source in recipe.detectors]
-    proposer = replace(SegmentationPipeline(None).propose, cache=recipe.cache or folder / "cache", max_size=None)
+    proposer = replace(PROPOSER, edge_scale=None, cache=recipe.cache or folder / "cache")
 
     def described(number: int) -> tuple[np.ndarray, np.ndarray, Proposals, np.ndarray]:
         image = pictures[number][0]

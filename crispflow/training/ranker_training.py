@@ -1,7 +1,7 @@
 """Training a proposal preset: its list lengths, then its ranker."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
@@ -9,20 +9,20 @@ import numpy as np
 from crispflow.datasets import voc
 from crispflow.edges.sources import open_detector
 from crispflow.io.weights import Weights
-from crispflow.pipelines.proposals import Dinov2Embedder, Diversifier, LearnedRanker, ProposalPipeline, Scene
+from crispflow.pipelines.proposals import Diversifier, LearnedRanker, ProposalPipeline, Scene
 from crispflow.pipelines.proposals.bitsets import as_proposals
 from crispflow.pipelines.proposals.descriptors import describe_superpixels, principal_axes
 from crispflow.pipelines.proposals.features import Features
 from crispflow.pipelines.proposals.models import ARCHITECTURE
-from crispflow.pipelines.proposals.ranking import BOX_PREFIX, predict
+from crispflow.pipelines.proposals.ranking import BOX_PREFIX, FEATURE_LIMIT, predict
 from crispflow.pipelines.proposals.tuples import distinct_tuples, tuple_lists
-from crispflow.pipelines.runner import StageRunner
+from crispflow.pipelines.runner import StageRunner, ready
 from crispflow.pipelines.scales import edges_at_scales
 from crispflow.training.engine.processes import World
 from crispflow.training.engine.reporting import Report, map_with_progress
 from crispflow.training.examples.mosaics import photographs_and_mosaics
 from crispflow.training.fitting.list_lengths import MAX_LENGTHS, overlaps_by_length, pareto_lengths
-from crispflow.training.fitting.ranker_fitting import fit_ranker
+from crispflow.training.fitting.perceptron_fitting import Fitting, fit_logistic
 from crispflow.training.recipes import Recipe, Source
 from crispflow.types import InputError
 from crispflow.types.errors import require_positive
@@ -34,6 +34,9 @@ _POWER = 7
 _SINGLES, _RANDOM, _FAVOURED = 600, 400, 700
 # The frozen network that each preset's ranker reads, and how many principal components of it. `scg` has none.
 _PRESET_BACKBONES, _COMPONENTS = {"mcg": "encoder", "accurate": "dinov2"}, 32
+_WIDTHS = (96, 48)
+# A few hundred objects are soon learned by heart, hence the strong noise and decay.
+_FITTING = Fitting(batch=512, noise=0.25, learning_rate=3e-3, weight_decay=0.3, limit=FEATURE_LIMIT, least_spread=1e-3)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,9 +104,8 @@ def train_ranker(recipe: RankerRecipe, folder: Path, world: World, report: Repor
 def labelled_scenes(recipe: RankerRecipe, cache: Path, world: World, report: Report) -> list[Labelled]:
     """The photographs and mosaics that have objects, each with one detector's edges."""
     items, device, precision = voc(recipe.voc, recipe.split), str(world.placement.device), world.placement.precision
-    pipeline, run = ProposalPipeline.from_preset(recipe.preset, None), StageRunner(cache)
-    if pipeline.embed:
-        pipeline = replace(pipeline, embed=Dinov2Embedder(device, precision))
+    pipeline = ProposalPipeline.from_preset(recipe.preset, None, device=device, precision=precision)
+    pipeline, run = ready(pipeline, optional=("embed",)), StageRunner(cache)
     detectors = [open_detector(source, device=device, precision=precision) for source in recipe.detectors]
     pictures = list(photographs_and_mosaics(items, recipe.image, recipe.grids, np.random.default_rng(recipe.seed)))
     backbone = _PRESET_BACKBONES.get(recipe.preset)
@@ -152,6 +154,11 @@ def learn(recipe: RankerRecipe, examples: Sequence[Labelled], report: Report) ->
     for turn in range(recipe.rounds):
         samples += map_with_progress(sample, examples, report, f"candidates, round {turn + 1}")
         inputs, mask_overlaps, box_overlaps = map(np.concatenate, zip(*samples, strict=True))
-        tensors |= fit_ranker(inputs, mask_overlaps**_POWER, recipe.steps, recipe.seed)
-    for_boxes = fit_ranker(inputs, box_overlaps**_POWER, recipe.steps, recipe.seed + 1)
+        tensors |= _fit(inputs, mask_overlaps, recipe.steps, recipe.seed)
+    for_boxes = _fit(inputs, box_overlaps, recipe.steps, recipe.seed + 1)
     return tensors | {BOX_PREFIX + name: tensor for name, tensor in for_boxes.items()}
+
+
+def _fit(features: np.ndarray, ious: np.ndarray, steps: int, seed: int) -> dict[str, np.ndarray]:
+    examples = np.concatenate([features, np.c_[ious**_POWER, np.ones(len(ious))]], axis=1, dtype=np.float32)
+    return fit_logistic(examples, _WIDTHS, steps, seed, _FITTING)

@@ -2,6 +2,7 @@
 
 import io
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageCms
@@ -9,10 +10,12 @@ from PIL import Image, ImageCms
 # Transfer functions and primaries go by their numbers in ITU-T H.273.
 _LINEAR, _PQ, _HLG = 8, 16, 18
 _BT2020, _DCI_P3, _DISPLAY_P3 = 9, 11, 12
-_FROM_P3 = np.float32([[1.2249, -0.2249, 0], [-0.0421, 1.0421, 0], [-0.0196, -0.0786, 1.0982]])
-_FROM_BT2020 = np.float32([[1.6605, -0.5876, -0.0729], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1188]])
+_FROM_P3 = np.array([[1.2249, -0.2249, 0], [-0.0421, 1.0421, 0], [-0.0196, -0.0786, 1.0982]], np.float32)
+_FROM_BT2020 = np.array(
+    [[1.6605, -0.5876, -0.0729], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1188]], np.float32
+)
 _TO_SRGB = {_BT2020: _FROM_BT2020, _DCI_P3: _FROM_P3, _DISPLAY_P3: _FROM_P3}
-_BT2020_LUMA = np.float32([[0.2627, 0.6780, 0.0593]])
+_BT2020_LUMA = np.array([[0.2627, 0.6780, 0.0593]], np.float32)
 # BT.2408 puts a white sheet of paper at 203 cd/m², and HLG on a display of 1000.
 _WHITE_NITS, _HLG_NITS = 203, 1000
 # HDR is shown as it is up to this share of white. The rest of the range is left for the highlights.
@@ -52,7 +55,7 @@ def profiled_to_srgb(values: np.ndarray, profile: bytes) -> np.ndarray:
     from imagecodecs import CMS, cms_profile, cms_transform
 
     # Pillow has no 16-bit colour. In 8 bits, or through a coarse table, a linear photograph would lose its shadows.
-    spaces = {"colorspace": "gray" if is_grey else "rgb", "outcolorspace": "rgb"}
+    spaces: dict[str, Any] = {"colorspace": "gray" if is_grey else "rgb", "outcolorspace": "rgb"}
     return cms_transform(pixels, profile, cms_profile("srgb"), **spaces, outdtype=np.uint8, flags=CMS.FLAGS.NOOPTIMIZE)
 
 

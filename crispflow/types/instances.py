@@ -59,7 +59,7 @@ class DrawnMasks(Sequence[np.ndarray]):
         return len(self.drawings)
 
     def __getitem__(self, index: Any) -> Any:
-        return self.drawings[index]() if isinstance(index, int | np.integer) else np.asarray(self)[index]
+        return self.drawings[int(index)]() if isinstance(index, int | np.integer) else np.asarray(self)[index]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         stack = np.zeros(self.shape, dtype or bool)

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from crispflow.types.arrays import drop_unit_axes
 from crispflow.types.errors import InputError
 from crispflow.types.labels import VOID, Annotation, as_labels, as_plane, distinct_labels
 from crispflow.types.soft_masks import SOFT_OPTION, Fading, white_of
@@ -110,6 +111,7 @@ class LabelCoding:
 
         Stacks and fractions pass as they are, since they may be logits.
         """
+        values = drop_unit_axes(values, 2) if self.kind == "soft" and values.dtype.kind != "f" else values
         if values.ndim != 2 or (self.kind == "soft" and values.dtype.kind == "f" and self.white == 1):
             return values
         if self.kind == "soft":
@@ -151,11 +153,6 @@ def as_label_values(image: Any) -> np.ndarray:
     return values
 
 
-def as_objects(image: Any, void: Void = None) -> np.ndarray:
-    """``(H, W)`` labels of an image that stands alone. A mask gives 0 and 1, and void is the background."""
-    return LabelCoding.of([image], void).objects(image)
-
-
 def as_true_regions(image: Any, source: object = "the ground truth") -> np.ndarray:
     """``(H, W)`` labels as they are stored. A soft mask gives 0 and 1, with a warning that names ``source``."""
     coding = LabelCoding.of([image], None)
@@ -187,59 +184,3 @@ class _Masks(Sequence[np.ndarray]):
         if values.dtype == bool:
             return values
         return (self.coding.labels(values) if self.coding.kind == "soft" else values) > 0
-
-
-def probabilities(values: np.ndarray) -> np.ndarray:
-    """``(H, W)`` float32 in [0, 1] from a soft mask: floats in that range, or the grey levels of 8 or 16 bits."""
-    is_unit = values.max() <= 1.001
-    white = 1 if is_unit else 255 if values.max() < 256 else 65535
-    is_logits = values.dtype.kind == "f" and not is_unit and values.max() < 128
-    if not (values.min() >= 0 and values.max() < white + 1) or is_logits:
-        found = f"{values.min():g} to {values.max():g}"
-        raise InputError(f"expected labels, or a soft mask in [0, 1], got {found}; logits need a sigmoid first")
-    return values.astype(np.float32) / white
-
-
-def looks_soft(values: np.ndarray) -> bool:
-    """Whether an ``(H, W)`` image is a probability map, or a mask that was blurred, resampled or saved as JPEG.
-
-    A class covers an area, and its number says nothing of its neighbours'. The levels of a soft mask lie in
-    thin lines, on slopes between dark and bright.
-    """
-    if values.dtype.kind == "f" and (values % 1 > 0).any():
-        return True
-    if values.dtype.kind not in "uif" or min(values.shape) < 3 or not 0 <= values.min() <= values.max() <= 65535:
-        return False
-    white = 255 if values.max() < 256 else 65535
-    grey = values.astype(np.int32)
-    levels = np.setdiff1d(distinct_labels(grey), (0, white))
-    if not 2 <= len(levels) < 0.9 * grey.size or levels.max() < white / 8:
-        return False
-    along_rows, along_columns = np.diff(grey, axis=1), np.diff(grey, axis=0).T
-    changes = np.count_nonzero(along_rows) + np.count_nonzero(along_columns)
-    single_steps = sum(np.count_nonzero(np.abs(steps) == 1) for steps in (along_rows, along_columns))
-    if len(levels) >= 32 and single_steps > 0.9 * changes:
-        return True
-    if share_of_thin_labels(grey, levels) <= 0.5:
-        return False
-    signs = (np.sign(along_rows), np.sign(along_columns))
-    on_slopes = sum(np.count_nonzero(sign[:, 1:] * sign[:, :-1] > 0) for sign in signs)
-    near_ends = np.count_nonzero((grey < white / 8) | (grey > white * 7 / 8))
-    is_nearly_binary = near_ends > 0.8 * grey.size and levels.max() > white / 2 and grey.max() > white * 7 / 8
-    # Labels drawn at random put a third of their pixels on slopes.
-    return bool(is_nearly_binary or (len(levels) >= 16 and on_slopes > 0.45 * changes))
-
-
-def share_of_thin_labels(labels: np.ndarray, among: np.ndarray) -> float:
-    """The share of the labels ``among`` that nowhere fill a square of 3x3 pixels."""
-    flat_rows = (labels[:, :-2] == labels[:, 1:-1]) & (labels[:, 2:] == labels[:, 1:-1])
-    centres = labels[1:-1, 1:-1]
-    flat = flat_rows[:-2] & flat_rows[1:-1] & flat_rows[2:]
-    flat &= (labels[:-2, 1:-1] == centres) & (labels[2:, 1:-1] == centres)
-    return float(np.isin(among, centres[flat], invert=True).mean())
-
-
-def is_black_and_white(values: Any) -> bool:
-    """Whether an image holds nothing but 0 and 255."""
-    array = np.asarray(values)
-    return bool(((array == 0) | (array == 255)).all())

@@ -1,7 +1,7 @@
 """What a stage, a detector or a task may declare about itself. Any plain function works without declaring anything."""
 
 from dataclasses import replace
-from typing import Any, Literal, Self, TypeVar
+from typing import Literal, Self, TypeVar
 
 S = TypeVar("S")
 
@@ -32,8 +32,8 @@ def load(stage: object) -> None:
 class OnDevice:
     """Gives ``placed`` to a frozen dataclass with the field ``device``, and perhaps ``precision``."""
 
-    def placed(self: Any, device: str, precision: str) -> Self:
+    def placed(self, device: str, precision: str) -> Self:
         """This stage with the pipeline's choices, except where it has made its own."""
         wanted = {"device": device, "precision": precision}
         changes = {name: value for name, value in wanted.items() if getattr(self, name, None) == "auto" != value}
-        return replace(self, **changes) if changes else self
+        return replace(self, **changes) if changes else self  # type: ignore[type-var]

@@ -14,13 +14,12 @@ _ERROR_STOPS = np.log([0.1, 1, 3, 10, 30])
 _ERROR_COLOURS = np.array([(40, 50, 140), (130, 190, 225), (255, 245, 180), (245, 120, 60), (160, 0, 35)])
 
 
-def flow_colours(flow: Any, longest: float | None = None, *, max_flow: float | None = None) -> np.ndarray:
+def flow_colours(flow: Any, max_flow: float | None = None) -> np.ndarray:
     """The Middlebury colour wheel: hue is direction (red to the right), saturation is length.
 
     ``max_flow`` px, by default the flow's own maximum, is fully saturated, and longer vectors are dimmed.
-    ``longest`` is its older name. Unknown flow is black.
+    Unknown flow is black.
     """
-    max_flow = longest if max_flow is None else max_flow
     if max_flow is not None and not max_flow > 0:
         raise InputError(f"expected a positive length for full saturation, got {max_flow}")
     field = as_flow(flow)

@@ -1,6 +1,7 @@
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -8,7 +9,9 @@ import torch
 
 import crispflow as cf
 from crispflow.edges.sources import open_source
+from crispflow.io.cache import key_digest
 from crispflow.ops.filters import blur
+from crispflow.types.stages import declares
 
 
 @pytest.mark.parametrize("name", ["ced", "ced-tiny", "hed"])
@@ -58,6 +61,74 @@ def test_a_model_file_reaches_a_worker_and_is_loaded_once(tmp_path, photo, run):
 def test_a_function_is_checked(photo):
     with pytest.raises(cf.InputError, match="sizes differ"):
         cf.as_detector(lambda image: np.zeros((3, 3)))(photo)
+
+
+@dataclass
+class Channel:
+    """A user's detector that declares all it can."""
+
+    index: int = 0
+
+    cacheable = thread_safe = True
+    batch_pixels = 3 * 40 * 40
+
+    def __post_init__(self):
+        self.batches = []
+
+    def __call__(self, image):
+        return image[..., self.index] / 1000
+
+    def detect_all(self, images):
+        self.batches.append(len(images))
+        return list(map(self, images))
+
+
+class Subclass(Channel):
+    pass
+
+
+WRAPPERS = {
+    "alone": cf.as_detector,
+    "mean": lambda own: cf.as_detector(own, cf.load_detector("sobel")),
+    "bounded": lambda own: cf.as_detector(own, max_size=32),
+}
+
+
+@pytest.mark.parametrize("wrap", WRAPPERS.values(), ids=WRAPPERS)
+def test_what_a_users_detector_declares_is_kept(wrap, photo):
+    detector, images = wrap(own := Channel()), [photo[:40, 9 * shift :][:, :40].copy() for shift in range(5)]
+    assert declares(detector, "thread_safe") and detector.batch_pixels == own.batch_pixels
+    maps = detector.batch(torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2))
+    np.testing.assert_allclose(maps[:, 0], [detector(image).strength for image in images], atol=1e-6)
+    assert own.batches == [3, 2]
+    assert None is not key_digest(detector) == key_digest(wrap(Channel())) != key_digest(wrap(Channel(1)))
+    for undeclared in (Subclass(), lambda image: own(image)):
+        assert key_digest(wrap(undeclared)) is None and not declares(wrap(undeclared), "thread_safe")
+
+
+def test_a_module_that_asks_for_batches_gets_them(photo):
+    module, sizes = torch.nn.Sequential(torch.nn.Conv2d(3, 1, 1), torch.nn.Hardtanh(0, 0.4)), []
+    module.thread_safe, module.batch_pixels = True, 10**6
+    module.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0])))
+    detector = cf.as_detector(module)
+    second = detector.detect_all([photo[:9], photo[9:18]])[1]
+    assert declares(detector, "thread_safe") and detector.batch_pixels == 10**6 and sizes == [2]
+    np.testing.assert_allclose(second.strength, detector(photo[9:18]).strength, atol=1e-6)
+
+
+def test_a_users_detector_joins_a_mean_by_its_name(tmp_path, monkeypatch, photo):
+    (tmp_path / "own_edges.py").write_text("def red(image):\n    return image[..., 0] / 1000\nred.thread_safe = True")
+    monkeypatch.syspath_prepend(tmp_path)
+    detector = open_source("none+own_edges:red", max_size=300)
+    assert declares(detector, "thread_safe") and not declares(detector, "cacheable")
+    np.testing.assert_allclose(detector(photo).strength, photo[..., 0] / 2000, atol=1e-6)
+
+
+def test_a_detect_all_that_loses_an_image_is_refused(photo):
+    own = Channel()
+    own.detect_all = lambda images: [own(images[0])]
+    with pytest.raises(cf.InputError, match="give 2 edge maps, got 1"):
+        cf.as_detector(own).detect_all([photo, photo])
 
 
 def test_a_file_that_is_no_forest_is_refused(tmp_path):

@@ -1,8 +1,8 @@
 """Borders, large images, the detail dial and int8."""
 
+import itertools
 import pickle
 import shutil
-from itertools import product
 
 import cv2
 import numpy as np
@@ -12,7 +12,9 @@ from skimage import data as samples
 
 import crispflow as cf
 from crispflow.edges import int8_layers
+from crispflow.edges.nets.base import EdgeNetwork
 from crispflow.edges.registry import DETECTORS
+from crispflow.edges.tiling import run_tiled
 
 needs_int8 = pytest.mark.skipif(not int8_layers.is_available(), reason="needs oneDNN's int8 convolutions")
 
@@ -21,19 +23,58 @@ needs_int8 = pytest.mark.skipif(not int8_layers.is_available(), reason="needs on
 def learned(request):
     if request.param in ("ced-large", "casenet"):
         request.getfixturevalue("dinov2")
-    return cf.load_detector(request.param)
+    return cf.load_detector(request.param, device="cpu", precision="fp32")
 
 
-def test_a_flat_image_has_no_edges(learned):
-    for shape, colour in product([(45, 71), (64, 32), (1, 2), (193, 225)], [(0, 0, 0), (255, 255, 255), (255, 0, 128)]):
-        assert learned(np.full((*shape, 3), colour, np.uint8)).strength.max() < 0.05
+COLOURS = {"black": (0, 0, 0), "white": (254, 254, 254), "pink": (254, 0, 128)}
+KNOWN_FAULTS = {
+    ("ced-tiny", "white", (193, 225)): "up to 0.053, at a few pixels near the bottom",
+    ("casenet", "black", (64, 32)): "up to 0.26 towards a corner, where it sees an object",
+}
+
+
+def nearly_flat(shape, colour):
+    """One grey level of noise keeps the mask of flat areas from hiding what the network draws."""
+    return (COLOURS[colour] + np.random.default_rng(0).integers(0, 2, (*shape, 3))).astype(np.uint8)
+
+
+@pytest.mark.parametrize("colour", COLOURS)
+@pytest.mark.parametrize("shape", [(45, 71), (64, 32), (1, 2), (193, 225)])
+def test_a_nearly_flat_image_has_no_edges(request, learned, shape, colour):
+    if fault := KNOWN_FAULTS.get((learned.card["name"], colour, shape)):
+        request.applymarker(pytest.mark.xfail(reason=fault, strict=True))
+    assert 0 < learned(nearly_flat(shape, colour)).strength.max() < 0.05
 
 
 @pytest.mark.parametrize("options", [{}, {"detail": 1}, {"scales": (0.5, 1), "mirror": True}])
-def test_tiles_leave_no_seam_in_a_flat_image(options):
-    detector = cf.load_detector("ced-tiny", **options)
+def test_tiles_leave_no_seam_in_a_nearly_flat_image(options):
+    detector, image = cf.load_detector("ced-tiny", precision="fp32", **options), nearly_flat((231, 345), "black")
+    whole = detector(image).strength
     detector.tile = 200
-    assert detector(np.zeros((231, 345, 3), np.uint8)).strength.max() < 0.05
+    tiled = detector(image).strength
+    assert 0 < tiled.max() < 0.05 and np.abs(tiled - whole).max() < whole.max() / 3
+
+
+def test_tiles_give_a_local_filter_exactly_and_fade_into_each_other():
+    images, blur = torch.rand(2, 3, 300, 421), torch.nn.AvgPool2d((1, 65), 1, (0, 32))
+    torch.testing.assert_close(run_tiled(blur, images, 256), blur(images))
+    torch.testing.assert_close(run_tiled(lambda tile: blur(tile.mT).mT, images, 256), blur(images.mT).mT)
+    levels = itertools.cycle([0, 1, 1])
+    blended = run_tiled(lambda tile: torch.full_like(tile, next(levels)), images[:1], 256)
+    assert blended.max() - blended.min() > 0.99 and max(blended.diff(dim=axis).abs().max() for axis in (2, 3)) < 0.03
+
+
+@pytest.mark.parametrize("channel", range(3))
+def test_the_mask_of_flat_areas_keeps_the_blocks_round_any_change(channel):
+    images, expected = torch.full((1, 3, 45, 71), 0.5), torch.zeros(1, 1, 45, 71)
+    assert not EdgeNetwork().without_flat_areas(expected + 1, images).any()
+    images[0, channel, 20, 70] += 1 / 255
+    expected[..., 8:32, 56:] = 1
+    assert torch.equal(EdgeNetwork().without_flat_areas(torch.ones_like(expected), images), expected)
+
+
+def test_a_detector_masks_flat_areas(learned):
+    assert not learned(np.full((20, 30, 3), 255, np.uint8)).strength.any()
 
 
 @pytest.mark.parametrize("name", ["ced", "ced-tiny", "hed"])

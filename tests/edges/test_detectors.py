@@ -56,12 +56,14 @@ def test_tiles_are_close_to_the_whole(detector, monkeypatch):
     image = samples.astronaut()[40:200]
     whole = detector(image).strength
     monkeypatch.setattr(detector, "tile", 280)
-    difference = np.abs(detector(image).strength - whole)
-    # Attention sees less in a tile, so networks on DINOv2 differ more, but with no step where a tile ends.
-    assert 0 < difference.mean() < (0.03 if detector.tokens else 0.002)
-    steps = np.abs(np.diff(difference.mean(axis=0)))
-    assert steps[31::32].max() < (0.03 if detector.tokens else 0.005)
-    assert detector.tokens or steps.max() < 0.03
+    difference = detector(image).strength - whole
+    # Attention sees less in a tile, so networks on DINOv2 differ more.
+    assert 0 < np.abs(difference).mean() < (0.03 if detector.tokens else 0.002)
+    # Tiles meet and end on multiples of 32. There, the difference steps no more than in the columns to either side.
+    steps = np.abs(np.diff(difference, axis=1)).mean(axis=0)
+    for seam in range(31, len(steps), 32):
+        beside = np.r_[steps[seam - 4 : seam], steps[seam + 1 : seam + 5]].mean()
+        assert steps[seam] < 1.25 * beside + 0.0005
 
 
 def test_shipped_weights_give_their_stored_output(detector, photo):

@@ -54,3 +54,9 @@ def test_a_failed_write_keeps_the_earlier_file(tmp_path, flow):
         cf.write_flow(tmp_path / "a.png", flow * 100)
     np.testing.assert_array_equal(cf.read_flow(tmp_path / "a.png"), flow)
     assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_a_deep_png_that_is_not_kittis_is_refused(tmp_path, rng):
+    cv2.imwrite(str(tmp_path / "photo.png"), rng.integers(0, 65536, (4, 5, 3), np.uint16))
+    with pytest.raises(cf.InputError, match="blue is 1 for valid flow"):
+        cf.read_flow(tmp_path / "photo.png")

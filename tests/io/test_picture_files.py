@@ -5,7 +5,8 @@ from scipy.io import savemat
 
 import crispflow as cf
 from crispflow.io.files import list_files
-from crispflow.io.labels import VOC_PALETTE, read_classes, read_labels_and_palette
+from crispflow.io.label_files import LabelFiles
+from crispflow.io.labels import VOC_PALETTE
 
 VALUES = np.arange(0, 240, 20, dtype=np.uint8).reshape(3, 4)
 
@@ -45,10 +46,15 @@ def test_labels_keep_their_values_and_palette(tmp_path):
     cf.write_labels(tmp_path / "palette.png", labels, VOC_PALETTE)
     cf.write_image(tmp_path / "rgb.png", VOC_PALETTE[labels])
     for name in ("palette.png", "rgb.png"):
-        values, palette = read_labels_and_palette(tmp_path / name)
+        values, palette = LabelFiles.of([tmp_path / name]).read.load(tmp_path / name)
         assert values.tolist() == labels.tolist() and (palette == VOC_PALETTE).all()
     cf.write_labels(tmp_path / "deep.png", [[0, 26001]])
     assert cf.read_labels(tmp_path / "deep.png").tolist() == [[0, 26001]]
+
+
+def read_classes(path):
+    files = LabelFiles.of([path])
+    return files.coding().labels(files[0])
 
 
 def test_class_files_are_never_guessed(tmp_path):

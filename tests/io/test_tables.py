@@ -12,20 +12,8 @@ from crispflow.io.tables import load_table
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
-NAMES = [
-    "marker #1",
-    "#2",
-    "%3",
-    "eye; left",
-    "a,b",
-    "a|b",
-    "left\tear",
-    'the "nose"',
-    "two\nlines",
-    "NA",
-    "7",
-    "鼻，1",
-]  # noqa: RUF001
+NAMES = ["marker #1", "#2", "%3", "eye; left", "a,b", "a|b", "left\tear", 'the "nose"', "two\nlines", "NA", "7"]
+NAMES += ["鼻\N{FULLWIDTH COMMA}1"]
 
 
 @pytest.fixture

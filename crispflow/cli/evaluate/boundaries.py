@@ -1,13 +1,12 @@
 """``crispflow eval boundaries``."""
 
-from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from crispflow.cli.evaluate.options import Json, PerImage, Plot, Predictions, Split, Subset, Thresholds, Truth
-from crispflow.cli.options import Scheduler
+from crispflow.cli.options import Overwrite, Scheduler
 
 
 def boundaries(
@@ -28,33 +27,41 @@ def boundaries(
     pictures: Annotated[
         Path | None, typer.Option(help="Draw each image's true, missed and false edges into this folder.")
     ] = None,
+    overwrite: Overwrite = False,
     per_image: PerImage = False,
     as_json: Json = False,
     scheduler: Scheduler = None,
 ) -> None:
     """ODS, OIS, AP and R50, as the BSDS benchmark gives them."""
-    from crispflow.cli.evaluate.boundary_report import BoundaryRun
-    from crispflow.cli.evaluate.scoring import check_plot, pair, show
-    from crispflow.cli.inputs import protect_inputs
-    from crispflow.datasets.ground_truth import find_bsds_ground_truth
-    from crispflow.io.edge_maps import EDGE_SUFFIXES
-    from crispflow.types import InputError
+    import crispflow as cf
+    from crispflow.cli.evaluate.reports import claiming_reports, scoring, show
+    from crispflow.eval.boundary_scores import OFFICIAL_FILES
 
     if crispness and not thin:
-        raise InputError("--crispness gives the score with and without thinning, so it takes no --no-thin")
-    pairs = pair(predictions, EDGE_SUFFIXES, partial(find_bsds_ground_truth, truth, split), subset)
-    inputs = [path for file, item in pairs for path in (file, *item.truth_paths, item.image_path)]
-    drawn = [pictures / f"{item.name}.png" for _, item in pairs] if pictures else []
-    check_plot(plot, inputs)
-    protect_inputs(inputs, drawn)
-
-    run = BoundaryRun(pairs, tolerance, thresholds, nms, thin, scheduler)
-    humans = run.humans() if human else None
-    score, plain = run.score(crispness)
-    show(score, as_json, per_image, humans)
-    if official:
-        plain.write_official(official)
-    if plot:
-        run.plot(plot, predictions.stem, score, plain, humans)
-    if drawn:
-        run.draw(drawn, plain.curve.best.threshold)
+        raise cf.InputError("--crispness gives the score with and without thinning, so it takes no --no-thin")
+    tables = [official / name for name in OFFICIAL_FILES] if official else []
+    chosen: dict[str, Any] = {"split": split, "subset": subset, "tolerance": tolerance}
+    with claiming_reports(plot, tables, [predictions, truth], overwrite):
+        with scoring(scheduler) as run:
+            humans = cf.eval.human_agreement(truth, maps=predictions, **chosen, **run) if human else None
+            options = {"thresholds": thresholds, "nms": nms, **chosen, **run}
+            crisp = cf.eval.crispness(predictions, truth, **options) if crispness else None
+            score = (
+                crisp.by_tolerance[tolerance] if crisp else cf.eval.boundaries(predictions, truth, thin=thin, **options)
+            )
+        show(crisp or score, as_json, per_image, human=humans)
+        if pictures:
+            threshold = score.curve.best.threshold
+            cf.runs.boundary_pictures(
+                predictions, truth, pictures, threshold, nms=nms, thin=thin, overwrite=overwrite, **chosen
+            )
+        if official:
+            score.write_official(official)
+        if plot:
+            plots, title = cf.viz.plots, predictions.stem
+            figure = (
+                plots.plot_tolerance({title: crisp}, humans)
+                if crisp
+                else plots.plot_precision_recall({title: score}, humans)
+            )
+            plots.save_plot(plot, figure)

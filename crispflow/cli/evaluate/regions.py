@@ -23,19 +23,10 @@ def regions(
     scheduler: Scheduler = None,
 ) -> None:
     """Covering, PRI and VI of hierarchies (ucm2 or our .npz) or of label images."""
-    from crispflow import eval as scores
-    from crispflow.cli.evaluate.scoring import pair, score_pairs, show
-    from crispflow.datasets.ground_truth import find_bsds_ground_truth
-    from crispflow.eval import superpixel_scores
-    from crispflow.io.hierarchies import REGION_SUFFIXES, read_regions
+    import crispflow as cf
+    from crispflow.cli.evaluate.reports import scoring, show
 
-    pairs = pair(predictions, REGION_SUFFIXES, partial(find_bsds_ground_truth, truth, split), subset)
-    metric: Any = superpixel_scores.superpixels if superpixels else partial(scores.regions, thresholds=thresholds)
-    score = score_pairs(
-        metric,
-        pairs,
-        lambda file, item: read_regions(file, item.segmentations()[0].shape),
-        lambda _, item: item.segmentations(),
-        scheduler=scheduler,
-    )
+    with scoring(scheduler) as run:
+        scorer: Any = cf.eval.superpixels if superpixels else partial(cf.eval.regions, thresholds=thresholds)
+        score = scorer(predictions, truth, split=split, subset=subset, **run)
     show(score, as_json, per_image)

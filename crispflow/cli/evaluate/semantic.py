@@ -1,11 +1,13 @@
 """``crispflow eval semantic``."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from crispflow.cli.evaluate.options import Json, PerImage, Split, Subset, Thresholds, Truth, Void
+from crispflow.cli.evaluate.options import Json, PerImage, Split, Subset, Thresholds, Truth
+from crispflow.cli.label_options import Colours, Soft, Void, meaning
 from crispflow.cli.options import Scheduler
 
 _PRESETS = "sbd, seal-thin, seal-raw, cityscapes, cityscapes-raw, voc or voc-seal. Default: the data set's own."
@@ -20,7 +22,12 @@ def semantic(
     instances: Annotated[
         Path | None, typer.Option(help="Instance label images, beside a plain folder of class images.")
     ] = None,
+    labels: Annotated[
+        str | None, typer.Option(help="The true label of each map in turn, such as 0-20 or 7,15; 0 is not scored.")
+    ] = None,
     void: Void = None,
+    soft: Soft = None,
+    colours: Colours = None,
     split: Split = None,
     subset: Subset = False,
     per_image: PerImage = False,
@@ -28,21 +35,30 @@ def semantic(
     scheduler: Scheduler = None,
 ) -> None:
     """MF and AP of edges by category, for each class, under a named benchmark's rules."""
-    from crispflow import eval as scores
-    from crispflow.cli.evaluate.class_maps import ClassMaps
-    from crispflow.cli.evaluate.scoring import score_pairs, show
+    import crispflow as cf
+    from crispflow.cli.evaluate.reports import scoring, show
 
-    maps = ClassMaps(predictions, truth, instances, split, subset, void)
-    score = score_pairs(
-        scores.semantic,
-        maps.pairs,
-        maps.read,
-        maps.truth,
-        preset=preset or maps.pairs[0][1].dataset or "sbd",
-        tolerance=tolerance,
-        thresholds=thresholds,
-        labels=maps.labels,
-        void="auto" if void is None else void,
-        scheduler=scheduler,
-    )
+    with scoring(scheduler) as run:
+        score = cf.eval.semantic(
+            predictions,
+            truth,
+            preset=preset,
+            tolerance=tolerance,
+            thresholds=thresholds,
+            labels=None if labels is None else _parse_labels(labels),
+            instance_labels=instances,
+            split=split,
+            subset=subset,
+            **meaning(void, soft, colours),
+            **run,
+        )
     show(score, as_json, per_image)
+
+
+def _parse_labels(text: str) -> list[int]:
+    spans = [re.fullmatch(r"\s*(\d{1,4})(?:-(\d{1,4}))?\s*", part) for part in text.split(",")]
+    if not all(spans):
+        from crispflow.types import InputError
+
+        raise InputError(f"expected --labels as numbers or ranges, such as 0-20 or 7,15, got {text!r}")
+    return [label for span in filter(None, spans) for label in range(int(span[1]), int(span[2] or span[1]) + 1)]

@@ -10,8 +10,8 @@ from crispflow.comparison.items import Item
 from crispflow.comparison.task import Metric, PipelineTask
 from crispflow.ops.outlines import label_boundaries
 from crispflow.pipelines.tracking import TrackingPipeline
-from crispflow.types import EdgeMap, InputError, as_labels
-from crispflow.types.labels import VOID
+from crispflow.types import EdgeMap, InputError
+from crispflow.types.label_coding import LabelCoding, Void
 from crispflow.viz.track_pictures import objects_picture
 
 
@@ -20,6 +20,8 @@ class Tracking(PipelineTask):
     """DAVIS's J and F, as means over all objects. The ground truth ``tracks`` is a label image for each frame."""
 
     pipeline: TrackingPipeline = TrackingPipeline(None)
+    void: Void = "auto"
+    soft: bool | None = None
 
     name = "tracking"
     needs = ("tracks",)
@@ -32,24 +34,25 @@ class Tracking(PipelineTask):
     cacheable = thread_safe = True
 
     def run(self, item: Item, edges: list[EdgeMap]) -> dict[str, Any]:
-        rows = scores.tracking(self._masks(item, edges), _ground_truth(item), names=[item.name]).per_image
+        rows = scores.tracking(self._masks(item, edges), self._ground_truth(item), names=[item.name]).per_image
         return {key: [sum(row[key] for row in rows), len(rows)] for key in self.metrics}
 
     def true_boundaries(self, item: Item, frame: int) -> np.ndarray:
-        return label_boundaries(_ground_truth(item)[frame])
+        return label_boundaries(self._ground_truth(item)[frame])
 
     def pictures(self, item: Item, edges: list[EdgeMap]) -> dict[str, np.ndarray]:
         *_, last = self._masks(item, edges)
         return {"last frame": objects_picture(item.frames[-1], last)}
 
     def _masks(self, item: Item, edges: list[EdgeMap]) -> Any:
-        first = _ground_truth(item)[0]
-        has_void = np.isin(first, (0, VOID), invert=True).any()
-        return self.pipeline.masks(item.frames, first * (first != VOID) if has_void else first, edges=edges)
+        return self.pipeline.masks(item.frames, self._ground_truth(item)[0], edges=edges)
 
+    def _ground_truth(self, item: Item) -> list[np.ndarray]:
+        def objects() -> list[np.ndarray]:
+            frames = list(item["tracks"])
+            if len(frames) != len(item.images):
+                raise InputError(f"expected ground truth for each of the {len(item.images)} frames, got {len(frames)}")
+            coding = LabelCoding.of(frames, self.void, self.soft)
+            return [coding.objects(frame) for frame in frames]
 
-def _ground_truth(item: Item) -> list[np.ndarray]:
-    labels = item.once("labels of each frame", lambda: [as_labels(each) for each in item["tracks"]])
-    if len(labels) != len(item.images):
-        raise InputError(f"expected ground truth for each of the {len(item.images)} frames, got {len(labels)}")
-    return labels
+        return item.once(("objects of each frame", self.void, self.soft), objects)

@@ -114,7 +114,7 @@ class CED(EdgeNetwork):
             presence = presence**_CONFIDENCE_POWER * logits[:, :1].sigmoid().sqrt()
         location = logits[:, 1:2].sigmoid()
         # A wider window than 3x3 would also suppress the second of two close lines.
-        default = presence * (location / _local_maximum(location, 1).clamp_min(1e-12)) ** _SHARPNESS
+        default = presence * (location / _local_maximum(location).clamp_min(1e-12)) ** _SHARPNESS
         if self.detail is None or self.detail <= DEFAULT_DETAIL:
             return default
         # Squaring keeps the outlines that no step marks, and fades the haze between close lines.
@@ -122,9 +122,10 @@ class CED(EdgeNetwork):
         return default.lerp(finest, (self.detail - DEFAULT_DETAIL) / (1 - DEFAULT_DETAIL))
 
 
-def _local_maximum(maps: torch.Tensor, radius: int) -> torch.Tensor:
+def _local_maximum(maps: torch.Tensor) -> torch.Tensor:
+    """The maximum of each 3x3 window."""
     # Shifted maxima vectorise along rows; max_pool2d on one channel does not, and is several times slower.
     height, width = maps.shape[2:]
-    padded = functional.pad(maps, [radius] * 4)
-    rows = reduce(torch.maximum, (padded[:, :, i : i + height] for i in range(2 * radius + 1)))
-    return reduce(torch.maximum, (rows[..., i : i + width] for i in range(2 * radius + 1)))
+    padded = functional.pad(maps, [1] * 4)
+    rows = reduce(torch.maximum, (padded[:, :, i : i + height] for i in range(3)))
+    return reduce(torch.maximum, (rows[..., i : i + width] for i in range(3)))

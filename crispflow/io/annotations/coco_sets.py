@@ -78,7 +78,7 @@ class CocoSet:
         self._marks[str(key)] = {**record, "checksum": self._checksum(self._new[key])}
 
     def changes(self) -> Changes:
-        waiting, annotations = dict(self._new), []
+        waiting, annotations = dict(self._new), list[Any]()
         for old in self._content.get("annotations", []):
             annotations += waiting.pop(old["image_id"], []) if old["image_id"] in self._new else [old]
         annotations += chain.from_iterable(waiting.values())

@@ -78,7 +78,7 @@ def write_annotations(
             if not (isinstance(pair, tuple | list) and len(pair) == 2 and isinstance(pair[0], str | os.PathLike)):
                 raise InputError("expected masks by their images' paths, as a dict or as pairs of a path and masks")
             try:
-                entries.append(writer.encode(*pair, void=void))
+                entries.append(writer.encode(pair[0], pair[1], void))
             except InputError as error:
                 errors.append(error)
     except InputError as error:

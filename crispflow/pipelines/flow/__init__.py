@@ -6,6 +6,7 @@ from crispflow.pipelines.flow.interpolate.pruning import MatchPruner
 from crispflow.pipelines.flow.match.ensemble import MatcherEnsemble
 from crispflow.pipelines.flow.match.matching import PatchMatcher
 from crispflow.pipelines.flow.match.rematching import TwoRoundMatcher
+from crispflow.pipelines.flow.outputs import MatchSets
 from crispflow.pipelines.flow.pipeline import FlowPipeline
 from crispflow.pipelines.flow.refine.variational import VariationalRefiner
 from crispflow.pipelines.flow.result import FlowResult
@@ -16,6 +17,7 @@ __all__ = [
     "FlowResult",
     "GeodesicInterpolator",
     "MatchPruner",
+    "MatchSets",
     "MatcherEnsemble",
     "MotionFocus",
     "MotionSelector",

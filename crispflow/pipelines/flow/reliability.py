@@ -7,6 +7,7 @@ from crispflow.ops.filters import blur
 from crispflow.ops.motion import splat
 from crispflow.ops.outlines import distance_to
 from crispflow.ops.warping import stays_inside, targets, warp
+from crispflow.pipelines.flow.flow_gradient import flow_range
 from crispflow.pipelines.flow.interpolate.geodesics import pixels_of
 from crispflow.types import Matches
 
@@ -48,7 +49,7 @@ def confidence(flow: np.ndarray, residuals: np.ndarray, kept: Matches, occluded:
     matched[places], scores[places] = 1, 1 if kept.scores is None else kept.scores**2
     # The mean over the matches nearby, and a quarter where there are none.
     support = (blur(scores, 4) + 0.001) / (blur(matched, 4) + 0.004)
-    ranges = cv2.morphologyEx(flow, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8))
+    ranges = flow_range(flow, 5)
     jumps = blur(np.hypot(ranges[..., 0], ranges[..., 1]), 2)
     distances = distance_to(matched > 0)
     penalty = (1 + (residuals / _RESIDUAL) ** 2) * (1 + (distances / _FAR) ** 2) * (1 + jumps / _JUMP)

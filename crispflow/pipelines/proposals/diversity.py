@@ -7,12 +7,10 @@ import numpy as np
 from crispflow.ops.heap import heap_pop, heap_push
 from crispflow.ops.kernels import inline_kernel, kernel, vector_kernel
 from crispflow.pipelines.proposals.bitsets import area_table, as_proposals, sets_of, shared_area, word_area
-from crispflow.pipelines.renamed_fields import with_aliases
 from crispflow.types import InputError, Proposals
 from crispflow.types.errors import require_positive
 
 
-@with_aliases(price="overlap_power")
 @dataclass(frozen=True)
 class Diversifier:
     """Maximum marginal relevance: repeatedly takes the candidate whose score, discounted for overlap, is highest.
@@ -55,12 +53,9 @@ class Diversifier:
         return _choose(sets, scores.astype(np.float64), area_table(areas), *settings)
 
 
-@with_aliases(price="overlap_power")
 @dataclass(frozen=True)
 class BoxDiversifier(Diversifier):
     """`Diversifier` by the IoU of bounding boxes, for those who want boxes: many different masks share one."""
-
-    overlap_power: float = 1.7
 
     cacheable = thread_safe = True
 

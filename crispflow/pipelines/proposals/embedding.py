@@ -29,6 +29,9 @@ class Dinov2Embedder(OnDevice):
         """What decides the output."""
         return backbone_identity("dinov2", self.device, self.precision)
 
+    def load(self) -> None:
+        _ = self.identity
+
     def __call__(self, image: np.ndarray, superpixels: np.ndarray) -> np.ndarray:
         """``(S, 24)`` float32: unit tokens on this image's own principal axes."""
         descriptors = describe_superpixels("dinov2", image, superpixels, self.device, self.precision)

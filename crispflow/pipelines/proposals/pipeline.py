@@ -1,6 +1,6 @@
 """The proposal pipeline and its presets."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from crispflow.io.files import PathLike
+from crispflow.pipelines.batching import map_calls
 from crispflow.pipelines.hierarchy.builder import Builder, HierarchyBuilder, in_detector_units
 from crispflow.pipelines.normalisation import StrengthNormaliser, require_edge_scale
 from crispflow.pipelines.outputs import as_candidates, as_embedding, as_hierarchies
@@ -18,12 +19,12 @@ from crispflow.pipelines.proposals.embedding import Dinov2Embedder, embedding_tr
 from crispflow.pipelines.proposals.ranking import LearnedRanker
 from crispflow.pipelines.proposals.scene import Scene
 from crispflow.pipelines.proposals.tuples import TupleGrouper
-from crispflow.pipelines.runner import StageRunner, converted, require_stages
+from crispflow.pipelines.runner import StageRunner, converted, ready
 from crispflow.pipelines.scales import edges_at_scales, require_scales
 from crispflow.pipelines.working_size import MaxSize, WorkingSize, longer_side
 from crispflow.types import EdgeDetector, EdgeMap, EdgesLike, Hierarchy, IntensityRange, Proposals, as_image, choose
 from crispflow.types.limits import PIPELINE_PIXELS, require_pixels
-from crispflow.types.stages import placed
+from crispflow.types.stages import OnDevice
 
 PRESETS: dict[str, dict[str, Any]] = {
     "mcg": {},
@@ -52,7 +53,7 @@ class ProposalResult:
 
 
 @dataclass(frozen=True)
-class ProposalPipeline:
+class ProposalPipeline(OnDevice):
     """An image to ranked object masks (Pont-Tuset et al., "Multiscale Combinatorial Grouping", TPAMI 2017).
 
     Attributes:
@@ -62,12 +63,14 @@ class ProposalPipeline:
         build: ``maps -> hierarchies`` over one set of superpixels.
         embed: None, or ``(image, superpixels) -> (S, D)`` features, which add two trees and reach the ranker.
         group: ``Scene -> Proposals``.
-        rank: ``(Scene, Proposals) -> Proposals`` with scores.
+        rank: ``(Scene, Proposals) -> Proposals`` with scores. If it has the method ``require_embedding(is_given)``,
+            that is called before any work.
         diversify: ``Proposals -> Proposals`` in their final order.
+        boxes: tells the stages, as `Scene.boxes`, that bounding boxes are wanted. `for_boxes` sets it.
         max_size: a larger image is shrunk to this longer side, and the outlines are placed again at full size.
             ``auto`` is 0.45 megapixels, and None is no bound. Stages see the shrunken image.
-        cache: a folder in which the library's own stages keep their results.
-        device: where the stages' networks run. The detector has its own.
+        cache: a folder in which ``cacheable`` stages keep their results.
+        device: where stages with the method ``placed`` run, and in which ``precision``. The detector has its own.
     """
 
     detector: EdgeDetector | None
@@ -79,9 +82,11 @@ class ProposalPipeline:
     group: Callable[[Scene], Proposals] = TupleGrouper()
     rank: Callable[[Scene, Proposals], Proposals] = LearnedRanker()
     diversify: Callable[[Proposals], Proposals] = CoverageDiversifier()
+    boxes: bool = False
     max_size: MaxSize = "auto"
     cache: PathLike | None = None
     device: str = "auto"
+    precision: str = "auto"
 
     cacheable = True
 
@@ -92,8 +97,7 @@ class ProposalPipeline:
 
     def for_boxes(self, count: int = 3000) -> "ProposalPipeline":
         """This pipeline for those who want boxes: it ranks by their overlap too, and gives ``count`` that differ."""
-        rank = replace(self.rank, boxes=True) if isinstance(self.rank, LearnedRanker) else self.rank
-        return replace(self, rank=rank, diversify=BoxDiversifier(count, overlap_power=2.5))
+        return replace(self, boxes=True, diversify=BoxDiversifier(count))
 
     def __call__(
         self, image: Any, *, edges: EdgesLike | None = None, intensity_range: IntensityRange = None
@@ -101,17 +105,24 @@ class ProposalPipeline:
         """Propose objects. ``edges`` skips the detector, and is resized for the other scales."""
         run, image = StageRunner(self.cache), as_image(image, intensity_range=intensity_range)
         require_pixels(image.shape, PIPELINE_PIXELS, "proposals")
-        self._check_settings()
+        stages = self._ready()
         work = WorkingSize(image, edges, longer_side(self.max_size, image.shape))
-        found = self._propose(run, work.image, work.edges)
+        found = stages._propose(run, work.image, work.edges)
         return run("enlarge", _at_full_size, found, work) if work.is_shrunken else found
+
+    def map(self, images: Iterable[Any], **options: Any) -> Iterator[ProposalResult]:
+        """The result of a call on each image, lazily and in order. A detector on a GPU runs ahead.
+
+        The ``options`` go to every call. An input may also be a dictionary of one call's arguments.
+        """
+        return map_calls(self, images, options)
 
     def _propose(self, run: StageRunner, image: np.ndarray, edges: EdgeMap | None) -> ProposalResult:
         maps = edges_at_scales(run, self.detector, image, self.scales, edges)
         scene = self.scene(run, image, maps)
         to_proposals = partial(as_candidates, superpixels=scene.superpixels)
         groups = run.checked("group", self.group, scene, convert=to_proposals)
-        candidates = run.checked("rank", placed(self.rank, self.device), scene, groups, convert=to_proposals)
+        candidates = run.checked("rank", self.rank, scene, groups, convert=to_proposals)
         proposals = run.checked("diversify", self.diversify, candidates, convert=to_proposals)
         if maps[0].classes is not None:
             proposals = run("classify", with_classes, proposals, maps[0])
@@ -122,26 +133,20 @@ class ProposalPipeline:
         """The stages between the edges and grouping."""
         strengths = [StrengthNormaliser.of(edges, self.edge_scale)(edges.strength) for edges in maps]
         trees = converted("build", partial(as_hierarchies, shape=image.shape), run("hierarchy", self.build, strengths))
-        if self.embed is None:
-            return Scene(image, strengths[0], trees)
-        to_embedding = partial(as_embedding, leaves=trees[0].leaves)
-        embedding = run.checked(
-            "embed", placed(self.embed, self.device), image, trees[0].superpixels, convert=to_embedding
-        )
-        return Scene(image, strengths[0], trees + run("embed", embedding_trees, trees[0], embedding), embedding)
+        embedding = None
+        if self.embed is not None:
+            to_embedding = partial(as_embedding, leaves=trees[0].leaves)
+            embedding = run.checked("embed", self.embed, image, trees[0].superpixels, convert=to_embedding)
+            trees += run("embed", embedding_trees, trees[0], embedding)
+        return Scene(image, strengths[0], trees, embedding, self.boxes)
 
-    def _check_settings(self) -> None:
-        """Whatever would fail late, after the edges and the hierarchies."""
-        require_stages(self, "build", "group", "rank", "diversify", optional=("embed",))
+    def _ready(self) -> "ProposalPipeline":
+        """Checks whatever would fail late, after the edges and the hierarchies."""
         require_scales(self.scales)
         require_edge_scale(self.edge_scale)
-        if isinstance(self.group, TupleGrouper):
-            _ = self.group.lengths
-        if isinstance(self.rank, LearnedRanker):
+        if hasattr(self.rank, "require_embedding"):
             self.rank.require_embedding(self.embed is not None)
-            _ = placed(self.rank, self.device).identity
-        if isinstance(self.embed, Dinov2Embedder):
-            _ = placed(self.embed, self.device).identity
+        return ready(self, "build", "group", "rank", "diversify", optional=("embed",))
 
 
 def _at_full_size(found: ProposalResult, work: WorkingSize) -> ProposalResult:

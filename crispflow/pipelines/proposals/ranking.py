@@ -1,5 +1,6 @@
 """Ranking candidates by a learned estimate of their best IoU, with a local search from the best ones."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,6 +23,8 @@ from crispflow.types import InputError, Proposals
 from crispflow.types.stages import OnDevice
 
 BOX_PREFIX = "box."
+# Standardised features are clipped to this.
+FEATURE_LIMIT = 5
 _BLOCK = 1024
 # The search also exploits the ranker's errors, so each round's scores are multiplied by this once more.
 _ROUND_DISCOUNT = 0.3
@@ -39,7 +42,7 @@ class LearnedRanker(OnDevice):
         rounds: of the search; 0 only scores the given candidates.
         starts: how many diverse candidates a round edits.
         edits: how many edits each gets, over all trees.
-        boxes: also predict the IoU of the bounding box, and take the geometric mean; if the weights learned that.
+        boxes: also predict the IoU of the bounding box, and take the geometric mean. `Scene.boxes` asks for that too.
         device: where the weights' frozen backbone runs, if they have one, and in which ``precision``.
     """
 
@@ -75,6 +78,9 @@ class LearnedRanker(OnDevice):
         backbone = self.model.architecture.get("backbone")
         return self.settings | {"backbone": backbone and backbone_identity(backbone, self.device, self.precision)}
 
+    def load(self) -> None:
+        _ = self.identity
+
     def __call__(self, scene: Scene, candidates: Proposals) -> Proposals:
         """The distinct candidates and those that the search adds, with scores in (0, 1), in no order."""
         if not np.array_equal(candidates.superpixels, scene.superpixels):
@@ -84,11 +90,14 @@ class LearnedRanker(OnDevice):
         if backbone := self.model.architecture.get("backbone"):
             described = describe_superpixels(backbone, scene.image, scene.superpixels, self.device, self.precision)
             descriptors = described @ tensors["basis"].astype(np.float32)
-        features = Features(scene, descriptors)
+        features, boxes = Features(scene, descriptors), self.boxes or scene.boxes
+        if boxes and f"{BOX_PREFIX}mean" not in tensors:
+            warnings.warn(f"the ranker {self.weights} has not learned boxes, so it ranks by masks", stacklevel=2)
+            boxes = False
 
         def score(block: np.ndarray) -> np.ndarray:
             rows = features(block)
-            if self.boxes and f"{BOX_PREFIX}mean" in tensors:
+            if boxes:
                 return np.sqrt(predict(tensors, rows) * predict(tensors, rows, BOX_PREFIX))
             return predict(tensors, rows)
 
@@ -119,7 +128,7 @@ class LearnedRanker(OnDevice):
 
 def predict(tensors: Mapping[str, np.ndarray], features: np.ndarray, prefix: str = "") -> np.ndarray:
     """The ranker's forward pass, ``(N, F)`` to ``(N,)`` float32: standardisation, two ReLU layers and a sigmoid."""
-    values = ((features - tensors[f"{prefix}mean"]) / tensors[f"{prefix}spread"]).clip(-5, 5)
+    values = ((features - tensors[f"{prefix}mean"]) / tensors[f"{prefix}spread"]).clip(-FEATURE_LIMIT, FEATURE_LIMIT)
     for layer in range(3):
         values = np.maximum(values, 0) if layer else values
         values = values @ tensors[f"{prefix}weight{layer}"].astype(np.float32).T + tensors[f"{prefix}bias{layer}"]

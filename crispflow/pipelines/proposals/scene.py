@@ -19,12 +19,14 @@ class Scene:
         strength: ``(H, W)`` float32 edges on the common scale.
         trees: hierarchies over the same S superpixels, the most trusted first, heights on that scale.
         embedding: optional ``(S, D)`` float32, a network's description of each superpixel.
+        boxes: whether the user wants bounding boxes rather than masks.
     """
 
     image: np.ndarray
     strength: np.ndarray
     trees: tuple[Hierarchy, ...]
     embedding: np.ndarray | None = None
+    boxes: bool = False
 
     def __post_init__(self) -> None:
         if not self.trees or not all(np.array_equal(tree.superpixels, self.superpixels) for tree in self.trees):

@@ -32,6 +32,9 @@ class TupleGrouper:
         """What decides the output."""
         return {"lengths": self.lengths.tolist()}
 
+    def load(self) -> None:
+        _ = self.lengths
+
     def __call__(self, scene: Scene) -> Proposals:
         """Distinct candidates, with scores of zero."""
         return as_proposals(scene.superpixels, distinct_tuples(scene, self.lengths))

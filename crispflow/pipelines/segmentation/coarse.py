@@ -1,6 +1,5 @@
 """Another network's result, at any resolution: labels, class scores, one object's probability or instance masks."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,16 +7,23 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from crispflow.ops.outlines import nearest_known
+from crispflow.pipelines.segmentation.coarse_values import (
+    are_logits,
+    are_soft,
+    as_coarse_array,
+    as_instance_array,
+    as_scores,
+    holds_scores,
+)
 from crispflow.pipelines.segmentation.score_patches import ClassScores, Patch
-from crispflow.types import InputError, as_array, as_labels, size_text
-from crispflow.types.arrays import RESIZING_OVERSHOOT, drop_unit_axes
-from crispflow.types.label_coding import is_black_and_white, looks_soft, probabilities
-from crispflow.types.labels import VOID, number_labels
+from crispflow.types import InputError, as_labels, size_text
+from crispflow.types.labels import number_labels
 
 # A thin class, such as a pole, may win no cell. It is kept if it has this share of one.
 _LEAST_SHARE = 0.2
-# A stack that leaves more than this share of the image to no channel is no one-hot coding of labels with a void.
-_MOST_VOID = 0.4
+# The shares of an image that class scores may leave to no class: exactly, as the void of one-hot labels does, and
+# nearly. Beyond them, the nearest class would fill what is plainly a background.
+_MOST_VOID, _MOST_UNCLAIMED = 0.25, 0.02
 # Label smoothing leaves each class at most about this probability, and evenly: its first decile is over this share of
 # its median. A weak network's doubt varies far more.
 _HIGHEST_FLOOR, _LEAST_EVENNESS = 0.02, 0.4
@@ -31,58 +37,63 @@ class Coarse:
         classes: ``(K,)`` sorted labels, or the numbers of all channels.
         present: the indices into ``classes`` of those that occur.
         planes: ``(h, w)`` indices into ``classes``, or the present ones' ``(k, h, w)`` float32 probabilities.
+        is_own_resolution: the caller says that it was not enlarged.
+        is_from_detector: these are the class scores that came with the edges.
     """
 
     classes: np.ndarray
     present: np.ndarray
     planes: np.ndarray
+    is_own_resolution: bool = False
+    is_from_detector: bool = False
 
     @classmethod
-    def of(cls, coarse: Any, shape: tuple[int, ...]) -> "Coarse":
-        """From ``(h, w)`` labels, or ``(K, h, w)`` probabilities or logits, that span an image of ``shape``.
+    def of(cls, coarse: Any, shape: tuple[int, ...], soft: bool | None = None, logits: bool | None = None) -> "Coarse":
+        """From ``(h, w)`` labels, or ``(K, h, w)`` probabilities, logits or masks of classes, that span ``shape``.
 
-        Scores outside [0, 1] are logits. A single channel is the foreground's, and gives the labels 0 and 1. So
-        does an ``(h, w)`` soft mask, of fractions or of grey levels. A stack that leaves much of the image to no
-        channel is read as by `of_instances`.
+        One channel of scores, or an ``(h, w)`` soft mask, is the foreground's, and gives the labels 0 and 1.
         """
-        array = drop_unit_axes(as_array(coarse, "a coarse segmentation"), 3)
-        if array.ndim not in (2, 3) or array.size == 0:
-            remedy = "; for several images, use the pipeline's batch" if array.ndim == 4 else ""
-            raise InputError(f"expected coarse labels (h, w) or class scores (K, h, w), got {array.shape}{remedy}")
-        if array.ndim == 3 and (array.shape[2] == 1 < array.shape[1] or _is_batch_of_labels(array)):
-            array = drop_unit_axes(array, 2)
+        array = as_coarse_array(coarse)
         _require_span(array.shape, shape)
-        if array.ndim == 2:
-            if not looks_soft(array):
-                values, indices = number_labels(as_labels(array, "coarse labels (or scores of shape (K, h, w))"))
-                return cls(values, np.arange(len(values)), indices)
-            array = _foreground_scores(array)[None]
-        if len(array) == 1 or _is_stack_of_masks(array):
-            return cls.of_instances(array, shape)
-        scores = _as_scores(array)
-        return cls._of_probabilities(softmax(scores, axis=0) if _are_logits(scores) else scores.clip(0, 1))
+        is_scores, logits = _meaning(array, soft, logits, are_classes=True)
+        if array.ndim == 2 and not is_scores:
+            return cls._of_labels(array)
+        if array.ndim == 2 or len(array) == 1:
+            return cls._of_objects(as_scores(array.reshape(1, *array.shape[-2:]), logits, may_be_empty=True), logits)
+        scores = as_scores(array if is_scores else array != 0, logits, may_be_empty=False)
+        if not logits:
+            _require_classes(scores)
+        return cls._of_probabilities(softmax(scores, axis=0) if logits else scores)
 
     @classmethod
-    def of_instances(cls, masks: Any, shape: tuple[int, ...]) -> "Coarse":
+    def of_instances(
+        cls, masks: Any, shape: tuple[int, ...], soft: bool | None = None, logits: bool | None = None
+    ) -> "Coarse":
         """From ``(N, h, w)`` masks, probabilities or logits of an object each, which get the labels 1 to N.
 
         Where masks overlap, the smaller one lies in front.
         """
-        array = drop_unit_axes(as_array(masks, "instance masks"), 3)
-        if array.ndim != 3 or 0 in array.shape[1:]:
-            raise InputError(f"expected instance masks of shape (N, h, w), got {array.shape}")
+        array = as_instance_array(masks)
         _require_span(array.shape, shape)
-        if (
-            len(array) == 0
-            or array.dtype == bool
-            or (array.dtype.kind in "iu" and array.min() == 0 <= array.max() <= 1)
-        ):
-            indices = np.zeros(array.shape[1:], np.int32)
-            for number in np.argsort([-np.count_nonzero(mask) for mask in array], kind="stable"):
-                np.copyto(indices, number + 1, where=array[number].astype(bool, copy=False), casting="unsafe")
-            return cls(np.arange(len(array) + 1, dtype=np.int32), np.flatnonzero(np.bincount(indices.ravel())), indices)
-        scores = _as_scores(array, may_be_empty=True)
-        scores = expit(scores) if _are_logits(scores, sum_to_one=False) else scores.clip(0, 1)
+        is_scores, logits = _meaning(array, soft, logits, are_classes=False)
+        if is_scores and len(array):
+            return cls._of_objects(as_scores(array, logits, may_be_empty=True), logits)
+        indices = np.zeros(array.shape[1:], np.int32)
+        for number in np.argsort([-np.count_nonzero(mask) for mask in array], kind="stable"):
+            np.copyto(indices, number + 1, where=array[number].astype(bool, copy=False), casting="unsafe")
+        return cls(np.arange(len(array) + 1, dtype=np.int32), np.flatnonzero(np.bincount(indices.ravel())), indices)
+
+    @classmethod
+    def _of_labels(cls, array: np.ndarray) -> "Coarse":
+        values, indices = number_labels(as_labels(array, "coarse labels"))
+        # A mask has a background and an object, even if it is empty or full.
+        if array.dtype == bool:
+            return cls(np.arange(2, dtype=np.uint8), values.astype(int), array.astype(np.int32))
+        return cls(values, np.arange(len(values)), indices)
+
+    @classmethod
+    def _of_objects(cls, scores: np.ndarray, are_logits: bool) -> "Coarse":
+        scores = expit(scores) if are_logits else scores
         planes = np.concatenate([1 - scores.max(axis=0, keepdims=True), scores])
         # Only a confident mask hides those behind it: two that fade into each other meet half way.
         covered = np.zeros(scores.shape[1:], np.float32)
@@ -133,53 +144,24 @@ class Coarse:
         return ClassScores(self.classes, patches, shape[:2])
 
 
-def _as_scores(array: np.ndarray, may_be_empty: bool = False) -> np.ndarray:
-    """A float32 copy. A logit may be minus infinity; every channel's at one pixel only if that ``may_be_empty``."""
-    scores = np.array(array, np.float32, order="C")
-    if array.dtype == np.uint8 and array.max() > 1:
-        scores /= 255
-    best = scores.max(axis=0)
-    if np.isnan(best).any() or np.isposinf(best).any() or (not may_be_empty and np.isneginf(best).any()):
-        raise InputError("the coarse scores hold NaN or infinite values")
-    return scores
+def _meaning(array: np.ndarray, soft: bool | None, logits: bool | None, are_classes: bool) -> tuple[bool, bool]:
+    """Whether the array holds scores, and whether those are logits. What is not stated is decided for it alone."""
+    if holds_scores(array):
+        return True, bool(are_logits([array], are_classes) if logits is None else logits)
+    if logits or (logits is not None and array.dtype.kind == "f"):
+        return True, logits
+    return are_soft([array]) if soft is None else soft, False
 
 
-def _are_logits(scores: np.ndarray, sum_to_one: bool = True) -> bool:
-    """Whether scores lie outside [0, 1] by more than bicubic resizing of probabilities explains."""
-    low, high = scores.min(), scores.max()
-    if low >= 0 and high <= 1.001:
-        return False
-    if low < -RESIZING_OVERSHOOT or not 0.5 < high <= 1 + RESIZING_OVERSHOOT:
-        return True
-    return sum_to_one and not np.allclose(scores.sum(axis=0), 1, atol=0.02)
-
-
-def _is_stack_of_masks(array: np.ndarray) -> bool:
-    """Whether ``(K, h, w)`` values are of one object each, with no channel for the background."""
-    if not array.min() >= 0:
-        return False
-    best = array.max(axis=0)
-    white = 255 if array.dtype == np.uint8 and best.max() > 1 else 1
-    is_background = array.sum(axis=0, dtype=np.float32) < 0.05 * white
-    # A detector gives no empty masks, whereas most classes are absent from any one picture.
-    are_binary_objects = array.dtype.kind != "f" and np.isin(best, (0, white)).all() and array.any(axis=(1, 2)).all()
-    return bool(best.max() <= 1.001 * white and is_background.mean() > (0 if are_binary_objects else _MOST_VOID))
-
-
-def _is_batch_of_labels(array: np.ndarray) -> bool:
-    """Whether a 3D array is what ``argmax`` leaves of a batch of one, and not one channel of 8-bit scores."""
-    if len(array) > 1 or array.dtype.kind not in "iu" or is_black_and_white(array):
-        return False
-    return array.dtype != np.uint8 or (array[array != VOID].max() < 128 and not looks_soft(array[0]))
-
-
-def _foreground_scores(soft: np.ndarray) -> np.ndarray:
-    """Fractions are probabilities or logits as they stand. Grey levels are a guess, so the user is told."""
-    if soft.dtype.kind == "f" and not (soft.min() >= 0 and soft.max() > 127):
-        return soft
-    message = "the coarse segmentation is read as a soft mask of one object; if its grey levels are classes, "
-    warnings.warn(message + "give scores of shape (K, h, w)", stacklevel=4)
-    return probabilities(soft)
+def _require_classes(probabilities: np.ndarray) -> None:
+    """Refuse ``(K, h, w)`` channels that lack one for the background."""
+    total = probabilities.sum(axis=0)
+    is_unclaimed = total < 0.05
+    if is_unclaimed.mean() > _MOST_VOID or (is_unclaimed & (total > 0)).mean() > _MOST_UNCLAIMED:
+        raise InputError(
+            f"no channel of the coarse classes claims {is_unclaimed.mean():.0%} of the image; add one for the "
+            "background, or if each has its own mask or sigmoid, pass them as instances= or --instances"
+        )
 
 
 def _require_span(coarse: tuple[int, ...], shape: tuple[int, ...]) -> None:

@@ -78,6 +78,7 @@ class Clip:
             raise InputError("expected at least one frame, got none")
         if len(earlier) <= start:
             raise InputError(f"the clip ends at frame {len(earlier) - 1}, so tracking cannot start at frame {start}")
+        self._edges: Iterator[Any] | None
         self._earlier_edges, self._edges = ([], None) if edges is None else _held(iter(edges), start + 1)
         if edges is not None and len(self._earlier_edges) <= start:
             raise InputError("expected an edge map for each frame, but they have run out")

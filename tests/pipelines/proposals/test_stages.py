@@ -99,6 +99,6 @@ def test_a_proposal_takes_the_class_along_its_outline():
 def test_masks_that_share_a_box_count_as_one_box():
     corner = np.pad(np.ones((2, 2)), (0, 2))
     candidates = cf.Proposals.from_masks([np.eye(4), np.tri(4), corner, 0 * corner], [0.8, 0.9, 0.4, 1])
-    chosen = BoxDiversifier(price=1)(candidates)
+    chosen = BoxDiversifier(overlap_power=1)(candidates)
     assert chosen.boxes.tolist() == [[0, 0, 4, 4], [0, 0, 2, 2]]
     np.testing.assert_allclose(chosen.scores, [0.9, 0.4 * (1 - 4 / 16)], rtol=1e-6)

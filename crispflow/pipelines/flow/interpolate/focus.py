@@ -25,9 +25,9 @@ class MotionFocus:
 
     window: int = 5
     jump: float = 1.5
-    texture: float = 0.05
+    texture: float = 0.2
     boundary: float = 2.0
-    power: float = 1.0
+    power: float = 1.5
 
     cacheable = thread_safe = True
 

@@ -33,15 +33,15 @@ class GeodesicInterpolator:
         outlier: fit twice more, with a match that is this many pixels off the last fit weighing half.
             None, as in the original, fits once.
         pooling: first average the matches that move alike within squares of this many pixels. Fits then reach
-            farther, in less time.
+            farther, in less time. None, as in the original, uses each match.
     """
 
     neighbours: int = 60
     decay: float = 1.0
     affine: bool = True
-    slope: float | None = 1.0
-    outlier: float | None = None
-    pooling: int | None = None
+    slope: float | None = 0.6
+    outlier: float | None = 1.0
+    pooling: int | None = 8
 
     cacheable = thread_safe = True
 
@@ -85,7 +85,8 @@ def interpolate(matches: Matches, edges: EdgesLike, *, edge_scale: float | None 
     """
     edge_map = as_edges(edges)
     scale = automatic_edge_scale(edge_map) if edge_scale is None else edge_scale
-    return GeodesicInterpolator()(as_matches(matches, edge_map.shape), edge_cost(edge_map, scale))
+    every_match = GeodesicInterpolator(slope=1.0, outlier=None, pooling=None)
+    return every_match(as_matches(matches, edge_map.shape), edge_cost(edge_map, scale))
 
 
 def as_matches(matches: Matches | np.ndarray, shape: tuple[int, ...]) -> Matches:
@@ -93,7 +94,7 @@ def as_matches(matches: Matches | np.ndarray, shape: tuple[int, ...]) -> Matches
     checked = matches if isinstance(matches, Matches) else Matches.from_rows(matches)
     if len(checked) == 0:
         raise InputError("expected at least one match, got none")
-    outside = ((checked.source < -1) | (checked.source > shape[1::-1])).any(axis=1)
+    outside = is_outside(checked.source, shape)
     if outside.mean() > 0.1:
         x, y = checked.source[outside][0]
         raise InputError(
@@ -101,6 +102,11 @@ def as_matches(matches: Matches | np.ndarray, shape: tuple[int, ...]) -> Matches
             f"such as x={x:g}, y={y:g}"
         )
     return checked
+
+
+def is_outside(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """``(N,)`` bool: which ``(x, y)`` lie over a pixel outside a frame of this shape."""
+    return np.asarray(((points < -1) | (points > shape[1::-1])).any(axis=1))
 
 
 @vector_kernel

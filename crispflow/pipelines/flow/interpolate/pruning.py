@@ -24,14 +24,14 @@ class MatchPruner:
         neighbours: how many neighbours a match is compared with; 0 skips the test.
         decay: a neighbour at geodesic distance ``d`` weighs ``exp(-decay * d)``.
         tolerance: a match this many pixels or more from the weighted mean is dropped.
-        score: if given, matches that have scores need this one, and pass no other test.
+        score: matches that have scores need this one, and pass no other test. None ignores the scores.
     """
 
     saliency: float = 0.045
     neighbours: int = 25
     decay: float = 1.0
     tolerance: float = 2.0
-    score: float | None = None
+    score: float | None = 0.5
 
     cacheable = thread_safe = True
 

@@ -21,7 +21,7 @@ from crispflow.types import Matches, as_image, require_same_size
 from crispflow.types.errors import require_positive
 
 # Matches with a lower score are not even reported.
-LEAST_SCORE = 0.05
+_LEAST_SCORE = 0.05
 
 
 @dataclass(frozen=True)
@@ -61,12 +61,12 @@ class PatchMatcher:
     coarsest: int = 48
     radius: int = 8
     passes: int = 4
-    tolerance: float = 1.5
-    island: int = 5
+    tolerance: float = 3.0
+    island: int = 2
     halved: bool = False
     weights: PathLike | None = "default"
-    levels: int = 1
-    most_pixels: int | None = None
+    levels: int = 3
+    most_pixels: int | None = 3_000_000
 
     cacheable = thread_safe = True
 
@@ -78,6 +78,18 @@ class PatchMatcher:
     def __call__(self, first: Any, second: Any) -> Matches:
         """Match two frames of one size. Blank frames give no matches."""
         return MatchTracker(self)(first, second)
+
+    def for_clip(self) -> "MatchTracker":
+        """A matcher for one clip's consecutive pairs. It describes each frame once, and starts from the last motion."""
+        return MatchTracker(self)
+
+    def with_weights(self, weights: PathLike) -> "PatchMatcher":
+        """With this file's network, unless it is a matcher that gives no scores."""
+        return self if self.weights is None else replace(self, weights=weights)
+
+    def load(self) -> None:
+        if self.weights is not None:
+            _ = self.network
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -104,10 +116,6 @@ class PatchMatcher:
             coarser, radius = (found[-1], self.radius) if found else (None, max(own.shape[:2]))
             found.append(search(own, other, step, coarser, radius, self.passes, guesses[level] if guesses else None))
         return found
-
-    def matches(self, ours: np.ndarray, theirs: np.ndarray, forward: SeedField, backward: SeedField) -> Matches:
-        """Those that pass the checks, from the finest level."""
-        return self.scored(self.evidence([ours], [theirs], [forward], [backward]))
 
     def evidence(
         self, ours: list[np.ndarray], theirs: list[np.ndarray], forward: list[SeedField], backward: list[SeedField]
@@ -139,15 +147,20 @@ class PatchMatcher:
         if self.weights is None or len(source) == 0:
             return Matches(source, target)
         offering = [found for found in levels if found.offered.any()]
-        scores = expit(self.network(np.vstack(parallel_map(match_features, offering))))
-        matches = Matches(source, target, scores)
-        return matches[scores >= LEAST_SCORE] if scores.max() >= LEAST_SCORE else matches
+        return with_scores(Matches(source, target), self.network(np.vstack(parallel_map(match_features, offering))))
 
     @cached_property
     def network(self) -> Perceptron:
         """It gives the logits of the matches' confidence."""
         assert self.weights is not None
         return Perceptron.of(read_model(self.weights).tensors, "confidence")
+
+
+def with_scores(matches: Matches, logits: np.ndarray) -> Matches:
+    """The matches with the confidence of their ``(N,)`` logits, less the hopeless ones unless all are."""
+    scores = expit(logits)
+    scored = Matches(matches.source, matches.target, scores)
+    return scored[scores >= _LEAST_SCORE] if scores.max() >= _LEAST_SCORE else scored
 
 
 class MatchTracker:

@@ -33,7 +33,7 @@ def data_term(
     """
     height, width = flow.shape[1:]
     pair, inside = np.empty((6, height, width), np.float32), np.empty((height, width), np.float32)
-    parallel_range(_warp_cubic if cubic else _warp, height, first, second, flow, pair, inside)
+    parallel_range(_warp, height, first, second, flow, cubic, pair, inside)
     if visible is not None:
         inside *= visible
     data = np.zeros((5, height, width), np.float32)
@@ -98,38 +98,6 @@ def _derive(start: int, stop: int, planes: np.ndarray, out: np.ndarray) -> None:
 
 
 @inline_kernel
-def _target(flow: np.ndarray, x: int, y: int, inside: np.ndarray) -> tuple[np.float32, np.float32]:
-    """Where a pixel's flow ends, clamped to the frame. ``inside`` gets whether it needed no clamping."""
-    height, width = inside.shape
-    free_x, free_y = np.float32(x) + flow[0, y, x], np.float32(y) + flow[1, y, x]
-    inside[y, x] = 0 <= free_x <= width - 1 and 0 <= free_y <= height - 1
-    # Written so that NaN, too, ends inside the frame.
-    at_x = min(free_x, np.float32(width - 1)) if free_x > 0 else np.float32(0)
-    at_y = min(free_y, np.float32(height - 1)) if free_y > 0 else np.float32(0)
-    return at_x, at_y
-
-
-@vector_kernel
-def _warp(
-    start: int, stop: int, first: np.ndarray, second: np.ndarray, flow: np.ndarray, pair: np.ndarray, inside: np.ndarray
-) -> None:
-    """Warp the second frame bilinearly. ``pair`` gets its mean with the first frame, then their difference."""
-    height, width = inside.shape
-    for y in range(start, stop):
-        for x in range(width):
-            at_x, at_y = _target(flow, x, y, inside)
-            left, top = np.uint32(at_x), np.uint32(at_y)
-            right, bottom = np.uint32(min(left + 1, width - 1)), np.uint32(min(top + 1, height - 1))
-            across, down = at_x - np.float32(left), at_y - np.float32(top)
-            for c in range(3):
-                upper = second[c, top, left] + across * (second[c, top, right] - second[c, top, left])
-                lower = second[c, bottom, left] + across * (second[c, bottom, right] - second[c, bottom, left])
-                warped = upper + down * (lower - upper)
-                pair[c, y, x] = np.float32(0.5) * (warped + first[c, y, x])
-                pair[3 + c, y, x] = warped - first[c, y, x]
-
-
-@inline_kernel
 def _catmull_rom(t: np.float32) -> tuple[np.float32, np.float32, np.float32, np.float32]:
     half, one, rest = np.float32(0.5), np.float32(1), np.float32(1) - t
     before, after = -half * t * rest * rest, -half * t * t * rest
@@ -137,27 +105,63 @@ def _catmull_rom(t: np.float32) -> tuple[np.float32, np.float32, np.float32, np.
     return before, left, one - before - left - after, after
 
 
+@inline_kernel
+def _sample_bilinear(planes: np.ndarray, at_x: np.float32, at_y: np.float32, out: np.ndarray, y: int, x: int) -> None:
+    _, height, width = planes.shape
+    left, top = np.uint32(at_x), np.uint32(at_y)
+    right, bottom = np.uint32(min(left + 1, width - 1)), np.uint32(min(top + 1, height - 1))
+    across, down = at_x - np.float32(left), at_y - np.float32(top)
+    for c in range(3):
+        upper = planes[c, top, left] + across * (planes[c, top, right] - planes[c, top, left])
+        lower = planes[c, bottom, left] + across * (planes[c, bottom, right] - planes[c, bottom, left])
+        out[c, y, x] = upper + down * (lower - upper)
+
+
+@inline_kernel
+def _sample_cubic(planes: np.ndarray, at_x: np.float32, at_y: np.float32, out: np.ndarray, y: int, x: int) -> None:
+    """Catmull-Rom splines avoid the bilinear blur that varies with the sub-pixel offset."""
+    _, height, width = planes.shape
+    left, top = int(at_x), int(at_y)
+    across, down = _catmull_rom(at_x - np.float32(left)), _catmull_rom(at_y - np.float32(top))
+    x0, x1 = np.uint64(max(left - 1, 0)), np.uint64(left)
+    x2, x3 = np.uint64(min(left + 1, width - 1)), np.uint64(min(left + 2, width - 1))
+    for c in range(3):
+        total = np.float32(0)
+        for tap in range(4):
+            row = np.uint64(min(max(top - 1 + tap, 0), height - 1))
+            inner = across[1] * planes[c, row, x1] + across[2] * planes[c, row, x2]
+            total += down[tap] * (inner + across[0] * planes[c, row, x0] + across[3] * planes[c, row, x3])
+        out[c, y, x] = total
+
+
 @vector_kernel
-def _warp_cubic(
-    start: int, stop: int, first: np.ndarray, second: np.ndarray, flow: np.ndarray, pair: np.ndarray, inside: np.ndarray
+def _warp(
+    start: int,
+    stop: int,
+    first: np.ndarray,
+    second: np.ndarray,
+    flow: np.ndarray,
+    cubic: bool,
+    pair: np.ndarray,
+    inside: np.ndarray,
 ) -> None:
-    """As `_warp`, by Catmull-Rom splines, which avoid the bilinear blur that varies with the sub-pixel offset."""
+    """``pair`` gets the mean of the first frame and the warped second, then their difference."""
     height, width = inside.shape
     for y in range(start, stop):
         for x in range(width):
-            at_x, at_y = _target(flow, x, y, inside)
-            left, top = int(at_x), int(at_y)
-            across, down = _catmull_rom(at_x - np.float32(left)), _catmull_rom(at_y - np.float32(top))
-            x0, x1 = np.uint64(max(left - 1, 0)), np.uint64(left)
-            x2, x3 = np.uint64(min(left + 1, width - 1)), np.uint64(min(left + 2, width - 1))
-            for c in range(3):
-                warped = np.float32(0)
-                for tap in range(4):
-                    row = np.uint64(min(max(top - 1 + tap, 0), height - 1))
-                    inner = across[1] * second[c, row, x1] + across[2] * second[c, row, x2]
-                    warped += down[tap] * (inner + across[0] * second[c, row, x0] + across[3] * second[c, row, x3])
-                pair[c, y, x] = np.float32(0.5) * (warped + first[c, y, x])
-                pair[3 + c, y, x] = warped - first[c, y, x]
+            free_x, free_y = np.float32(x) + flow[0, y, x], np.float32(y) + flow[1, y, x]
+            inside[y, x] = 0 <= free_x <= width - 1 and 0 <= free_y <= height - 1
+            # Written so that NaN, too, ends inside the frame.
+            at_x = min(free_x, np.float32(width - 1)) if free_x > 0 else np.float32(0)
+            at_y = min(free_y, np.float32(height - 1)) if free_y > 0 else np.float32(0)
+            if cubic:
+                _sample_cubic(second, at_x, at_y, pair, y, x)
+            else:
+                _sample_bilinear(second, at_x, at_y, pair, y, x)
+        for c in range(3):
+            for x in range(width):
+                warped, own = pair[c, y, x], first[c, y, x]
+                pair[c, y, x], pair[3 + c, y, x] = np.float32(0.5) * (warped + own), warped - own
 
 
 @vector_kernel

@@ -34,24 +34,24 @@ class VariationalRefiner:
         colour: the weight of colour constancy (delta).
         sigma: both frames are first blurred by this many pixels.
         edge_relief: smoothness is multiplied by ``exp(-edge_relief * cost)``; the original has 0.
-        occlusions: pixels that are occluded under the starting flow have no data term; the original keeps it.
+        occlusions: if true, pixels that are occluded under the starting flow have no data term.
         noise: derivatives below this many times the frames' measured noise count for less; the original has 0.
         slant: if not 0, smoothness is towards the starting flow's mean slope over so many pixels, which spares
             ground planes and zooms. The original flattens them.
         cubic: warp by cubic splines; the original warps bilinearly.
     """
 
-    iterations: int = 5
-    sweeps: int = 12
-    smoothness: float = 1.0
+    iterations: int = 3
+    sweeps: int = 20
+    smoothness: float = 0.6
     gradient: float = 0.71
     colour: float = 0.0
     sigma: float = 0.7
-    edge_relief: float = 1.0
-    occlusions: bool = True
-    noise: float = 0.0
-    slant: int = 0
-    cubic: bool = False
+    edge_relief: float = 0.7
+    occlusions: bool = False
+    noise: float = 1.0
+    slant: int = 60
+    cubic: bool = True
 
     cacheable = thread_safe = True
 

@@ -1,7 +1,7 @@
 """Per-pixel selection among the motions of neighbouring surfaces."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -46,6 +46,12 @@ class MotionSelector:
     def __post_init__(self) -> None:
         if not all(isinstance(step, int) and step >= 1 for step in self.steps):
             raise InputError(f"expected steps of 1 or more whole pixels, got {self.steps}")
+
+    def with_weights(self, weights: PathLike) -> "MotionSelector":
+        return replace(self, weights=weights)
+
+    def load(self) -> None:
+        _ = self.network
 
     @cached_property
     def network(self) -> Perceptron:

@@ -8,7 +8,6 @@ import cv2
 import numpy as np
 
 from crispflow.types import InputError, as_array, as_labels, require_same_size, size_text
-from crispflow.types.label_coding import is_black_and_white
 
 OBJECT, BACKGROUND = 1, 2
 
@@ -20,10 +19,14 @@ class Hints:
     Attributes:
         marks: ``(H, W)`` uint8: 1 on the object, 2 on the background, else 0.
         box: None, or ``x0, y0, x1, y1`` with exclusive ends, which holds the whole object.
+        image: for a stage ``pick``, the ``(H, W, 3)`` uint8 image that they lie on.
+        start: None, or the ``(H, W)`` float32 probability to start from. A stage that heeds it returns a `Prediction`.
     """
 
     marks: np.ndarray
     box: tuple[int, ...] | None = None
+    image: np.ndarray | None = None
+    start: np.ndarray | None = None
 
     @classmethod
     def of(cls, shape: tuple[int, ...], clicks: Any = None, scribbles: Any = None, box: Any = None) -> "Hints":
@@ -60,7 +63,7 @@ class Hints:
         marks = np.zeros(shape[:2], np.uint8)
         if scribbles is not None:
             drawn = as_labels(scribbles, "scribbles")
-            drawn = drawn // 255 if is_black_and_white(drawn) else drawn
+            drawn = drawn > 0 if ((drawn == 0) | (drawn == 255)).all() else drawn
             require_same_size("the scribbles", drawn.shape, "the image", shape)
             if drawn.min() < 0 or drawn.max() > BACKGROUND:
                 raise InputError(f"expected scribbles of 0, 1 (object) and 2 (background), got up to {drawn.max()}")

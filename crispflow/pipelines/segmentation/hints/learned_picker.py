@@ -21,7 +21,7 @@ from crispflow.pipelines.proposals.descriptors import backbone_identity, describ
 from crispflow.pipelines.proposals.edits import filled
 from crispflow.pipelines.segmentation.hints.candidate_features import CandidatePool, Prompt
 from crispflow.pipelines.segmentation.hints.hints import Hints
-from crispflow.pipelines.segmentation.hints.prediction import Prediction, Predictor
+from crispflow.pipelines.segmentation.hints.prediction import Prediction, Predictor, PreparedPicker
 from crispflow.pipelines.segmentation.hints.superpixel_features import SuperpixelFeatures
 from crispflow.pipelines.stage_weights import read_stage_weights
 from crispflow.types import Proposals
@@ -42,16 +42,18 @@ _SAME_COLOUR, _SMOOTHING_STEPS = 0.05, 2
 
 
 @dataclass(frozen=True)
-class LearnedPicker(OnDevice):
+class LearnedPicker(PreparedPicker, OnDevice):
     """One network gives each candidate's chance of being the object meant, and another decides each superpixel.
 
     Attributes:
         weights: a file from ``crispflow train``; by default the bundled one.
         device: where the frozen encoder of the bundled ``ced`` runs, whose features both networks read.
+        precision: that encoder's.
     """
 
     weights: PathLike = BUNDLED
     device: str = "auto"
+    precision: str = "auto"
 
     cacheable = thread_safe = True
 
@@ -63,12 +65,13 @@ class LearnedPicker(OnDevice):
     @property
     def identity(self) -> dict[str, Any]:
         """What decides the output."""
-        return {"checksum": self.model.checksum, "backbone": backbone_identity("encoder", self.device, "auto")}
+        backbone = backbone_identity("encoder", self.device, self.precision)
+        return {"checksum": self.model.checksum, "backbone": backbone}
 
     def prepare(self, image: np.ndarray, strength: np.ndarray, candidates: Callable[[], Proposals]) -> Predictor:
         """Do an image's work, and return a function of hints."""
         tensors, proposals = self.model.tensors, candidates()
-        descriptors = describe_superpixels("encoder", image, proposals.superpixels, self.device)
+        descriptors = describe_superpixels("encoder", image, proposals.superpixels, self.device, self.precision)
         return _Predictor(tensors, CandidatePool(image, strength, proposals, descriptors @ tensors["basis"]))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit
 
 from crispflow.pipelines.segmentation.hints.hints import BACKGROUND, OBJECT, Hints
-from crispflow.pipelines.segmentation.hints.prediction import Prediction, Predictor
+from crispflow.pipelines.segmentation.hints.prediction import Prediction, Predictor, PreparedPicker
 from crispflow.pipelines.segmentation.refining.learned_refiner import LearnedRefiner
 from crispflow.pipelines.segmentation.refining.specks import without_specks
 from crispflow.pipelines.segmentation.score_patches import resize_scores
@@ -28,7 +28,7 @@ _LEAST_REFINED_AREA = 32**2
 
 
 @dataclass(frozen=True)
-class Sam2Picker(OnDevice):
+class Sam2Picker(PreparedPicker, OnDevice):
     """``facebook/sam2.1-hiera-tiny`` (Ravi et al. 2024; Apache-2.0). It needs the hub extra.
 
     Attributes:
@@ -80,7 +80,7 @@ class Sam2Picker(OnDevice):
         best, *others = self.model.decode(features, points, is_object, box, earlier)[0]
         probability = expit(cv2.resize(best, size))
         if self.refine is not None and (probability > 0.5).sum() >= _LEAST_REFINED_AREA:
-            probability = _refined(placed(self.refine, self.device), image, strength, best)
+            probability = _refined(placed(self.refine, self.device, self.precision), image, strength, best)
         return Prediction(probability, tuple(cv2.resize(other, size) > 0 for other in others))
 
 

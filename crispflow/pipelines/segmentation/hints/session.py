@@ -47,7 +47,14 @@ class Session:
         return self.work.full_edges(self.small_edges)
 
     def __call__(
-        self, *, clicks: Any = None, scribbles: Any = None, box: Any = None, coarse: Any = None
+        self,
+        *,
+        clicks: Any = None,
+        scribbles: Any = None,
+        box: Any = None,
+        coarse: Any = None,
+        soft: bool | None = None,
+        logits: bool | None = None,
     ) -> SegmentationResult:
         """The object that the hints mean, with the label 1. Pass all clicks so far.
 
@@ -56,11 +63,13 @@ class Session:
             scribbles: ``(H, W)``: 1 on the object, 2 on the background, else 0.
             box: ``x0, y0, x1, y1`` round it, the ends exclusive; or ``(N, 4)`` for the objects 1 to N.
             coarse: a mask, a probability or an earlier result to start from.
+            soft: as for the pipeline's ``coarse``, and so is ``logits``.
         """
-        return self.answer(Hints.of_objects(self.edges.shape, clicks, scribbles, box, coarse is not None), coarse)
+        hints = Hints.of_objects(self.edges.shape, clicks, scribbles, box, coarse is not None)
+        return self.answer(hints, as_start(coarse, self.edges.shape, soft, logits))
 
-    def answer(self, prompts: list[Hints], coarse: Any = None) -> SegmentationResult:
-        """The same from checked hints, one for each object."""
+    def answer(self, prompts: list[Hints], coarse: Coarse | Objects | None) -> SegmentationResult:
+        """The same from checked hints, one for each object, and what `as_start` gave."""
         run, start = StageRunner(), None if coarse is None else self._start(coarse)
         found = [self._object(run, hints, start) for hints in prompts]
         masks, probabilities = tuple(mask for mask, _ in found), tuple(Patch.of(each.probability) for _, each in found)
@@ -68,19 +77,14 @@ class Session:
         objects = Objects(masks, probabilities, alternatives, self.small_edges.shape)
         return SegmentationResult(objects.labels(self.edges.shape), self.edges, None, run.timings, objects)
 
-    def _start(self, coarse: Any) -> np.ndarray:
+    def _start(self, coarse: Coarse | Objects) -> np.ndarray:
         """``(h, w)`` float32 at the working size."""
         shape = self.small_edges.shape
-        if isinstance(coarse, SegmentationResult):
-            if coarse.labels.shape != self.edges.shape:
-                raise InputError("the result to start from is of another image")
-            if isinstance(coarse.source, Objects) and coarse.source.shape == shape and len(coarse.source.masks) == 1:
-                return coarse.source.probabilities[0].dense(shape)
-            coarse = coarse.labels
-        rough = Coarse.of(coarse, self.edges.shape)
-        if len(rough.classes) > 2:
-            raise InputError(f"expected one object's mask to start from, got {len(rough.classes)} classes")
-        planes = [resize_scores(rough.plane(index), shape) for index in rough.present if rough.classes[index] != 0]
+        if isinstance(coarse, Objects):
+            if coarse.shape == shape:
+                return coarse.probabilities[0].dense(shape)
+            coarse = Coarse.of(coarse.labels(self.edges.shape), self.edges.shape)
+        planes = [resize_scores(coarse.plane(index), shape) for index in coarse.present if coarse.classes[index] != 0]
         return planes[-1] if planes else np.zeros(shape, np.float32)
 
     def _object(self, run: StageRunner, hints: Hints, start: np.ndarray | None) -> tuple[Patch, Prediction]:
@@ -127,6 +131,22 @@ class Session:
         is_chosen = np.zeros(superpixels.max() + 1, bool)
         is_chosen[superpixels[is_object]] = True
         return Patch(window, _looked_up(is_chosen, self.work.full_labels(superpixels, self.small_edges)[window]))
+
+
+def as_start(coarse: Any, shape: tuple[int, ...], soft: bool | None, logits: bool | None) -> Coarse | Objects | None:
+    """The one object that hints on an image of ``shape`` go on from, if any."""
+    if coarse is None:
+        return None
+    if isinstance(coarse, SegmentationResult):
+        if coarse.labels.shape != shape[:2]:
+            raise InputError("the result to start from is of another image")
+        if isinstance(coarse.source, Objects) and len(coarse.source.masks) == 1:
+            return coarse.source
+        coarse, soft, logits = coarse.labels, False, None
+    rough = Coarse.of(coarse, shape, soft, logits)
+    if len(rough.classes) > 2:
+        raise InputError(f"expected one object's mask to start from, got {len(rough.classes)} classes")
+    return rough
 
 
 @kernel

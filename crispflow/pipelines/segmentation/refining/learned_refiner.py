@@ -1,7 +1,7 @@
 """Refinement by a small network that has learned how far to trust coarse masks."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -13,9 +13,21 @@ from crispflow.io.files import PathLike
 from crispflow.io.weights import Weights
 from crispflow.ops.kernels import parallel_map
 from crispflow.ops.outlines import outline_length
+from crispflow.pipelines.segmentation.coarse import Coarse
+from crispflow.pipelines.segmentation.refining.filters import Refinement, filtered
+from crispflow.pipelines.segmentation.refining.hand_made import RegionVoter
 from crispflow.pipelines.segmentation.refining.outline_windows import BLOCK, outline_windows
+from crispflow.pipelines.segmentation.refining.own_resolution import at_own_resolution
 from crispflow.pipelines.segmentation.refining.refiner_inputs import LARGEST_STRIDE, RefinerInput, refiner_input
-from crispflow.pipelines.segmentation.score_patches import Patch, Window, intersection, relative, resize_scores
+from crispflow.pipelines.segmentation.refining.specks import without_specks
+from crispflow.pipelines.segmentation.score_patches import (
+    ClassScores,
+    Patch,
+    Window,
+    intersection,
+    relative,
+    resize_scores,
+)
 from crispflow.pipelines.stage_weights import read_stage_weights
 from crispflow.types.stages import OnDevice
 
@@ -39,10 +51,12 @@ class LearnedRefiner(OnDevice):
     Attributes:
         weights: a file from ``crispflow train``; by default the bundled one.
         device: where the network runs.
+        precision: ``auto`` is fp32 on every device.
     """
 
     weights: PathLike = BUNDLED
     device: str = "auto"
+    precision: str = "auto"
 
     cacheable = thread_safe = True
 
@@ -54,30 +68,35 @@ class LearnedRefiner(OnDevice):
     @property
     def identity(self) -> dict[str, Any]:
         """What decides the output."""
-        return {"checksum": self.model.checksum, "device": self._placement.device.type}
+        placement = self._placement
+        return {"checksum": self.model.checksum, "device": placement.device.type, "precision": placement.precision}
 
-    def __call__(self, image: np.ndarray, strength: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    def load(self) -> None:
+        """Read the weights."""
+        _ = self.model
+
+    def __call__(self, image: np.ndarray, strength: np.ndarray) -> "_LearnedFilter":
         """A filter from ``(k, h, w)`` probabilities of any size to ``(k, H, W)``, for edges on the common scale."""
-        return lambda planes: np.stack([patch.dense(image.shape) for patch in self.patches(image, strength, planes)])
+        return _LearnedFilter(self, image, strength)
 
     def patches(self, image: np.ndarray, strength: np.ndarray, planes: Iterable[np.ndarray]) -> list[Patch]:
         """Each class's refined probabilities, from ``(h, w)`` coarse ones that span the image."""
-        has_edges, patches, jobs = strength.min() < strength.max(), [], []
+        has_edges, patches, tiles = strength.min() < strength.max(), [], []
         for given in planes:
             plane = np.asarray(given, np.float32)
             if plane.shape[0] > strength.shape[0] or plane.shape[1] > strength.shape[1]:
                 plane = resize_scores(plane, np.minimum(plane.shape, strength.shape).tolist())
             patches.append(Patch.enlarged(plane, strength.shape, margin=2 * BLOCK))
-            jobs += _jobs(plane, patches[-1], strength.shape) if has_edges else []
+            tiles += _tiles(plane, patches[-1], strength.shape) if has_edges else []
         placement = self._placement
         network = _network(self.model, placement)
         # The largest go first, so that the threads finish together.
-        queue = iter(sorted(jobs, key=lambda job: strength[job.window].size, reverse=True))
+        queue = iter(sorted(tiles, key=lambda tile: strength[tile.window].size, reverse=True))
 
         def work_off_queue(_: int) -> None:
-            for job in queue:
-                inputs = refiner_input(image, strength, job.plane, job.window, job.stated_stride)
-                job.blend_in(_probabilities(network, placement, inputs))
+            for tile in queue:
+                inputs = refiner_input(image, strength, tile.plane, tile.window, tile.stated_stride)
+                tile.blend_in(_probabilities(network, placement, inputs))
 
         # A GPU's work stays in the caller's thread, and so on the caller's stream.
         parallel_map(work_off_queue, range(_WINDOWS_AT_ONCE if placement.device.type == "cpu" else 1))
@@ -87,11 +106,40 @@ class LearnedRefiner(OnDevice):
     def _placement(self) -> "Placement":
         from crispflow.backbones.devices import place
 
-        return place(self.device, "fp32")
+        return place(self.device, "fp32" if self.precision == "auto" else self.precision)
+
+
+@dataclass(frozen=True, eq=False)
+class _LearnedFilter:
+    refiner: LearnedRefiner
+    image: np.ndarray
+    strength: np.ndarray
+
+    def __call__(self, planes: np.ndarray) -> np.ndarray:
+        patches = self.refiner.patches(self.image, self.strength, planes)
+        return np.stack([patch.dense(self.image.shape) for patch in patches])
+
+    def refined(self, coarse: Coarse) -> Refinement:
+        """All classes, less the specks that noisy scores leave."""
+        image, strength = self.image, self.strength
+        # A detector's scores are blurred and of large objects, where voting beats the bundled weights.
+        if coarse.is_from_detector and Path(self.refiner.weights) == BUNDLED:
+            return filtered(RegionVoter()(image, strength), coarse, strength.shape)
+        # The network judges its input by its resolution and its certainty, so it gets the true ones.
+        given = at_own_resolution(coarse).without_floor() if strength.min() < strength.max() else coarse
+        present = given.present.tolist()
+        patches = self.refiner.patches(image, strength, map(given.plane, present))
+        scores = ClassScores(given.classes, dict(zip(present, patches, strict=True)), strength.shape)
+        if given.planes.ndim == 2:
+            return Refinement(scores)
+        winners, confidence = given.classes[given.present[given.planes.argmax(axis=0)]], given.planes.max(axis=0)
+        return Refinement(
+            scores, lambda own: without_specks(own.labels(), own.margins(), strength, winners, confidence)
+        )
 
 
 @dataclass(frozen=True)
-class _Job:
+class _Tile:
     """One ``window`` of one class's coarse ``plane``, whose ``part`` of the result goes into the class's ``patch``."""
 
     plane: np.ndarray
@@ -108,7 +156,7 @@ class _Job:
         scores += self.weight * (refined[relative(shared, self.window)] - scores)
 
 
-def _jobs(plane: np.ndarray, patch: Patch, shape: tuple[int, ...]) -> list[_Job]:
+def _tiles(plane: np.ndarray, patch: Patch, shape: tuple[int, ...]) -> list[_Tile]:
     is_hard = not (plane % 1).any()
     # Labels say little of a small object's shape, and the enlargement of fine scores is nearly right already.
     is_fine = plane.size * _FINE_STRIDE**2 > math.prod(shape)
@@ -116,7 +164,7 @@ def _jobs(plane: np.ndarray, patch: Patch, shape: tuple[int, ...]) -> list[_Job]
     # The network's noisy examples were all coarse, so it would take a label that holds one large cell, or a class
     # that is thinner than a cell, for noise.
     stated_stride = _TRUSTED_STRIDE if is_hard or _mean_thickness(plane) < 1 else LARGEST_STRIDE
-    return [_Job(plane, patch, part, window, stated_stride, weight) for part, window in outline_windows(plane, shape)]
+    return [_Tile(plane, patch, part, window, stated_stride, weight) for part, window in outline_windows(plane, shape)]
 
 
 def _probabilities(network: "RefinerNetwork", placement: "Placement", inputs: RefinerInput) -> np.ndarray:
@@ -126,7 +174,7 @@ def _probabilities(network: "RefinerNetwork", placement: "Placement", inputs: Re
     with placement.inference():
         channels, *others = (torch.from_numpy(array).to(placement.device)[None] for array in vars(inputs).values())
         logits = network(channels.permute(0, 3, 1, 2), *(each[None] for each in others))[-1]
-        return logits[0, 0].sigmoid().cpu().numpy()
+        return logits[0, 0].float().sigmoid().cpu().numpy()
 
 
 def _mean_thickness(plane: np.ndarray) -> float:

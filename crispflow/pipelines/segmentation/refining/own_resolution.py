@@ -33,7 +33,7 @@ def at_own_resolution(coarse: Coarse) -> Coarse:
 
     An input that no coarser grid reproduces is returned as it is, as are most enlarged with ``align_corners=True``.
     """
-    if min(coarse.shape) < 2 * _LEAST_STRIDE or len(coarse.present) == 1:
+    if coarse.is_own_resolution or min(coarse.shape) < 2 * _LEAST_STRIDE or len(coarse.present) == 1:
         return coarse
     if coarse.planes.ndim == 2:
         planes = _without_repeats(coarse.planes)

@@ -1,6 +1,5 @@
 """Two hand-made filters of class scores. Each maps ``(k, H, W)`` planes to such, up to a common factor."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,9 +10,8 @@ from crispflow.pipelines.hierarchy import HierarchyBuilder
 from crispflow.pipelines.outputs import as_hierarchies
 from crispflow.pipelines.runner import converted
 from crispflow.pipelines.segmentation.refining.domain_transform import DomainTransform, edge_proximity, score_weights
+from crispflow.pipelines.segmentation.refining.filters import Filter
 from crispflow.types.errors import require_positive
-
-Smoother = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,7 @@ class EdgePropagator:
     def __post_init__(self) -> None:
         require_positive(self, "reach", "edge_cost", "passes")
 
-    def __call__(self, image: np.ndarray, strength: np.ndarray) -> Smoother:
+    def __call__(self, image: np.ndarray, strength: np.ndarray) -> Filter:
         """The filter for an image and its ``(H, W)`` edges on the common scale."""
         if strength.min() == strength.max():
             return np.asarray
@@ -69,7 +67,7 @@ class RegionVoter:
     def __post_init__(self) -> None:
         require_positive(self, "level", "large_share")
 
-    def __call__(self, image: np.ndarray, strength: np.ndarray) -> Smoother:
+    def __call__(self, image: np.ndarray, strength: np.ndarray) -> Filter:
         """The filter for an image and its ``(H, W)`` edges on the common scale."""
         if strength.min() == strength.max():
             return np.asarray

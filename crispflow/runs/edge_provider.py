@@ -1,28 +1,16 @@
-"""The files that go with a run's images, such as their edge maps."""
+"""Where a run's edges come from."""
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from crispflow.io.edge_maps import EDGE_SUFFIXES, read_edges
 from crispflow.io.files import PathLike
-from crispflow.io.pairing import FileIndex
+from crispflow.io.pairing import partners
 from crispflow.ops.executors import spread
 from crispflow.types import EdgeDetector, EdgeMap, InputError
-
-
-def partners(path: PathLike | None, names: Sequence[str], suffixes: Sequence[str]) -> dict[str, Path]:
-    """Each image's file by its name: from a folder, or the one file for the one image; none without a ``path``."""
-    if path is None:
-        return {}
-    if Path(path).is_dir():
-        return dict(zip(names, FileIndex(Path(path), suffixes).pair(names, allow_extra=True), strict=True))
-    if len(names) > 1:
-        raise InputError(f"{path}: one file cannot serve {len(names)} images; give a folder")
-    return dict.fromkeys(names, Path(path))
 
 
 class EdgeProvider:

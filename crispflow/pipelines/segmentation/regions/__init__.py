@@ -1,0 +1,1 @@
+"""Cutting a whole image into regions, with no hint."""
