@@ -1,3 +1,3 @@
 """The library's version, which saved results and cache keys record."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
