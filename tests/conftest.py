@@ -42,11 +42,11 @@ def ced():
 @pytest.fixture(scope="session")
 def dinov2():
     """Skips unless the hub extra and the backbone's weights are at hand."""
-    from crispflow.backbones.devices import place
-    from crispflow.backbones.dinov2 import Dinov2Tokens
+    pytest.importorskip("transformers")
+    from crispflow.backbones.dinov2 import DINOV2
 
     try:
-        Dinov2Tokens(place("cpu", "fp32"), 14)
+        DINOV2.folder(os.environ.get(DINOV2.variable))
     except cf.InputError as error:
         pytest.skip(str(error))
 

@@ -20,7 +20,7 @@ from torch.utils._pytree import tree_leaves
 import crispflow as cf
 from crispflow.backbones import devices, dinov2
 from crispflow.backbones.devices import Placement, place
-from crispflow.cli import batches
+from crispflow.cli import cluster
 from crispflow.edges.learned import LearnedDetector
 from crispflow.edges.nets import NETWORKS
 from crispflow.edges.sources import open_source
@@ -354,8 +354,8 @@ def test_a_worker_resolves_the_device_and_records_what_ran(tmp_path, photo, run,
         return [pickle.loads(cloudpickle.dumps(function))(job) for job in jobs]
 
     asked = []
-    monkeypatch.setattr(batches, "connected", lambda address: nullcontext(address))
-    monkeypatch.setattr(batches, "spread", on_a_worker)
+    monkeypatch.setattr(cluster, "connected", lambda address: nullcontext(address))
+    monkeypatch.setattr("crispflow.runs.images.spread", on_a_worker)
     cf.write_image(tmp_path / "a.png", photo[:20, :20])
     command = ["edges", tmp_path / "a.png", "-o", tmp_path / "e.png", "-d", "ced-tiny", "--device"]
     assert "'cuda:7' was asked for" in run(*command, "cuda:7").err
@@ -420,7 +420,7 @@ def test_a_clip_in_batches_gives_the_same_results_up_to_its_damage(
     sizes = batch_sizes(3 * 64 * 80)
     result = run(*command, *options, "batched")
     assert sizes == [3, 2] and result.code == 2 and result.err == expected.err
-    names = sorted(path.name for path in (tmp_path / "batched").iterdir())
+    names = sorted(path.name for path in (tmp_path / "batched").glob("[!.]*"))
     assert len(names) == (5 if command == ["edges"] else 4)
     for name in names:
         read = cf.read_edges if command == ["edges"] else cf.read_flow

@@ -4,7 +4,6 @@ import inspect
 import json
 import pkgutil
 import shutil
-from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -16,13 +15,10 @@ from crispflow.io.weights import read_weights
 from crispflow.training.engine.checkpoints import Checkpoint
 
 SAMPLES = Path(__file__).parent / "samples"
-PACKAGES = [
-    "",
-    ".eval",
-    ".datasets",
-    ".viz",
-    *(f".pipelines.{n}" for n in ("flow", "hierarchy", "proposals", "segmentation")),
-]
+# The names, arguments and flags that the manual of the last release shows.
+MANUAL = json.loads((SAMPLES / "manual.json").read_text())
+# Each has its upgrade step in the changelog.
+REMOVED = {"crispflow.viz.flow_colours": "longest"}
 
 
 def parameters(function):
@@ -30,22 +26,8 @@ def parameters(function):
     return [
         "*" * (each.kind >= each.KEYWORD_ONLY) + name + "=" * (each.default is not each.empty)
         for name, each in inspect.signature(function).parameters.items()
-        if each.kind != each.VAR_KEYWORD
+        if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
     ]
-
-
-def functions():
-    for package in (import_module(f"crispflow{name}") for name in PACKAGES):
-        for name, value in ((name, getattr(package, name)) for name in package.__all__):
-            members = vars(value) if inspect.isclass(value) else {}
-            if callable(value) and value is not cf.InputError:
-                yield f"{package.__name__}.{name}", parameters(value)
-            for member in (each for each in members if each == "__call__" or not each.startswith("_")):
-                found = getattr(value, member)
-                yield (
-                    f"{package.__name__}.{name}.{member}",
-                    parameters(found) if inspect.isroutine(found) and callable(found) else [],
-                )
 
 
 def flags(command, name="crispflow"):
@@ -54,23 +36,21 @@ def flags(command, name="crispflow"):
         yield from flags(inner, f"{name} {word}")
 
 
-def surface():
-    return {"functions": dict(functions()), "commands": dict(flags(typer.main.get_command(app)))}
+def test_the_manuals_flags_remain():
+    now = dict(flags(typer.main.get_command(app)))
+    for name, words in MANUAL["commands"].items():
+        assert set(words.split()) <= set(now[name]), name
 
 
-def test_released_names_arguments_and_flags_remain():
-    released, now = json.loads((SAMPLES / "surface.json").read_text()), surface()
-    for name, words in released["commands"].items():
-        assert set(words.split()) <= set(now["commands"][name]), name
-    for name, words in released["functions"].items():
-        old, new = words.split(), now["functions"][name]
-        stage = pkgutil.resolve_name(name) if name.split(".")[-1][0].isupper() else None
-        for earlier, current in getattr(stage, "aliases", {}).items():
-            assert getattr(stage(**{earlier: 3}), current) == getattr(stage(**{current: 3}), earlier) == 3
-            new = [f"{earlier}=" if word == f"{current}=" else word for word in new]
-        positional = [word for word in old if not word.startswith("*")]
-        assert new[: len(positional)] == positional and set(old) <= set(new), name
-        assert all(word.endswith("=") for word in set(new) - set(old)), name
+@pytest.mark.parametrize("name", MANUAL["functions"])
+def test_the_manuals_names_and_arguments_remain(name):
+    found = pkgutil.resolve_name(name)
+    old = [word for word in MANUAL["functions"][name].split() if word.strip("*=") != REMOVED.get(name)]
+    new = parameters(found) if old else []
+    positional = [word.rstrip("=") for word in old if not word.startswith("*")]
+    assert [word.rstrip("=") for word in new[: len(positional)]] == positional
+    names, required = {word.strip("*=") for word in new}, {word.lstrip("*") for word in new if not word.endswith("=")}
+    assert {word.strip("*=") for word in old} <= names and required <= {word.lstrip("*") for word in old}
 
 
 def test_stored_proposals_and_hierarchies_open():

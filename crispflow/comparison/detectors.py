@@ -75,7 +75,7 @@ class EdgeSource:
             with calling(self.detector):
                 return self.detector(image)
         if self.files:
-            edges, is_thin = read_edges_or_ucm(self.files[frame], image.shape, warn=False)
+            edges, is_thin = read_edges_or_ucm(self.files[frame], image.shape)
             return ThinEdgeMap(edges.strength) if is_thin else edges
         if self.name == NO_EDGES:
             return EdgeMap(np.zeros(image.shape[:2]))

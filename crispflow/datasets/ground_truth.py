@@ -1,6 +1,6 @@
 """Finding the ground truth at a path: one file, a data set in its official layout, or a plain folder."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -71,10 +71,12 @@ def find_instance_ground_truth(
         images = coco(path, split, images=path)
     except LayoutError:
         return find_object_ground_truth(path, split, stems)
-    photographs = {image.image_path.name for image in images}
-    named = {image.image_path.stem for image in images}
-    for file in list_files(path, LABEL_SUFFIXES, recursive=True) if path.is_dir() else ():
-        if file.stem in named and file.name not in photographs:
+    files = list_files(path, LABEL_SUFFIXES, recursive=True) if path.is_dir() else []
+    # One file of a photograph's name is that photograph, and any other of its stem is a mask.
+    unseen, stems = Counter(image.image_path.name for image in images), {image.image_path.stem for image in images}
+    for file in (file for file in files if file.stem in stems):
+        unseen[file.name] -= 1
+        if unseen[file.name] < 0:
             raise InputError(f"{path}: holds both a COCO file and masks such as {file}; name the one or the other")
     return images
 

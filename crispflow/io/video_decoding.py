@@ -147,7 +147,7 @@ def _decoded(container: InputContainer, stream: VideoStream, at_opening: list[st
 
     def damage(cause: str) -> InputError:
         claimed = f" of {stream.frames}" if stream.frames > done else ""
-        return InputError(f"the video stops after frame {done}{claimed}, as if it were truncated or damaged: {cause}")
+        return InputError(f"the video stops after {done}{claimed} frames, as if it were truncated or damaged: {cause}")
 
     try:
         for packet in _packets(container, stream, at_opening):

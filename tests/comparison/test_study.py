@@ -14,7 +14,7 @@ SOBEL = cf.load_detector("sobel")
 
 
 def test_all_tasks_run_with_controls_and_none_of_our_networks(tmp_path, own, run, monkeypatch):
-    monkeypatch.delattr(LearnedDetector, "__call__")
+    monkeypatch.delattr(LearnedDetector, "detect_all")
     result = run("compare", "-d", "sobel", "-d", "canny", "--own", own, "-o", tmp_path / "out")
     sections = json.loads((tmp_path / "out/report.json").read_text())["sections"]
     assert result.code == 0, result.err

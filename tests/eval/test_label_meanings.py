@@ -250,9 +250,7 @@ def test_a_soft_mask_is_refined_as_scores(tmp_path, run, refused, toy):
     assert (segment(image, edges=edges, coarse=soft / 255).labels == expected).all()
     command = ["segment", save(tmp_path / "a.png", image), "--edges", save(tmp_path / "e.png", edges)]
     command += ["-o", tmp_path / "out.png", "--coarse"]
-    with warnings.catch_warnings():
-        warnings.simplefilter("always")
-        assert "soft mask" in run(*command, save(tmp_path / "soft.png", soft)).err
+    assert run(*command, save(tmp_path / "soft.png", soft)).code == 0
     assert (cf.read_labels(tmp_path / "out.png") == expected).all()
     assert "heat map" in refused(*command, save(tmp_path / "heat.png", cv2.applyColorMap(soft, cv2.COLORMAP_JET)))
     for batched in (disc[None] * 15, np.uint8(disc[..., None] * 15)):

@@ -115,7 +115,7 @@ def test_a_cut_video_gives_its_first_frames_and_then_raises(tmp_path, rng, name,
     for size in (start, start + 20):
         path.write_bytes(whole[:size])
         frames = []
-        with pytest.raises(cf.InputError, match=f"{name}: the video stops after frame"):
+        with pytest.raises(cf.InputError, match=f"{name}: the video stops after"):
             frames.extend(iter(cf.read_frames(path)))
         assert len(frames) > 6 and numbers(frames) == list(range(len(frames)))
         assert numbers(cf.read_frames(path)[:3]) == [0, 1, 2]

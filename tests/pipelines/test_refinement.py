@@ -56,15 +56,21 @@ def test_true_labels_stay(segment, street):
     assert min(iou(labels == label, street[1] == label) for label in range(4)) > 0.97
 
 
-def test_the_edges_drive_it(toy):
-    """On a blank picture, only the map says where in its cell the outline lies."""
+@pytest.mark.parametrize(("preset", "tolerance"), [("default", 2.1), ("voting", 0.1), ("propagation", 0.1)])
+def test_the_edges_drive_it(preset, tolerance):
+    """On a blank picture, only the map says where in its cell the outline lies.
+
+    The scores alone put it at 57. The hand-made stages go to the line. The learned one stops up to 2 px short of it.
+    """
     image, coarse = np.full((64, 96, 3), 128, np.uint8), np.tile([0, 0, 0.1, 0.45, 0.9, 1], (4, 1))
-    # The scores alone put it at 57.
-    for column in (44, 66):
+    places = []
+    for column in (50, 53, 57, 60, 63, 66):
         edges = np.zeros((64, 96), np.float32)
         edges[:, column - 1] = 1
-        labels = cf.SegmentationPipeline(None)(image, edges=edges, coarse=coarse).labels
-        assert abs((labels == 0).sum(axis=1).mean() - column) < 2.5
+        labels = cf.SegmentationPipeline.from_preset(preset, None)(image, edges=edges, coarse=coarse).labels
+        places.append((labels == 0).sum(axis=1).mean())
+        assert abs(places[-1] - column) < tolerance
+    assert (np.diff(places) > 0.5).all()
 
 
 def test_scores_are_probabilities_whose_best_is_the_label(segment, street):
@@ -94,10 +100,12 @@ def test_instances_stay_apart_and_the_smaller_lies_in_front(segment, toy):
     image, mask = toy
     right = mask & (np.arange(120) >= 60)
     stack = np.stack([right, mask])[:, 2::4, 2::4]
-    for given in ({"coarse": stack}, {"coarse": 255 * np.uint8(stack)}, {"instances": 12.0 * stack[:, None] - 6}):
-        found = segment(image, **given)
+    for given in (stack, 255 * np.uint8(stack), 255 * np.int32(stack), 12.0 * stack[:, None] - 6):
+        found = segment(image, instances=given)
         assert iou(found.masks[0], right) > 0.9 and iou(found.masks[1], mask & ~right) > 0.9
         assert (found.labels == found.masks[0] + 2 * found.masks[1]).all()
+    with pytest.raises(cf.InputError, match="pass them as instances="):
+        segment(image, coarse=stack)
     assert segment(image, instances=np.zeros((0, 96, 120))).masks.shape == (0, 96, 120)
 
 

@@ -1,9 +1,11 @@
+import os
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import crispflow as cf
+from crispflow.backbones.sam2 import SAM2
 from crispflow.pipelines.segmentation import Hints, Sam2Picker
 from crispflow.pipelines.segmentation.hints.hint_scaling import obeying
 from crispflow.pipelines.segmentation.score_patches import Patch
@@ -110,9 +112,9 @@ def test_the_hand_made_picker_has_sessions_too(ced, scene):
 def test_sam2_answers_clicks_boxes_and_corrections(ced, scene):
     pytest.importorskip("transformers")
     try:
-        _ = Sam2Picker().model
+        SAM2.folder(os.environ.get(SAM2.variable))
     except cf.InputError as error:
-        pytest.skip(str(error))
+        pytest.skip(f"its files are absent: {error}")
     session = cf.SegmentationPipeline.from_preset("sam2", ced).prepare(scene[0])
     clicked, boxed = session(clicks=[(165, 110)]), session(box=(26, 26, 115, 125))
     assert iou(clicked.labels == 1, scene[3]) > 0.85 and clicked.alternatives.shape == (3, 150, 200)

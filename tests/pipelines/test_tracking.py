@@ -221,7 +221,7 @@ def test_a_damaged_video_keeps_the_tracks_that_were_written(files, tmp_path, ref
     ("options", "cause"),
     [
         ("-o out", "one thing to track"),
-        ("-o out.png --mask mask.png", "expected a folder"),
+        ("-o out.png --mask mask.png", "name a folder"),
         ("-o clip --mask mask.png", "would be overwritten"),
         ("-o out --mask mask.png --correct 9=mask.png", "frame 9 is not one"),
         ("-o out --points 500,3", "outside the 128x80 frame"),

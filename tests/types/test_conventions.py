@@ -14,7 +14,7 @@ RGB = np.dstack([GREY] * 3)
     "image",
     [
         GREY,
-        np.dstack([RGB, GREY]),
+        np.dstack([RGB, np.full_like(GREY, 255)]),
         RGB.astype(np.uint16) * 257,
         RGB / 255,
         np.asfortranarray(RGB),

@@ -48,10 +48,13 @@ def are_soft(arrays: Iterable[np.ndarray]) -> bool:
     for array in arrays:
         if array.ndim == 2:
             planes += [] if holds_scores(array) else [array]
-        elif array.dtype.kind == "u" and white_of(array):
-            if any(np.count_nonzero(own) > np.count_nonzero(own == own.max()) for own in array):
-                return True
+        elif array.dtype.kind == "u" and white_of(array) and any(map(_has_two_levels, array)):
+            return True
     return bool(planes) and LabelCoding.of(planes, None).kind == "soft"
+
+
+def _has_two_levels(plane: np.ndarray) -> bool:
+    return bool(np.count_nonzero(plane) > np.count_nonzero(plane == plane.max()))
 
 
 def are_logits(arrays: Iterable[np.ndarray], are_classes: bool) -> bool | None:

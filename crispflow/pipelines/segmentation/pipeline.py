@@ -183,6 +183,7 @@ class SegmentationPipeline(OnDevice):
         images: "torch.Tensor",
         coarse: "torch.Tensor",
         *,
+        reach: float | None = None,
         soft: bool | None = None,
         logits: bool | None = None,
         **options: Any,
@@ -190,7 +191,7 @@ class SegmentationPipeline(OnDevice):
         """Refine a network's ``(N, K, h, w)`` logits or probabilities, or ``(N, h, w)`` labels.
 
         ``images`` are ``(N, 3, H, W)`` RGB, float in [0, 1] or uint8. Returns ``(N, H, W)`` int64 labels on their
-        device, each that of a call on its image with the ``options``, such as ``reach``. ``soft`` and ``logits`` are
+        device, each that of a call on its image with the same keywords. ``soft`` and ``logits`` are
         decided once for the batch.
         """
         import torch
@@ -203,7 +204,7 @@ class SegmentationPipeline(OnDevice):
         logits = are_logits(map(as_coarse_array, coarse), are_classes=True) if logits is None else logits
         soft = are_soft(map(as_coarse_array, coarse)) if soft is None and logits is None else soft
         calls = ({"image": image, "coarse": own} for image, own in zip(images, coarse, strict=True))
-        labels = [found.labels for found in self.map(calls, soft=soft, logits=logits, **options)]
+        labels = [found.labels for found in self.map(calls, reach=reach, soft=soft, logits=logits, **options)]
         return torch.from_numpy(np.stack(labels).astype(np.int64)).to(images.device)
 
     def _source(self, image: Any, edges: EdgesLike | None, intensity_range: IntensityRange) -> Source:

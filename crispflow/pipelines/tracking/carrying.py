@@ -36,7 +36,8 @@ class Carrier:
 
         wanted = self._pixels + backward
         sources = np.rint(wanted - self._offsets_at(wanted))
-        self._offsets = (sources + self._offsets_at(sources) - wanted).clip(-1, 1)
+        # Elsewhere the edges place each outline anew, which makes up for the remainder.
+        self._offsets = (sources + self._offsets_at(sources) - wanted).clip(-1, 1) * (self.firmness[..., None] > 0.5)
         return sources - self._pixels
 
     def _offsets_at(self, places: np.ndarray) -> np.ndarray:

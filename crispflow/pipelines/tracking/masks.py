@@ -16,6 +16,7 @@ from crispflow.pipelines.flow.interpolate.geodesics import pixels_of
 from crispflow.pipelines.hierarchy.graph import RegionGraph
 from crispflow.pipelines.normalisation import StrengthNormaliser
 from crispflow.pipelines.tracking.appearance import AppearanceMemory, View, winners
+from crispflow.pipelines.tracking.carrying import Carrier
 from crispflow.pipelines.tracking.motion import Motion, flow_trust
 from crispflow.pipelines.tracking.regions import REGION_SIDE, Window, split_into_regions
 from crispflow.types import EdgeMap
@@ -40,6 +41,10 @@ _RULED_OUT = (0.1, 0.6)
 _RETURNING_FRAMES = 3
 # A region loses up to so much of its likeness to an object, between so many margins from where that is expected.
 _FAR_PENALTY, _FAR = 0.3, (0.3, 1.0)
+# Of two objects that a region is as like, a far one has this part of a near one's share.
+_FAR_SHARE = 0.01
+# Ridge regression overshoots.
+_LIKENESS_RANGE = (-0.1, 1.1)
 _LAB_WEIGHTS = np.array([0.5, 1, 1], np.float32)
 
 
@@ -60,6 +65,7 @@ class MaskTracker:
     def set_labels(self, image: np.ndarray, edges: EdgeMap, labels: np.ndarray, objects: int) -> None:
         """Take the user's labels for a frame. The number of ``objects`` may grow from call to call."""
         self._regions, self._scores = labels.astype(np.int32), np.eye(objects + 1, dtype=np.float32)[:, 1:]
+        self._carrier = Carrier(labels.shape)
         self._usual_areas = np.pad(self._usual_areas, (0, objects - len(self._usual_areas)))
         # What was seen beside an object cannot be that object, once it is hidden.
         self._ruled_out = 1 - self._scores
@@ -81,7 +87,8 @@ class MaskTracker:
     def step(self, image: np.ndarray, edges: EdgeMap, motion: Motion) -> np.ndarray:
         """The labels of the next frame."""
         assert self._memory is not None
-        region_labels, sources = winners(self._scores), warp(self._regions, motion.backward)
+        frame_trust = flow_trust(image, motion.earlier, motion.backward, motion.forward)
+        region_labels, sources = winners(self._scores), warp(self._regions, self._carrier.step(motion, frame_trust))
         last_labels, carried_labels = region_labels[self._regions], region_labels[sources]
         is_hidden = self._areas < _MOSTLY_HIDDEN * self._usual_areas
         self._returning_frames = np.where(is_hidden, _RETURNING_FRAMES, self._returning_frames - 1)
@@ -94,23 +101,29 @@ class MaskTracker:
         # Two opinions on each region: its appearance, and what the flow carries into it.
         strength = window.cut(self._strength(edges))
         graph, features = self._described(window.cut(image), strength, window.cut_labels(carried_labels))
-        likeness, given_likeness = (scores.clip(-0.1, 1.1) for scores in self._memory.scores(features))
-        trust_map = window.cut(flow_trust(image, motion.earlier, motion.backward, motion.forward))
-        transfer = _transfer_matrix(graph, window.cut_labels(sources), trust_map, len(self._scores))
+        likeness, given_likeness = self._memory.scores(features)
+        own_sources = window.cut_labels(sources)
+        transfer = _transfer_matrix(graph, own_sources, window.cut(frame_trust), len(self._scores))
         trust, carried, ruled_out = transfer.sum(axis=1), transfer @ self._scores, transfer @ self._ruled_out
+        carried = np.column_stack([trust - carried.sum(axis=1), carried])
 
         # An object in view is unlikely to turn up far away. For a hidden one, a clear likeness overrules the flow and
         # the tracked frames, since both would repeat a mistake about the first sliver that comes back.
         distances = _distances(graph, window.cut_labels(expected), len(is_sought)) / window.zoom
-        likeness = likeness - _FAR_PENALTY * np.interp(distances / self._margin, _FAR, (0, 1)) * ~is_sought
-        returning = np.interp(np.maximum(likeness, given_likeness), _CLEAR_LIKENESS, (0, 1)) * is_sought
+        likeness = _with_background(likeness, np.interp(distances / self._margin, _FAR, (0, 1)) * ~is_sought)
+        returning = np.interp(np.maximum(likeness[:, 1:], given_likeness), _CLEAR_LIKENESS, (0, 1)) * is_sought
         ruled_out = np.interp(ruled_out, _RULED_OUT, (0, 1))
         returning *= 1 - ruled_out
         rest = (1 - returning.sum(axis=1, keepdims=True)).clip(0)
-        evidence = rest * (likeness + _CARRIED * carried) + returning * (1 + _CARRIED * trust[:, None])
+        evidence = rest * (likeness + _CARRIED * carried)
+        evidence[:, 1:] += returning * (1 + _CARRIED * trust[:, None])
 
         affinities = _affinities(graph, strength, features[0] / _LAB_WEIGHTS, window.cut(motion.backward))
         scores = _stretched(_smoothed(graph, affinities, 1 + _CARRIED * trust, evidence))
+
+        # Where nothing can have been covered or uncovered, the user's labels are better than any that we would find.
+        firm = _transfer_matrix(graph, own_sources, window.cut(self._carrier.firmness), len(self._scores))
+        scores = ((1 - firm.sum(axis=1))[:, None] * scores + firm @ self._scores).astype(np.float32)
         self._memory.add_tracked(View(graph, features, scores))
 
         # One more region stands for all that lies outside the window.
@@ -183,6 +196,19 @@ def _distances(graph: RegionGraph, labels: np.ndarray, objects: int) -> np.ndarr
     return distances
 
 
+def _with_background(likeness: np.ndarray, farness: np.ndarray) -> np.ndarray:
+    """``(S, 1 + K)`` from the objects' ``(S, K)`` likeness, and how far from each a region lies, from 0 to 1.
+
+    Objects that look alike split their likeness, so their sum is shared out again, mostly to those that are near. Each
+    penalty counts only by its object's share, so the background gains nothing from the number of objects.
+    """
+    total = likeness.sum(axis=1, keepdims=True).clip(*_LIKENESS_RANGE)
+    shares = likeness.clip(1e-6) ** 2 * _FAR_SHARE**farness
+    shares /= shares.sum(axis=1, keepdims=True)
+    objects = shares * (total - _FAR_PENALTY * farness)
+    return np.column_stack([1 - objects.sum(axis=1), objects])
+
+
 def _affinities(graph: RegionGraph, strength: np.ndarray, colours: np.ndarray, flow: np.ndarray) -> np.ndarray:
     """``(E,)``: how firmly each pair of touching regions is held to the same scores."""
     first, second = graph.pairs.T
@@ -202,9 +228,8 @@ def _smoothed(graph: RegionGraph, affinities: np.ndarray, weights: np.ndarray, w
     return factors.solve(sizes[:, None] * weighted)
 
 
-def _stretched(scores: np.ndarray) -> np.ndarray:
-    """``(S, K)`` float32 in [0, 1] with more contrast. The background takes part, so that the winners stay."""
-    every = np.column_stack([1 - scores.sum(axis=1), scores])
+def _stretched(every: np.ndarray) -> np.ndarray:
+    """The objects' ``(S, K)`` float32 in [0, 1], from ``(S, 1 + K)`` scores: more contrast, the same winners."""
     best_two = np.sort(every, axis=1)[:, -2:].mean(axis=1, keepdims=True)
-    stretched = (0.5 + _CONTRAST * (every - best_two)).clip(0, 1) * (every > 0)
+    stretched = (0.5 + _CONTRAST * (every - best_two)).clip(0, 1) * ((every > 0) | (every >= best_two))
     return (stretched / stretched.sum(axis=1, keepdims=True))[:, 1:].astype(np.float32)

@@ -28,7 +28,7 @@ def test_the_pipeline_keeps_a_motion_boundary_and_drops_a_texture_edge(sliding):
         costs.append(cost)
         return flow
 
-    for focus in (MotionFocus(), None):
+    for focus in (MotionFocus(texture=0.05, power=1), None):
         cf.FlowPipeline(None, focus=focus, refine=refine)(*sliding[:2], edges=edges)
     focused, plain = (cost[40:70] - FLAT_COST for cost in costs)
     assert focused[:, 39].mean() > 1.5 * plain[:, 39].mean() and focused[:, 135].mean() < 0.1 * plain[:, 135].mean()

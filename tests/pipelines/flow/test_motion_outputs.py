@@ -68,5 +68,5 @@ def test_a_truncated_video_keeps_what_was_written(tmp_path, frames, run):
     whole = (tmp_path / "whole.avi").read_bytes()
     (tmp_path / "cut.avi").write_bytes(whole[: len(whole) // 2])
     result = run("flow", tmp_path / "cut.avi", "-o", tmp_path / "out", "-d", "sobel")
-    written = len(list((tmp_path / "out").iterdir()))
-    assert result.code == 2 and 1 < written < 8 and f"stops after frame {written + 1} of 12" in result.err
+    written = len(list((tmp_path / "out").glob("*.flo")))
+    assert result.code == 2 and 1 < written < 8 and f"stops after {written + 1} of 12 frames" in result.err

@@ -36,7 +36,9 @@ def test_edge_relief_lets_the_flow_jump_at_an_edge():
     flow[:, 20:, 0], cost[:, 19:21] = 1, 5
 
     def jump(edge_relief, cost):
-        refined = VariationalRefiner(edge_relief=edge_relief, occlusions=False)(blank, blank, flow, cost)
+        refined = VariationalRefiner(edge_relief=edge_relief, iterations=5, sweeps=12, smoothness=1, slant=0)(
+            blank, blank, flow, cost
+        )
         return np.mean(refined[:, 20, 0] - refined[:, 19, 0])
 
     assert jump(0, cost) == jump(1, 0 * cost) < jump(0.2, cost) < jump(1, cost)
