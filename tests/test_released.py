@@ -26,7 +26,7 @@ def parameters(function):
     return [
         "*" * (each.kind >= each.KEYWORD_ONLY) + name + "=" * (each.default is not each.empty)
         for name, each in inspect.signature(function).parameters.items()
-        if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+        if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD) and not name.startswith("_")
     ]
 
 
