@@ -7,7 +7,7 @@ import crispflow as cf
 def test_a_range_gives_deep_data_the_regions_of_its_8_bit_form(tmp_path, run, refused, toy):
     grey = toy[0][..., 1]
     Image.fromarray(grey).save(tmp_path / "plain.png")
-    Image.fromarray(grey * np.uint16(16) + np.uint16(30000)).save(tmp_path / "deep.png")
+    Image.fromarray(grey.astype(np.uint16) * 16 + 30000).save(tmp_path / "deep.png")
     options = ("-d", "sobel", "--preset", "fast", "--regions", 5, "-o")
     run("segment", tmp_path / "plain.png", *options, tmp_path / "a.png")
     result = run("segment", tmp_path / "deep.png", "--range", "30000,34080", *options, tmp_path / "b.png")

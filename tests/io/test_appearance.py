@@ -141,7 +141,11 @@ def test_an_hdr_photograph_shows_the_scene(tmp_path, colours):
     plain = png_encode(np.rint(65535 * signal).astype(np.uint16))
     (tmp_path / "a.png").write_bytes(plain[:33] + (4).to_bytes(4) + tag + zlib.crc32(tag).to_bytes(4) + plain[33:])
     np.testing.assert_allclose(cf.read_image(tmp_path / "a.png"), colours, atol=1)
-    ten_bits = np.rint(1023 * signal).astype(np.uint16)
+
+
+def test_an_hdr_avif_shows_the_scene(tmp_path, colours):
+    pytest.importorskip("imagecodecs", "2025.11.11", reason="earlier releases cannot write the tags")
+    ten_bits = np.rint(1023 * pq(203 * light(colours, WIDE))).astype(np.uint16)
     (tmp_path / "a.avif").write_bytes(avif_encode(ten_bits, bitspersample=10, primaries=9, transfer=16))
     assert np.abs(np.int16(cf.read_image(tmp_path / "a.avif")) - colours).mean() < 3
 
