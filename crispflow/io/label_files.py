@@ -150,8 +150,9 @@ class LabelFiles(Sequence[np.ndarray]):
 
     @property
     def stated_soft(self) -> bool | None:
-        """Whether the files' format says that they are soft masks, as JPEG does, or labels, as colours do."""
-        return True if self._jpegs else False if self.are_labels else None
+        """Whether the files' format says that they are soft masks, as greys in a JPEG do, or labels, as colours do."""
+        has_greys = any(((greys > 0) & (greys < 255)).any() for greys in self._readable(self._jpegs))
+        return True if has_greys else False if self.are_labels else None
 
     def require_jpeg_masks(self) -> None:
         """Refuse JPEG files that hold classes: numbers, which are all dark, or greys that cover areas."""

@@ -86,7 +86,7 @@ def require_writable(files: Paths, inputs: Paths = (), *, overwrite: bool = Fals
             foreign.append(path)
     if foreign:
         raise InputError(
-            f"{first_of(foreign)}: crispflow did not write this, or it was changed since; "
+            f"{first_of(foreign)}: crispflow did not write this in a run of this kind, or it was changed since; "
             "choose another output, or pass --overwrite (overwrite=True)"
         )
 

@@ -18,10 +18,11 @@ def classes_by_image(path):
     return [[name for _, name, _ in found.objects()] for found in cf.read_annotations(path).values()]
 
 
-def test_a_faint_map_is_soft_as_its_folder_is(segment):
+@pytest.mark.parametrize("peak_of_b", [20, 100])
+def test_a_faint_map_is_soft_as_its_folder_is(segment, peak_of_b):
     y, x = np.indices((96, 120))
     blob = 1 / (1 + np.exp((np.hypot(x - 60, y - 48) - 29) / 3))
-    for name, peak in (("a", 255), ("b", 20)):
+    for name, peak in (("a", 255), ("b", peak_of_b)):
         cf.write_labels(f"maps/{name}.png", np.rint(peak * blob))
     segment("out.json", coarse="maps", format="coco")
     assert classes_by_image("out.json") == [["1"], []]
@@ -41,6 +42,15 @@ def test_void_is_no_annotation_even_where_it_is_alone(segment, toy, palette):
     cf.write_labels("maps/b.png", toy[1] * 255, palette)
     segment("out.json", coarse="maps", format="coco", class_names=["cat", "dog"])
     assert classes_by_image("out.json") == [["dog"], []]
+
+
+def test_black_and_white_masks_are_refined_alike_from_png_and_jpeg(segment, toy, ced):
+    blocky = np.uint8(toy[1][4::8, 4::8].repeat(8, 0).repeat(8, 1)) * 255
+    for suffix in ("png", "jpg"):
+        cf.write_image(f"mask.{suffix}", blocky)
+        cf.runs.segment("photos/a.png", f"{suffix}.png", cf.SegmentationPipeline(ced), coarse=f"mask.{suffix}")
+    assert np.array_equal(cf.read_labels("png.png"), cf.read_labels("jpg.png"))
+    assert np.mean((cf.read_labels("jpg.png") > 0) != toy[1]) < np.mean((blocky > 0) != toy[1])
 
 
 def test_a_bad_coarse_file_fails_its_own_image_alone(segment, toy, tmp_path):

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.ndimage import binary_erosion
 from scipy.special import expit, softmax
 
 from crispflow.ops.outlines import nearest_known
@@ -94,6 +95,7 @@ class Coarse:
     @classmethod
     def _of_objects(cls, scores: np.ndarray, are_logits: bool) -> "Coarse":
         scores = expit(scores) if are_logits else scores
+        scores[[_is_faint(plane) for plane in scores]] = 0
         planes = np.concatenate([1 - scores.max(axis=0, keepdims=True), scores])
         # Only a confident mask hides those behind it: two that fade into each other meet half way.
         covered = np.zeros(scores.shape[1:], np.float32)
@@ -153,6 +155,12 @@ def _meaning(array: np.ndarray, soft: bool | None, logits: bool | None, are_clas
     return are_soft([array]) if soft is None else soft, False
 
 
+def _is_faint(probability: np.ndarray) -> bool:
+    """Whether an object wins nowhere, and is too broad to be a thin one that covers a part of each cell."""
+    peak = probability.max()
+    return bool(_LEAST_SHARE <= peak < 0.5 and binary_erosion(probability > peak / 2, np.ones((3, 3))).any())
+
+
 def _require_classes(probabilities: np.ndarray) -> None:
     """Refuse ``(K, h, w)`` channels that lack one for the background."""
     total = probabilities.sum(axis=0)
@@ -173,5 +181,5 @@ def _require_span(coarse: tuple[int, ...], shape: tuple[int, ...]) -> None:
     if (rows - columns) * (height - width) < 0 and abs(np.log(rows / columns * width / height)) > 0.2:
         raise InputError(
             f"the coarse segmentation is {size_text((rows, columns))} but the image is {size_text(shape)}; "
-            "is one of them turned?"
+            f"is one of them turned{', or do the classes come last' * (len(coarse) == 3)}?"
         )
