@@ -45,7 +45,7 @@ def test_void_is_no_annotation_even_where_it_is_alone(segment, toy, palette):
 
 
 def test_black_and_white_masks_are_refined_alike_from_png_and_jpeg(segment, toy, ced):
-    blocky = np.uint8(toy[1][4::8, 4::8].repeat(8, 0).repeat(8, 1)) * 255
+    blocky = np.uint8(toy[1][2::4, 2::4].repeat(4, 0).repeat(4, 1)) * 255
     for suffix in ("png", "jpg"):
         cf.write_image(f"mask.{suffix}", blocky)
         cf.runs.segment("photos/a.png", f"{suffix}.png", cf.SegmentationPipeline(ced), coarse=f"mask.{suffix}")
