@@ -30,6 +30,7 @@ from .io.proposals import write_proposals as write_proposals
 from .io.videos import write_video as write_video
 from .ops.class_edges import class_edges as class_edges
 from .ops.contours import contours as contours
+from .ops.measuring import measure as measure
 from .ops.motion import compose_flows as compose_flows
 from .ops.motion import forward_backward_occlusion as forward_backward_occlusion
 from .ops.motion import interpolate_frame as interpolate_frame
@@ -43,6 +44,8 @@ from .pipelines.hierarchy.builder import build_hierarchy as build_hierarchy
 from .pipelines.proposals.pipeline import ProposalPipeline as ProposalPipeline
 from .pipelines.segmentation.pipeline import SegmentationPipeline as SegmentationPipeline
 from .pipelines.tracking.pipeline import TrackingPipeline as TrackingPipeline
+from .runs.catalogue import list_models as list_models
+from .runs.catalogue import model_cards as model_cards
 from .training.run import train as train
 from .types import Annotation as Annotation
 from .types import Contours as Contours

@@ -9,7 +9,7 @@ import numpy as np
 from bench import CACHE, PICTURES, command_cost, data_folder, median_seconds, run_parts
 
 import crispflow as cf
-from crispflow.pipelines.hierarchy import HierarchyBuilder
+from crispflow.pipelines.hierarchy.builder import mcg_builder
 from crispflow.viz import plots
 
 DATA = data_folder()
@@ -86,7 +86,7 @@ def regions():
     items = cf.datasets.bsds(DATA / "BSDS500", "test")
     default = cf.SegmentationPipeline(cf.load_detector("ced"), cache=CACHE)
     variants = {
-        "one scale, local contours": replace(default, scales=(1,), build=HierarchyBuilder(globalise=None)),
+        "with MCG's spectral stage": replace(default, build=mcg_builder(4096, 0.01)),
         "one scale (fast)": replace(default, scales=(1,)),
         "three scales (default)": default,
     }

@@ -29,6 +29,12 @@ class HubModel:
         return _load(self, os.environ.get(self.variable) or None, placement, attention)
 
     @property
+    def card(self) -> dict[str, str]:
+        """What its makers say of it."""
+        data = f"its makers' own, as huggingface.co/{self.name} describes"
+        return {"name": self.name, "version": REVISIONS[self.name][:7], "data": data, "terms": "open: Apache-2.0"}
+
+    @property
     def remedy(self) -> str:
         """How to get the model onto a machine that cannot reach the hub."""
         download = f"hf download {self.name} --revision {REVISIONS[self.name]} --local-dir DIR"

@@ -43,7 +43,7 @@ app.command()(track.track)
 app.command()(compare.compare)
 app.command()(train.train)
 app.command()(export.export)
-app.command("list")(listing.list_detectors)
+app.command("list")(listing.list_models)
 app.add_typer(evaluate.app, name="eval")
 
 

@@ -34,6 +34,12 @@ def segment(
     regions: Annotated[int | None, typer.Option(help="So many regions.")] = None,
     level: Annotated[float | None, typer.Option(help="The regions between contours above this strength.")] = None,
     superpixels: Annotated[int | None, typer.Option(help="So many regions of about one size.")] = None,
+    objects: Annotated[bool, typer.Option("--objects", help="Every object, without the ground.")] = False,
+    min_area: Annotated[float | None, typer.Option(help="Leave out objects of fewer pixels.")] = None,
+    max_area: Annotated[float | None, typer.Option(help="Leave out objects of more pixels.")] = None,
+    drop_cut: Annotated[bool, typer.Option("--drop-cut", help="Leave out objects that touch the frame.")] = False,
+    table: Annotated[Path | None, typer.Option(help="Also measure each object, into this CSV file.")] = None,
+    pixel_size: Annotated[float | None, typer.Option(help="A pixel's side, in the table's unit.")] = None,
     coarse: Annotated[
         Path | None,
         typer.Option(help="Labels, a soft mask or (K, h, w) .npy scores to refine; or a folder."),
@@ -51,11 +57,14 @@ def segment(
         bool, typer.Option("--own-resolution", help="The masks were not enlarged, though their outlines lie on a grid.")
     ] = False,
     reach: Annotated[float | None, typer.Option(help="Refine only within so many pixels of an outline.")] = None,
-    click: Annotated[list[str] | None, typer.Option(help="X,Y on an object, or X,Y,0 beside it. Repeatable.")] = None,
+    click: Annotated[
+        list[str] | None,
+        typer.Option(help="X,Y on an object, or X,Y,0 beside it; with --objects, on an example. Repeatable."),
+    ] = None,
     scribbles: Annotated[Path | None, typer.Option(help="Labels: 1 on the object, 2 on the background.")] = None,
     box: Annotated[list[str] | None, typer.Option(help="X0,Y0,X1,Y1 round an object. Repeat it for more.")] = None,
     preset: Annotated[
-        str, typer.Option(help="default, fast (one scale), sam2 (objects; needs the hub extra), propagation or voting.")
+        str, typer.Option(help="default, fast (one scale), sam2 (needs the hub extra), propagation or voting.")
     ] = "default",
     file_format: Annotated[
         str,
@@ -83,11 +92,32 @@ def segment(
     device: Device = "auto",
     precision: Precision = "auto",
 ) -> None:
-    """Cut images into regions, refine a coarse segmentation, or cut out an object; with casenet, label classes."""
+    """Cut images into regions, find every object, refine a coarse segmentation, or cut out one object."""
     from crispflow import runs
     from crispflow.cli.running import open_edges, running, stage_options
     from crispflow.pipelines.segmentation import LearnedPicker, LearnedRefiner, SegmentationPipeline
+    from crispflow.types import InputError
 
+    others = (
+        regions,
+        level,
+        superpixels,
+        coarse,
+        instances,
+        soft,
+        logits,
+        void,
+        colours,
+        reach,
+        scribbles,
+        box,
+        scores,
+    )
+    if objects and (own_resolution or len(class_names or ()) > 1 or any(each is not None for each in others)):
+        raise InputError("--objects takes one --class, and none of the options for regions, coarse masks or boxes")
+    if not objects and (drop_cut or any(each is not None for each in (min_area, max_area, table, pixel_size))):
+        raise InputError("--min-area, --max-area, --drop-cut, --table and --pixel-size need --objects")
+    clicks = [numbers(each, "--click") for each in click] if click else None
     source, maps = open_edges(
         detector, edges, device=device, precision=precision, remote=bool(scheduler), detail=detail
     )
@@ -98,11 +128,20 @@ def segment(
     )
     with running("segments", overwrite, scheduler, intensity_range) as options:
         options["record"] = {"preset": preset} | {name: stage.model.checksum for name, stage in stages.items()}
+        common: dict[str, Any] = {"format": file_format, "picture": picture, "edges": maps, **options}
+        common |= {"tolerance": tolerance, "fill_holes": fill_holes}
+        if objects:
+            common |= {"min_area": min_area, "max_area": max_area, "drop_cut": drop_cut, "examples": clicks}
+            common |= {"table": table, "pixel_size": 1.0 if pixel_size is None else pixel_size}
+            outcomes = runs.objects(
+                images, output, pipeline, class_name=class_names[0] if class_names else None, **common
+            )
+            counts = [f"{each.image}: {len(each.result['label'])}" for each in outcomes if not each.error]
+            return typer.echo("\n".join(counts).encode(errors="backslashreplace"))
         runs.segment(
             images,
             output,
             pipeline,
-            format=file_format,
             regions=regions,
             level=level,
             superpixels=superpixels,
@@ -112,14 +151,10 @@ def segment(
             **meaning(void, soft, colours),
             own_resolution=own_resolution,
             reach=reach,
-            clicks=[numbers(each, "--click") for each in click] if click else None,
+            clicks=clicks,
             scribbles=scribbles,
             box=[numbers(each, "--box") for each in box] if box else None,
-            picture=picture,
             scores=scores,
-            edges=maps,
             class_names=class_names or (),
-            tolerance=tolerance,
-            fill_holes=fill_holes,
-            **options,
+            **common,
         )

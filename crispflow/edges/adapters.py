@@ -11,7 +11,7 @@ from crispflow.edges.detector import Detector
 from crispflow.edges.size_limit import SizeLimited
 from crispflow.io.cache import digest, key_digest
 from crispflow.types import EdgeMap, InputError, as_edges
-from crispflow.types.stages import declares
+from crispflow.types.stages import cards_of, declares
 
 if TYPE_CHECKING:
     import torch
@@ -46,6 +46,7 @@ class FunctionDetector(Detector):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
+        self.cards = list(cards_of(function))
         self.thread_safe = declares(function, "thread_safe")
         # A class from a notebook has no key, whatever it declares.
         self.cacheable = declares(function, "cacheable") and key_digest(function) is not None

@@ -13,7 +13,7 @@ from torch import nn
 
 from crispflow.backbones.base import fold_batch_norm
 from crispflow.backbones.devices import OutOfMemoryError, place
-from crispflow.backbones.dinov2 import Dinov2Tokens
+from crispflow.backbones.dinov2 import DINOV2, Dinov2Tokens
 from crispflow.edges import int8_layers
 from crispflow.edges.detector import BUNDLED, Detector
 from crispflow.edges.int8 import can_quantise, quantised
@@ -126,6 +126,11 @@ class LearnedDetector(Detector):
             **({"backbone": self.tokens.checksum} if self.tokens else {}),
             **({} if self.detail is None else {"detail": self.detail}),
         }
+
+    @property
+    def cards(self) -> list[dict[str, Any]]:
+        """Those of all the weights in use."""
+        return [self.card, DINOV2.card] if self.tokens else [self.card]
 
     @property
     def batch_pixels(self) -> int:

@@ -23,6 +23,11 @@ def read_stage_weights(path: PathLike, architecture: dict[str, Any], what: str) 
     return weights
 
 
+def trained_scaling(weights: Weights) -> str:
+    """The scale of the edges that the weights learned from. Files from before there were two name none."""
+    return weights.architecture.get("scaling", "rank")
+
+
 def with_weights(stage: Any, weights: PathLike) -> Any:
     """The stage as its method ``with_weights`` returns it. One without that method may hide a network, so it warns."""
     if hasattr(stage, "with_weights"):

@@ -6,6 +6,7 @@ from .exporting import export as export
 from .flow_runs import flow as flow
 from .images import Outcome as Outcome
 from .images import each_image as each_image
+from .object_runs import objects as objects
 from .options import ClipOptions as ClipOptions
 from .options import RunOptions as RunOptions
 from .proposal_runs import propose as propose

@@ -17,7 +17,7 @@ from crispflow.runs.options import RunOptions, require_known
 from crispflow.types import InputError, IntensityRange, naming
 
 # Computes a job's result from the job and its image, and returns a function that writes it.
-Work = Callable[..., Callable[[], None]]
+Work = Callable[..., Callable[[], Any]]
 _MAX_FILE_THREADS = 16
 
 
@@ -28,7 +28,7 @@ class Outcome:
     Attributes:
         name: its path below the folder that was given, with no suffix.
         image: its file.
-        result: what the function returned; None after an error, and in a run that writes files.
+        result: what the function returned; None after an error, and in most runs that write files.
         error: why it failed, or None.
     """
 

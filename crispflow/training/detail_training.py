@@ -21,6 +21,7 @@ from crispflow.training.engine.reporting import Report
 from crispflow.training.examples.batches import Crop, batch
 from crispflow.training.examples.detail_targets import photograph_targets, scene_targets
 from crispflow.training.losses import IGNORED
+from crispflow.training.model_labels import ModelLabeller
 from crispflow.training.optimisation import Optimiser
 from crispflow.training.recipes import NetworkRecipe, Source
 from crispflow.training.rendering.rendered_scenes import render_scene
@@ -62,7 +63,8 @@ def train_detail(recipe: DetailRecipe, folder: Path, world: World, report: Repor
     network = build_network(**architecture) if is_crisp else None
     if not isinstance(network, CED) or network.backbone.token_stride:
         raise InputError(f"{recipe.detector}: the detail dial needs a crisp CED that is not on DINOv2")
-    examples = [_sparsest_first(example) for example in recipe.data.examples(recipe.image)]
+    labeller = ModelLabeller(recipe.cache or folder / "cache", world.placement, report)
+    examples = [_sparsest_first(example) for example in recipe.data.examples(recipe.image, labeller)]
     branch, augmentation = network.detail_branch, recipe.augmentation
     assert branch is not None
     network.detail = DEFAULT_DETAIL
@@ -81,6 +83,8 @@ def train_detail(recipe: DetailRecipe, folder: Path, world: World, report: Repor
             view = augmentation.view(examples[index].image.shape, rng)
             pixels = view.image(examples[index].image)
             targets = photograph_targets(pixels, np.array([view.lines(truth) for truth in examples[index].truths]))
+            if (unknown := examples[index].unknown) is not None:
+                targets[0, view.mask(unknown)] = IGNORED
         return augmentation.photograph(pixels, rng), targets, None
 
     def loss(positions: range) -> torch.Tensor:

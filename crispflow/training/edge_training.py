@@ -22,7 +22,8 @@ from crispflow.training.engine.loop import VALIDATION_THRESHOLDS, TrainingTask, 
 from crispflow.training.engine.processes import World
 from crispflow.training.engine.reporting import Report
 from crispflow.training.examples.batches import Crop, batch, channels_first
-from crispflow.training.losses import distillation_targets
+from crispflow.training.losses import IGNORED, distillation_targets
+from crispflow.training.model_labels import ModelLabeller
 from crispflow.types import InputError
 
 
@@ -30,17 +31,19 @@ def train_edges(recipe: EdgeRecipe, folder: Path, world: World, report: Report) 
     """Train, going on from ``folder/checkpoint.pt`` if it is there."""
     torch.manual_seed(recipe.seed)
     network = build_network(**recipe.network.architecture)
-    examples = list(recipe.data.examples(recipe.image))
-    held_out = list(recipe.validation.examples(recipe.image)) if recipe.validation else []
+    cache = recipe.cache or folder / "cache"
+    labeller = ModelLabeller(cache, world.placement, report)
+    examples = list(recipe.data.examples(recipe.image, labeller))
+    held_out = list(recipe.validation.examples(recipe.image, labeller)) if recipe.validation else []
     has_teacher = recipe.teacher.weights != "none"
     if has_teacher and network.outputs != CRISP_OUTPUTS:
         raise InputError("a teacher needs a network with location and confidence outputs: kind 'ced', crisp")
     if not (has_teacher or all(example.truths for example in examples)):
-        raise InputError("data.images needs data.edges, data.labels or a teacher")
+        raise InputError("data.images needs data.edges, data.labels, data.labeller or a teacher")
     if not all(example.complete for example in held_out):
         raise InputError("validation needs complete ground truth: bsds, or images with edges or labels")
 
-    cache, device, stride = recipe.cache or folder / "cache", world.placement.device, network.backbone.token_stride
+    device, stride = world.placement.device, network.backbone.token_stride
     if stride and recipe.augmentation.flat:
         raise InputError("augmentation.flat cannot be used with DINOv2, whose tokens are computed once a photograph")
     images = [example.image for example in examples + held_out]
@@ -60,6 +63,8 @@ def train_edges(recipe: EdgeRecipe, folder: Path, world: World, report: Report) 
         view = recipe.augmentation.view(example.image.shape, rng)
         lines = np.array([view.lines(truth) for truth in example.truths], bool).reshape(-1, view.side, view.side)
         targets = recipe.loss.targets(lines, example.complete)
+        if example.unknown is not None:
+            targets[:, view.mask(example.unknown)] = IGNORED
         if teacher_maps:
             location, confidence = (view.corners(plane) for plane in teacher_maps[index])
             # A magnified line is still one pixel wide, so its share spreads over more of them.

@@ -23,6 +23,7 @@ from crispflow.training.engine.processes import World
 from crispflow.training.engine.reporting import Report, map_with_progress
 from crispflow.training.examples.flow_examples import Found, candidate_examples, match_examples
 from crispflow.training.fitting.perceptron_fitting import fit_perceptron
+from crispflow.training.model_labels import ModelLabeller, require_labeller
 from crispflow.training.recipes import Recipe, Source
 from crispflow.training.rendering.rendered_pairs import render_pair
 from crispflow.training.rendering.surface_textures import Photograph
@@ -45,6 +46,8 @@ class FlowRecipe(Recipe):
         bsds: its train split lends textures to the rendered scenes.
         voc: its train split lends textures and the shapes of objects.
         images: so does a folder of your own photographs.
+        labeller: ``sam2`` finds the objects in those, which then lend their shapes.
+        limit: take only the first so many of those.
         detectors: names or weights files, which the pairs take in turn.
         pairs: how many are rendered. Each takes about a CPU second and 4 MB.
         steps: of the optimiser, for each network.
@@ -53,13 +56,16 @@ class FlowRecipe(Recipe):
     bsds: Path | None = None
     voc: Path | None = None
     images: Path | None = None
+    labeller: str | None = None
+    limit: int | None = None
     detectors: tuple[Source, ...] = (Source("ced"),)
     pairs: int = 600
     steps: int = 20000
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_positive(self, "pairs", "steps")
+        require_positive(self, "pairs", "steps", *(() if self.limit is None else ("limit",)))
+        require_labeller(self.labeller, self.images)
         if not (self.detectors and (self.bsds or self.voc or self.images)):
             raise InputError("expected at least one detector, and one of the keys bsds, voc and images")
 
@@ -74,7 +80,7 @@ class _Pair:
 
 def train_flow(recipe: FlowRecipe, folder: Path, world: World, report: Report) -> Weights:
     """Train. The edges are cached; a killed run renders its pairs again."""
-    pairs = _rendered_pairs(recipe, StageRunner(recipe.cache or folder / "cache"), world, report)
+    pairs = _rendered_pairs(recipe, recipe.cache or folder / "cache", world, report)
     rng = np.random.default_rng(recipe.seed)
     examples = np.vstack([match_examples(pair.found, pair.truth, rng) for pair in pairs])
     tensors = fit_perceptron("confidence", examples, _CONFIDENCE_WIDTHS, recipe.steps, recipe.seed)
@@ -95,16 +101,18 @@ def train_flow(recipe: FlowRecipe, folder: Path, world: World, report: Report) -
 
     # Later rounds meet the flow that earlier ones leave, so a first network plays them for the second.
     fit_selection(pairs, (4, 4, 2, 1), fit_selection(pairs[::4], (4, 1), None))
-    return Weights(ARCHITECTURE, tensors, {**asdict(recipe.card), "recipe": recipe.settings})
+    return Weights(ARCHITECTURE | {"scaling": "height"}, tensors, {**asdict(recipe.card), "recipe": recipe.settings})
 
 
-def _rendered_pairs(recipe: FlowRecipe, run: StageRunner, world: World, report: Report) -> list[_Pair]:
-    textures = photographs(recipe.bsds, recipe.voc, recipe.images, as_intensity_range(recipe.intensity_range))
+def _rendered_pairs(recipe: FlowRecipe, cache: Path, world: World, report: Report) -> list[_Pair]:
+    run, labeller = StageRunner(cache), ModelLabeller(cache, world.placement, report) if recipe.labeller else None
+    files = list_images(recipe.images, recursive=True)[: recipe.limit] if recipe.images else []
+    textures = photographs(recipe.bsds, recipe.voc, files, as_intensity_range(recipe.intensity_range), labeller)
     detectors = [open_source(source, device=str(world.placement.device)) for source in recipe.detectors]
 
     def render(number: int) -> _Pair | None:
         first, second, truth = render_pair(textures, np.random.default_rng([recipe.seed, number]))
-        pipeline = FlowPipeline.from_preset(_PRESETS[number % len(_PRESETS)], None)
+        pipeline = FlowPipeline.from_preset(_PRESETS[number % len(_PRESETS)], None, select=None)
         detector = detectors[number % len(detectors)]
         if not isinstance(detector, Detector):
             raise InputError(f"{detector}: expected a detector, not a folder of maps")
@@ -119,17 +127,17 @@ def _rendered_pairs(recipe: FlowRecipe, run: StageRunner, world: World, report: 
 def photographs(
     bsds_folder: Path | None,
     voc_folder: Path | None,
-    images: Path | None = None,
+    files: Sequence[Path] = (),
     intensity_range: IntensityRange = None,
+    labeller: ModelLabeller | None = None,
 ) -> list[Photograph]:
-    """The training photographs of those that are given; VOC's with their largest object."""
+    """The training photographs of those that are given; each with its largest object, if any are known."""
     found = [Photograph(item.image()) for item in bsds(bsds_folder, "train")] if bsds_folder else []
     for item in voc(voc_folder, "train") if voc_folder else ():
         found.append(Photograph(item.image(), _largest_object(item.annotation().instances)))
-    files = list_images(images, recursive=True) if images else ()
-    return found + [
-        Photograph(shrink(read_image(file, intensity_range=intensity_range), _TEXTURE_SIDE)) for file in files
-    ]
+    own = [shrink(read_image(file, intensity_range=intensity_range), _TEXTURE_SIDE) for file in files]
+    shapes = [_largest_object(objects + 1) for objects in labeller.objects(own)] if labeller else [None] * len(own)
+    return found + list(map(Photograph, own, shapes))
 
 
 def _largest_object(instances: np.ndarray | None) -> np.ndarray | None:

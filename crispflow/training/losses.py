@@ -31,10 +31,12 @@ def balanced_cross_entropy(logits: torch.Tensor, labels: torch.Tensor) -> torch.
 def distillation_targets(targets: np.ndarray, teacher: np.ndarray, share: float, complete: bool) -> np.ndarray:
     """Distillation targets: `EdgeLoss.targets` mixed with a teacher's ``(2, H, W)`` location and confidence.
 
-    Incomplete ground truth is also placed loosely, so it only raises the confidence.
+    Where they are `IGNORED`, the teacher alone counts. Incomplete ground truth is also placed loosely, so it only
+    raises the confidence.
     """
     if complete:
-        return np.concatenate([targets[:1], targets[1:] + share * (teacher - targets[1:])])
+        mixed = np.where(targets[1:] == IGNORED, teacher, targets[1:] + share * (teacher - targets[1:]))
+        return np.concatenate([targets[:1], mixed])
     raised = np.where(targets[2] > 0, np.sqrt(teacher[1]), teacher[1])
     return np.stack([np.full_like(raised, IGNORED), teacher[0], raised])
 

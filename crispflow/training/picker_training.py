@@ -8,24 +8,23 @@ import numpy as np
 import torch
 from scipy.special import softmax
 
-from crispflow.datasets import voc
 from crispflow.edges.sources import open_detector
 from crispflow.io.weights import Weights
-from crispflow.pipelines.normalisation import StrengthNormaliser
+from crispflow.pipelines.normalisation import SCALINGS
 from crispflow.pipelines.perceptron import FEATURE_LIMIT, Perceptron
+from crispflow.pipelines.proposals import ProposalPipeline
 from crispflow.pipelines.proposals.descriptors import describe_superpixels, principal_axes
-from crispflow.pipelines.segmentation import Hints
+from crispflow.pipelines.segmentation import Hints, SegmentationPipeline
 from crispflow.pipelines.segmentation.hints.candidate_features import CandidatePool, Prompt
 from crispflow.pipelines.segmentation.hints.learned_picker import ARCHITECTURE, scored_candidates, voters
 from crispflow.pipelines.segmentation.hints.superpixel_features import SuperpixelFeatures
-from crispflow.pipelines.segmentation.pipeline import PROPOSER
 from crispflow.training.engine.processes import World
 from crispflow.training.engine.reporting import Report, map_with_progress
-from crispflow.training.examples.mosaics import photographs_and_mosaics
 from crispflow.training.examples.pasted_objects import plain_scene
 from crispflow.training.examples.simulated_hints import box_round, next_click
 from crispflow.training.fitting.perceptron_fitting import fit_layers, fit_perceptron, standardisation
-from crispflow.training.recipes import Recipe, Source
+from crispflow.training.model_labels import ModelLabeller
+from crispflow.training.object_data import ObjectsRecipe
 from crispflow.training.rendering.surface_textures import Photograph
 from crispflow.types import InputError, Proposals
 from crispflow.types.errors import require_positive
@@ -42,29 +41,24 @@ _LISTS_IN_BATCH, _NOISE = 16, 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
-class PickerRecipe(Recipe):
+class PickerRecipe(ObjectsRecipe):
     """Everything that `crispflow train` needs to make the weights of `LearnedPicker`.
 
     Attributes:
-        voc: a data set in the layout of PASCAL VOC, with instance masks; ``split`` is its part to learn from.
-        detectors: names or weights files. Each picture is seen by one of them, in turn.
-        grids: each photograph appears once for each: by itself for 1, and in a mosaic of n by n for n.
+        preset: the segmentation pipeline among whose candidates it picks.
         plain: how many scenes of a few things on a blank ground are added.
         steps: of the optimiser, for each network.
     """
 
-    voc: Path
-    split: str = "train"
-    detectors: tuple[Source, ...] = (Source("ced"),)
-    grids: tuple[int, ...] = (1, 2, 3)
+    preset: str = "default"
     plain: int = 150
     steps: int = 3000
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_positive(self, "steps")
-        if not (self.detectors and self.grids and 1 <= min(self.grids) <= max(self.grids) <= 8 and self.plain >= 0):
-            raise InputError("expected at least one detector, grids from 1 to 8, and plain from 0")
+        if self.plain < 0:
+            raise InputError(f"expected plain from 0, got {self.plain}")
 
 
 @dataclass
@@ -77,27 +71,27 @@ class _Examples:
 
 def train_picker(recipe: PickerRecipe, folder: Path, world: World, report: Report) -> Weights:
     """Train. Edges and proposals are cached, so a killed run soon catches up."""
-    rng = np.random.default_rng(recipe.seed)
-    pictures = list(photographs_and_mosaics(voc(recipe.voc, recipe.split), recipe.image, recipe.grids, rng))
-    if not pictures:
-        raise InputError(f"{recipe.voc}: no objects to learn from")
+    rng, cache = np.random.default_rng(recipe.seed), recipe.cache or folder / "cache"
+    pictures = recipe.pictures(ModelLabeller(cache, world.placement, report), rng)
     photographs = [Photograph(image, objects == objects.max()) for image, objects in pictures]
     pictures += [plain_scene(photographs, rng) for _ in range(recipe.plain)]
     device = str(world.placement.device)
     detectors = [open_detector(source, device=device) for source in recipe.detectors]
-    proposer = replace(PROPOSER, edge_scale=None, cache=recipe.cache or folder / "cache")
+    proposer = SegmentationPipeline.from_preset(recipe.preset, None).propose
+    assert isinstance(proposer, ProposalPipeline)
 
     def described(number: int) -> tuple[np.ndarray, np.ndarray, Proposals, np.ndarray]:
         image = pictures[number][0]
-        found = replace(proposer, detector=detectors[number % len(detectors)])(image)
-        descriptors = describe_superpixels("encoder", image, found.candidates.superpixels, device)
-        return image, StrengthNormaliser.of(found.edges)(found.edges.strength), found.candidates, descriptors
+        found = replace(proposer, detector=detectors[number % len(detectors)], edge_scale=None, cache=cache)(image)
+        descriptors = describe_superpixels(recipe.encoder, image, found.candidates.superpixels, device)
+        return image, SCALINGS[recipe.scaling](found.edges)(found.edges.strength), found.candidates, descriptors
 
     scenes = map_with_progress(described, range(len(pictures)), report, "proposals")
     basis = principal_axes([descriptors for *_, descriptors in scenes], _COMPONENTS)
     pools = [CandidatePool(*scene[:3], scene[3] @ basis) for scene in scenes]
     tensors = learn(pools, [objects for _, objects in pictures], recipe.steps, recipe.seed, report) | {"basis": basis}
-    return Weights(ARCHITECTURE, tensors, {**asdict(recipe.card), "recipe": recipe.settings})
+    architecture = ARCHITECTURE | {"backbone": recipe.encoder, "scaling": recipe.scaling}
+    return Weights(architecture, tensors, {**asdict(recipe.card), "recipe": recipe.settings})
 
 
 def learn(

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from crispflow.datasets import voc
 from crispflow.edges.sources import open_detector
 from crispflow.io.weights import Weights
 from crispflow.pipelines.proposals import Diversifier, LearnedRanker, ProposalPipeline, Scene
@@ -20,11 +19,10 @@ from crispflow.pipelines.runner import StageRunner, ready
 from crispflow.pipelines.scales import edges_at_scales
 from crispflow.training.engine.processes import World
 from crispflow.training.engine.reporting import Report, map_with_progress
-from crispflow.training.examples.mosaics import photographs_and_mosaics
 from crispflow.training.fitting.list_lengths import MAX_LENGTHS, overlaps_by_length, pareto_lengths
 from crispflow.training.fitting.perceptron_fitting import Fitting, fit_logistic
-from crispflow.training.recipes import Recipe, Source
-from crispflow.types import InputError
+from crispflow.training.model_labels import ModelLabeller
+from crispflow.training.object_data import ObjectsRecipe
 from crispflow.types.errors import require_positive
 from crispflow.types.proposals import box_ious, label_boxes
 
@@ -32,31 +30,24 @@ from crispflow.types.proposals import box_ious, label_boxes
 _POWER = 7
 # Examples from a photograph in a round. They are chosen blind to the truth, which keeps scores calibrated.
 _SINGLES, _RANDOM, _FAVOURED = 600, 400, 700
-# The frozen network that each preset's ranker reads, and how many principal components of it. `scg` has none.
-_PRESET_BACKBONES, _COMPONENTS = {"mcg": "encoder", "accurate": "dinov2"}, 32
+# Principal components of the backbone's descriptors.
+_COMPONENTS = 32
 _WIDTHS = (96, 48)
 # A few hundred objects are soon learned by heart, hence the strong noise and decay.
 _FITTING = Fitting(batch=512, noise=0.25, learning_rate=3e-3, weight_decay=0.3, limit=FEATURE_LIMIT, least_spread=1e-3)
 
 
 @dataclass(frozen=True, kw_only=True)
-class RankerRecipe(Recipe):
+class RankerRecipe(ObjectsRecipe):
     """Everything that `crispflow train` needs to make the weights of a proposal preset.
 
     Attributes:
-        voc: a data set in the layout of PASCAL VOC, with instance masks; ``split`` is its part to learn from.
-        detectors: names or weights files. Each picture is seen by one of them, in turn. Some should not have been
-            trained on these photographs, or all edges are better than users' will be.
-        grids: each photograph appears once for each: by itself for 1, and in a mosaic of n by n for n.
         preset: the pipeline whose hierarchies the ranker is for.
         budget: the lists' total length.
         rounds: each further round also learns from what the last round's ranker found and favoured.
         steps: of the optimiser, in each round.
     """
 
-    voc: Path
-    split: str = "train"
-    detectors: tuple[Source, ...] = (Source("ced"),)
     grids: tuple[int, ...] = (1, 1, 2, 3)
     preset: str = "mcg"
     budget: int = 12000
@@ -66,8 +57,11 @@ class RankerRecipe(Recipe):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_positive(self, "budget", "rounds", "steps")
-        if not (self.detectors and self.grids and 1 <= min(self.grids) <= max(self.grids) <= 8):
-            raise InputError("expected at least one detector, and grids from 1 to 8")
+
+    @property
+    def backbone(self) -> str | None:
+        """The frozen network that the preset's ranker reads."""
+        return {"scg": None, "accurate": "dinov2"}.get(self.preset, self.encoder)
 
 
 @dataclass(frozen=True)
@@ -94,25 +88,23 @@ class Labelled:
 def train_ranker(recipe: RankerRecipe, folder: Path, world: World, report: Report) -> Weights:
     """Train. Edges and hierarchies are cached, so a killed run soon catches up."""
     examples = labelled_scenes(recipe, recipe.cache or folder / "cache", world, report)
-    if not examples:
-        raise InputError(f"{recipe.voc}: no objects to learn from")
     has_embedding = examples[0].scene.embedding is not None
-    architecture = {**ARCHITECTURE, "embedding": has_embedding, "backbone": _PRESET_BACKBONES.get(recipe.preset)}
+    architecture = {**ARCHITECTURE, "embedding": has_embedding, "backbone": recipe.backbone, "scaling": recipe.scaling}
     return Weights(architecture, learn(recipe, examples, report), {**asdict(recipe.card), "recipe": recipe.settings})
 
 
 def labelled_scenes(recipe: RankerRecipe, cache: Path, world: World, report: Report) -> list[Labelled]:
     """The photographs and mosaics that have objects, each with one detector's edges."""
-    items, device, precision = voc(recipe.voc, recipe.split), str(world.placement.device), world.placement.precision
+    device, precision = str(world.placement.device), world.placement.precision
     pipeline = ProposalPipeline.from_preset(recipe.preset, None, device=device, precision=precision)
     pipeline, run = ready(pipeline, optional=("embed",)), StageRunner(cache)
     detectors = [open_detector(source, device=device, precision=precision) for source in recipe.detectors]
-    pictures = list(photographs_and_mosaics(items, recipe.image, recipe.grids, np.random.default_rng(recipe.seed)))
-    backbone = _PRESET_BACKBONES.get(recipe.preset)
+    pictures = recipe.pictures(ModelLabeller(cache, world.placement, report), np.random.default_rng(recipe.seed))
+    backbone = recipe.backbone
 
     def labelled(number: int) -> Labelled:
         (image, objects), detector = pictures[number], detectors[number % len(detectors)]
-        scene = pipeline.scene(run, image, edges_at_scales(run, detector, image, pipeline.scales))
+        scene = pipeline.scene(run, image, edges_at_scales(run, detector, image, pipeline.scales), recipe.scaling)
         count = int(objects.max()) + 1
         pixels = np.zeros((scene.trees[0].leaves, count + 2))
         np.add.at(pixels, (scene.superpixels, objects + 2), 1)

@@ -29,6 +29,7 @@ from crispflow.training.examples.refiner_examples import (
     with_class_scores,
     with_region_scores,
 )
+from crispflow.training.model_labels import ModelLabeller
 from crispflow.training.optimisation import Optimiser
 from crispflow.training.recipes import NetworkRecipe, Source
 from crispflow.training.rendering.surface_textures import Photograph
@@ -139,7 +140,7 @@ def refiner_examples(recipe: RefinerRecipe, cache: Path, world: World, report: R
     """All pictures, each with one detector's edges."""
     rng, placement = np.random.default_rng([recipe.seed, 0]), world.placement
     detectors = [open_detector(source, device=str(placement.device)) for source in recipe.detectors]
-    sources = list(recipe.data.examples(recipe.image))
+    sources = list(recipe.data.examples(recipe.image, ModelLabeller(cache, placement, report)))
     if not all(source.truths for source in sources):
         raise InputError("the refiner needs regions: bsds, voc, or images with labels")
     complete = [source for source in sources if source.complete]

@@ -125,6 +125,20 @@ class Instances:
             return self.masks[0].shape
         return (self.masks.superpixels if isinstance(self.masks, Proposals) else self.masks).shape[-2:]
 
+    @property
+    def labels(self) -> np.ndarray:
+        """``(H, W)`` integers: 0 for the ground, and ``k`` for mask ``k - 1``. Smaller masks lie in front."""
+        if _is_labels(self.masks):
+            return self.masks
+        labels = np.zeros(self.shape, np.int32)
+        for index, cutout in sorted(cutouts(self.masks), key=lambda each: -np.count_nonzero(each[1].mask)):
+            labels[cutout.window][cutout.mask] = index + 1
+        return labels
+
+    def __len__(self) -> int:
+        """The number of masks, which for labels is the highest."""
+        return int(self.masks.max()) if _is_labels(self.masks) else len(self.masks)
+
     def objects(self, *, crowds: bool = False) -> Iterator[tuple[Cutout, str, float | None]]:
         """Each single object whose mask is not empty, or else each crowd, with its class's name and its score."""
         if crowds and not np.any(self.crowds):

@@ -1,7 +1,8 @@
 """What a stage, a detector or a task may declare about itself. Any plain function works without declaring anything."""
 
-from dataclasses import replace
-from typing import Literal, Self, TypeVar
+from collections.abc import Iterator
+from dataclasses import fields, is_dataclass, replace
+from typing import Any, Literal, Self, TypeVar
 
 S = TypeVar("S")
 
@@ -27,6 +28,14 @@ def load(stage: object) -> None:
     """Call the stage's ``load()``, if it has one, so that missing weights or bad settings fail before any work."""
     if hasattr(stage, "load"):
         stage.load()
+
+
+def cards_of(stage: Any) -> Iterator[dict[str, Any]]:
+    """The model cards that a stage lists as ``cards``, and those of the stages in its fields."""
+    yield from getattr(stage, "cards", ())
+    parts = [getattr(stage, field.name) for field in fields(stage)] if is_dataclass(stage) else stage
+    for part in parts if isinstance(parts, tuple | list) else ():
+        yield from cards_of(part)
 
 
 class OnDevice:

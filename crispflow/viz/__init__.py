@@ -5,7 +5,7 @@ from typing import Any
 
 from crispflow.viz.edge_pictures import boundary_picture, class_picture, sides_picture
 from crispflow.viz.flow_pictures import flow_colours, flow_error_picture
-from crispflow.viz.region_pictures import contact_sheet, label_picture
+from crispflow.viz.region_pictures import contact_sheet, label_picture, objects_picture
 
 __all__ = [
     "boundary_picture",
@@ -14,6 +14,7 @@ __all__ = [
     "flow_colours",
     "flow_error_picture",
     "label_picture",
+    "objects_picture",
     "sides_picture",
 ]
 

@@ -8,6 +8,7 @@ import numpy as np
 from crispflow.io.labels import VOC_PALETTE
 from crispflow.ops.outlines import label_boundaries
 from crispflow.types import Proposals, as_image, as_labels, require_same_size
+from crispflow.types.instances import Instances
 from crispflow.types.labels import number_labels
 
 _TILE, _COLUMNS, _GAP = 256, 4, 3
@@ -24,6 +25,19 @@ def label_picture(image: Any, labels: Any, *, tinted: bool = False) -> np.ndarra
         sums = np.column_stack([np.bincount(regions.ravel(), plane.ravel()) for plane in cv2.split(image)])
         picture = (sums / np.bincount(regions.ravel())[:, None]).astype(np.uint8)[regions]
     picture[label_boundaries(labels)] = 255
+    return picture
+
+
+def objects_picture(image: Any, found: Instances) -> np.ndarray:
+    """Each object's outline on the photograph, and their count in its corner."""
+    picture, labels = np.array(as_image(image)), found.labels
+    require_same_size("the objects' masks", labels.shape, "the image", picture.shape)
+    zoom = max(1, max(labels.shape) // 1000)
+    picture[cv2.dilate(label_boundaries(labels).view(np.uint8), np.ones((zoom, zoom), np.uint8)) > 0] = (255, 220, 0)
+    count = int(np.count_nonzero(np.bincount(labels.ravel())[1:]))
+    text, font = f"{count} object{'s' * (count != 1)}", cv2.FONT_HERSHEY_SIMPLEX
+    picture[: 20 * zoom, : cv2.getTextSize(text, font, zoom / 2, zoom)[0][0] + 8 * zoom] //= 4
+    cv2.putText(picture, text, (4 * zoom, 15 * zoom), font, zoom / 2, (255, 255, 255), zoom, cv2.LINE_AA)
     return picture
 
 

@@ -31,5 +31,7 @@ def test_the_share_mixes_in_gradients_of_the_same_mean(grid):
 
 def test_the_builder_uses_it_by_default(rng):
     edges = rng.random((30, 30), np.float32)
-    (default,), (local,) = HierarchyBuilder()([edges]), HierarchyBuilder(globalise=None)([edges])
+    (default,), (local,) = (
+        HierarchyBuilder(small=0.01, globalise=each)([edges]) for each in (SpectralGlobaliser(), None)
+    )
     assert np.abs(default.heights - local.heights).max() > 0.02

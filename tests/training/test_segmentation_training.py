@@ -6,9 +6,9 @@ from crispflow.ops.outlines import label_boundaries
 from crispflow.pipelines.segmentation import LearnedPicker, LearnedRefiner
 from crispflow.training.examples.coarse_masks import spoiled
 from crispflow.training.examples.linear_probes import cross_fitted, few_shot_scores
-from crispflow.training.examples.mosaics import photographs_and_mosaics
 from crispflow.training.examples.refiner_examples import RefinerExample, real_crop
 from crispflow.training.examples.simulated_hints import box_round, next_click
+from crispflow.training.object_data import ObjectsRecipe
 from crispflow.training.run import train
 
 
@@ -79,7 +79,7 @@ def test_linear_heads_tell_separable_tokens_apart(rng):
 
 
 def test_a_mosaic_numbers_each_tiles_object(tiny_voc, rng):
-    ((image, objects),) = photographs_and_mosaics(cf.datasets.voc(tiny_voc), lambda item: item.image(), [2], rng)
+    ((image, objects),) = ObjectsRecipe(voc=tiny_voc, grids=(2,)).pictures(None, rng)
     assert objects[[120, 120, 360, 360], [160, 480, 160, 480]].tolist() == [0, 1, 2, 3]
     assert iou(image[..., 1] < 140, objects >= 0) > 0.95
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from crispflow.ops.filters import corners_to_pixels
+from crispflow.pipelines.normalisation import line_density
 from crispflow.types import EdgeMap, InputError
 
 FLAT_COST = 0.002
@@ -12,10 +13,17 @@ _MEAN_COST = 0.12
 # A nearly empty map is noise, and must not be stretched into strong edges.
 _MIN_MEAN_STRENGTH = 1e-4
 
+# Nine in ten photographs have a lower `line_density`.
+_CROWDED = 0.04
 
-def automatic_edge_scale(edges: EdgeMap) -> float:
-    """The scale that gives every map the same mean cost, whatever its strength and line width."""
-    return _MEAN_COST / max(float(edges.strength.mean()), _MIN_MEAN_STRENGTH)
+
+def automatic_edge_scale(edges: EdgeMap, scaling: str = "height") -> float:
+    """The scale that gives every map the same mean cost, whatever its strength and line width.
+
+    With the ``scaling`` by ``height``, a crowded map gets a higher mean, so that no line is weakened by the others.
+    """
+    crowding = max(1.0, line_density(edges) / _CROWDED) if scaling == "height" else 1.0
+    return crowding * _MEAN_COST / max(float(edges.strength.mean()), _MIN_MEAN_STRENGTH)
 
 
 def require_cost_scale(scale: float | None) -> None:

@@ -24,7 +24,8 @@ class Estimator:
         self, stages: "FlowPipeline", run: StageRunner, frames: tuple[np.ndarray, np.ndarray], edges: EdgeMap
     ) -> None:
         self.stages, self.run, self.frames, self.edges = stages, run, frames, edges
-        self.scale = automatic_edge_scale(edges) if stages.edge_scale is None else stages.edge_scale
+        scaling = getattr(stages.select, "scaling", "height")
+        self.scale = automatic_edge_scale(edges, scaling) if stages.edge_scale is None else stages.edge_scale
         self.cost = edge_cost(edges, self.scale)
 
     def from_matches(self, sets: Sequence[Matches]) -> FlowResult:

@@ -33,20 +33,24 @@ class HierarchyBuilder:
     Attributes:
         superpixels: the largest number of leaves; the watershed's basins are merged down to it.
         small: the share of the image below which a region's borders count for less.
-        globalise: ``(graph, strengths) -> strengths``, or None to go by local contours alone.
+        globalise: ``(graph, strengths) -> strengths``, such as `SpectralGlobaliser`; None goes by local contours alone.
         finest_level: borders weaker than this go too, down to a quarter of ``superpixels``, so that the number of
             leaves follows the image's detail.
+        speck: as ``small``, but in pixels, so that it spares the objects of a crowd. The two add up.
     """
 
     superpixels: int = 4096
-    small: float = 0.01
-    globalise: Callable[[RegionGraph, np.ndarray], np.ndarray] | None = SpectralGlobaliser()
+    small: float = 0.0
+    globalise: Callable[[RegionGraph, np.ndarray], np.ndarray] | None = None
     finest_level: float = 0.0
+    speck: float = 40.0
 
     cacheable = thread_safe = True
 
     def __post_init__(self) -> None:
         require_positive(self, "superpixels")
+        if not 0 <= self.speck < np.inf:
+            raise InputError(f"speck must not be negative, got {self.speck}")
         for name in ("small", "finest_level"):
             if not 0 <= getattr(self, name) <= 1:
                 raise InputError(f"{name} must lie in [0, 1], got {getattr(self, name)}")
@@ -72,7 +76,12 @@ class HierarchyBuilder:
         if self.globalise:
             output = self.globalise(graph, strengths)
             strengths = converted("globalise", partial(_as_strengths, count=len(strengths)), output)
-        return merge_regions(graph, strengths, self.small)
+        return merge_regions(graph, strengths, self.small + self.speck / strength.size)
+
+
+def mcg_builder(superpixels: int, small: float, finest_level: float = 0.0) -> HierarchyBuilder:
+    """MCG's hierarchies, with its spectral stage, on which the proposals' rankers were trained."""
+    return HierarchyBuilder(superpixels, small, SpectralGlobaliser(), finest_level, speck=0)
 
 
 def _as_strengths(output: Any, count: int) -> np.ndarray:
@@ -95,8 +104,8 @@ def in_detector_units(hierarchy: Hierarchy, normaliser: StrengthNormaliser) -> H
 
 
 def build_hierarchy(edges: EdgesLike, builder: Builder = HierarchyBuilder()) -> Hierarchy:
-    """Nested regions from any edge map. Rescaling the map monotonically rescales the heights, and little else."""
+    """Nested regions from any edge map. Multiplying the map multiplies the heights, and changes nothing else."""
     edge_map = as_edges(edges)
-    normaliser = StrengthNormaliser.of(edge_map)
+    normaliser = StrengthNormaliser.by_height(edge_map)
     trees = converted("build", partial(as_hierarchies, shape=edge_map.shape), builder([normaliser(edge_map.strength)]))
     return in_detector_units(trees[0], normaliser)

@@ -1,13 +1,13 @@
 """Frozen networks' features, averaged over each superpixel."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from crispflow.types import choose
+from crispflow.io.weights import Weights
 
 if TYPE_CHECKING:
     from crispflow.backbones.devices import Placement
@@ -17,12 +17,12 @@ _TOKEN_STRIDE = 14
 _MAX_TOKENS = 2500
 
 
-def _encoder_descriptors(image: np.ndarray, superpixels: np.ndarray, placement: "Placement") -> np.ndarray:
-    """``(S, 384)`` float32 of length up to 1: two stages of the bundled ``ced``'s ResNet-18. Nothing is downloaded."""
+def _encoder_descriptors(name: str, image: np.ndarray, superpixels: np.ndarray, placement: "Placement") -> np.ndarray:
+    """``(S, 384)`` float32 of length up to 1: two stages of a bundled detector's ResNet-18. Nothing is downloaded."""
     from crispflow.backbones.bundled_encoder import STRIDES, encoder_features
 
     parts = []
-    for grid, stride in zip(encoder_features(image, placement), STRIDES, strict=True):
+    for grid, stride in zip(encoder_features(name, image, placement), STRIDES, strict=True):
         unit = grid / np.linalg.norm(grid, axis=2, keepdims=True).clip(1e-6)
         rows, columns = (
             ((np.arange(side) + stride // 2) // stride).clip(max=cells - 1)
@@ -39,27 +39,42 @@ def _dinov2_descriptors(image: np.ndarray, superpixels: np.ndarray, placement: "
     return _superpixel_means(grid, rows, columns, superpixels)
 
 
-BACKBONES = {"encoder": _encoder_descriptors, "dinov2": _dinov2_descriptors}
+def backbone_of(weights: Weights) -> str | None:
+    """The frozen network that a stage's weights read: ``dinov2``, or a detector's name for its encoder."""
+    name = weights.architecture.get("backbone")
+    # Files from before there were two say only "encoder".
+    return "ced" if name == "encoder" else name
 
 
 def describe_superpixels(
     backbone: str, image: np.ndarray, superpixels: np.ndarray, device: str = "auto", precision: str = "auto"
 ) -> np.ndarray:
-    """``(S, 384)`` float32, by one of the `BACKBONES`."""
+    """``(S, 384)`` float32, by a network that `backbone_of` names."""
     from crispflow.backbones.devices import place
 
-    return choose(BACKBONES, backbone, "backbone")(image, superpixels, place(device, precision))
+    describe = _dinov2_descriptors if backbone == "dinov2" else partial(_encoder_descriptors, backbone)
+    return describe(image, superpixels, place(device, precision))
 
 
 def backbone_identity(backbone: str, device: str, precision: str) -> dict[str, Any]:
     """What decides the descriptors."""
-    from crispflow.backbones.bundled_encoder import encoder_checksum
+    from crispflow.backbones.bundled_encoder import encoder_card
     from crispflow.backbones.devices import place
     from crispflow.backbones.dinov2 import Dinov2Tokens
 
     placement = place(device, precision)
-    checksum = Dinov2Tokens(placement, _TOKEN_STRIDE).checksum if backbone == "dinov2" else encoder_checksum()
+    checksum = (
+        Dinov2Tokens(placement, _TOKEN_STRIDE).checksum if backbone == "dinov2" else encoder_card(backbone)["checksum"]
+    )
     return {"checksum": checksum, "device": placement.device.type, "precision": placement.precision}
+
+
+def backbone_cards(backbone: str | None) -> list[dict[str, Any]]:
+    """Its model card, if there is a backbone."""
+    from crispflow.backbones.bundled_encoder import encoder_card
+    from crispflow.backbones.dinov2 import DINOV2
+
+    return [] if backbone is None else [DINOV2.card if backbone == "dinov2" else encoder_card(backbone)]
 
 
 def principal_axes(descriptors: Sequence[np.ndarray], count: int) -> np.ndarray:

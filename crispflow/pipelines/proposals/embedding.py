@@ -8,7 +8,7 @@ import numpy as np
 from crispflow.pipelines.hierarchy.graph import RegionGraph
 from crispflow.pipelines.hierarchy.merging import merge_regions
 from crispflow.pipelines.hierarchy.ward import ward_linkage
-from crispflow.pipelines.proposals.descriptors import backbone_identity, describe_superpixels
+from crispflow.pipelines.proposals.descriptors import backbone_cards, backbone_identity, describe_superpixels
 from crispflow.types import Hierarchy
 from crispflow.types.stages import OnDevice
 
@@ -23,6 +23,11 @@ class Dinov2Embedder(OnDevice):
     precision: str = "auto"
 
     cacheable = thread_safe = True
+
+    @property
+    def cards(self) -> list[dict[str, Any]]:
+        """Those of the weights in use."""
+        return backbone_cards("dinov2")
 
     @property
     def identity(self) -> dict[str, Any]:

@@ -9,8 +9,8 @@ import numpy as np
 
 from crispflow.io.files import PathLike
 from crispflow.pipelines.batching import map_calls
-from crispflow.pipelines.hierarchy.builder import Builder, HierarchyBuilder, in_detector_units
-from crispflow.pipelines.normalisation import StrengthNormaliser, require_edge_scale
+from crispflow.pipelines.hierarchy.builder import Builder, in_detector_units, mcg_builder
+from crispflow.pipelines.normalisation import SCALINGS, normaliser_for, require_edge_scale, scaling_of
 from crispflow.pipelines.outputs import as_candidates, as_embedding, as_hierarchies
 from crispflow.pipelines.proposals.classification import with_classes
 from crispflow.pipelines.proposals.coverage import CoverageDiversifier
@@ -58,7 +58,7 @@ class ProposalPipeline(OnDevice):
 
     Attributes:
         detector: any ``image -> edges``; None if every call passes ``edges=``.
-        edge_scale: multiplies the edges; by default each map's values are replaced by their ranks.
+        edge_scale: multiplies the edges; by default they are put on the scale that ``rank`` gives as its ``scaling``.
         scales: the sizes of the image that the detector sees.
         build: ``maps -> hierarchies`` over one set of superpixels.
         embed: None, or ``(image, superpixels) -> (S, D)`` features, which add two trees and reach the ranker.
@@ -77,7 +77,7 @@ class ProposalPipeline(OnDevice):
     _: KW_ONLY
     edge_scale: float | None = None
     scales: tuple[float, ...] = (0.5, 1, 2)
-    build: Builder = HierarchyBuilder(superpixels=1600, small=0.005, finest_level=0.01)
+    build: Builder = mcg_builder(superpixels=1600, small=0.005, finest_level=0.01)
     embed: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
     group: Callable[[Scene], Proposals] = TupleGrouper()
     rank: Callable[[Scene, Proposals], Proposals] = LearnedRanker()
@@ -94,6 +94,11 @@ class ProposalPipeline(OnDevice):
     def from_preset(cls, name: str, detector: EdgeDetector | None, **changes: Any) -> "ProposalPipeline":
         """The preset ``mcg`` (the default), ``scg`` or ``accurate``, with any field replaced by keyword."""
         return cls(detector, **{**choose(PRESETS, name, "proposal preset"), **changes})
+
+    @property
+    def scaling(self) -> str:
+        """The scale on which it wants its edges: its ranker's."""
+        return scaling_of(self.rank)
 
     def for_boxes(self, count: int = 3000) -> "ProposalPipeline":
         """This pipeline for those who want boxes: it ranks by their overlap too, and gives ``count`` that differ."""
@@ -126,12 +131,13 @@ class ProposalPipeline(OnDevice):
         proposals = run.checked("diversify", self.diversify, candidates, convert=to_proposals)
         if maps[0].classes is not None:
             proposals = run("classify", with_classes, proposals, maps[0])
-        hierarchy = in_detector_units(scene.trees[0], StrengthNormaliser.of(maps[0], self.edge_scale))
+        hierarchy = in_detector_units(scene.trees[0], normaliser_for(self, maps[0], self.edge_scale))
         return ProposalResult(proposals, maps[0], hierarchy, candidates, run.timings)
 
-    def scene(self, run: StageRunner, image: np.ndarray, maps: list[EdgeMap]) -> Scene:
-        """The stages between the edges and grouping."""
-        strengths = [StrengthNormaliser.of(edges, self.edge_scale)(edges.strength) for edges in maps]
+    def scene(self, run: StageRunner, image: np.ndarray, maps: list[EdgeMap], scaling: str | None = None) -> Scene:
+        """The stages between the edges and grouping. A ``scaling`` is for a ranker that is yet to be trained."""
+        fit = choose(SCALINGS, scaling or self.scaling, "scaling")
+        strengths = [fit(edges, self.edge_scale)(edges.strength) for edges in maps]
         trees = converted("build", partial(as_hierarchies, shape=image.shape), run("hierarchy", self.build, strengths))
         embedding = None
         if self.embed is not None:

@@ -13,12 +13,18 @@ from crispflow.io.files import PathLike
 from crispflow.io.weights import Weights
 from crispflow.ops.kernels import parallel_map
 from crispflow.pipelines.proposals.bitsets import as_proposals, first_occurrences, sets_of
-from crispflow.pipelines.proposals.descriptors import backbone_identity, describe_superpixels
+from crispflow.pipelines.proposals.descriptors import (
+    backbone_cards,
+    backbone_identity,
+    backbone_of,
+    describe_superpixels,
+)
 from crispflow.pipelines.proposals.diversity import Diversifier
 from crispflow.pipelines.proposals.edits import edited, filled
 from crispflow.pipelines.proposals.features import Features
 from crispflow.pipelines.proposals.models import read_model
 from crispflow.pipelines.proposals.scene import Scene
+from crispflow.pipelines.stage_weights import trained_scaling
 from crispflow.types import InputError, Proposals
 from crispflow.types.stages import OnDevice
 
@@ -73,9 +79,19 @@ class LearnedRanker(OnDevice):
         return {**named, "checksum": self.model.checksum, "search": search, "boxes": self.boxes}
 
     @property
+    def scaling(self) -> str:
+        """The scale on which it wants its edges."""
+        return trained_scaling(self.model)
+
+    @property
+    def cards(self) -> list[dict[str, Any]]:
+        """Those of the weights in use."""
+        return [self.model.card, *backbone_cards(backbone_of(self.model))]
+
+    @property
     def identity(self) -> dict[str, Any]:
         """What decides the output."""
-        backbone = self.model.architecture.get("backbone")
+        backbone = backbone_of(self.model)
         return self.settings | {"backbone": backbone and backbone_identity(backbone, self.device, self.precision)}
 
     def load(self) -> None:
@@ -87,7 +103,7 @@ class LearnedRanker(OnDevice):
             raise InputError("expected candidates made of the scene's own superpixels")
         self.require_embedding(scene.embedding is not None)
         tensors, descriptors = self.model.tensors, None
-        if backbone := self.model.architecture.get("backbone"):
+        if backbone := backbone_of(self.model):
             described = describe_superpixels(backbone, scene.image, scene.superpixels, self.device, self.precision)
             descriptors = described @ tensors["basis"].astype(np.float32)
         features, boxes = Features(scene, descriptors), self.boxes or scene.boxes

@@ -28,6 +28,11 @@ class TupleGrouper:
         return read_model(self.weights).tensors["lengths"]
 
     @property
+    def cards(self) -> list[dict[str, Any]]:
+        """Those of the weights in use."""
+        return [read_model(self.weights).card]
+
+    @property
     def identity(self) -> dict[str, Any]:
         """What decides the output."""
         return {"lengths": self.lengths.tolist()}

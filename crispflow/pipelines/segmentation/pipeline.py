@@ -8,7 +8,7 @@ import numpy as np
 
 from crispflow.io.files import PathLike
 from crispflow.pipelines.batching import map_calls
-from crispflow.pipelines.hierarchy.builder import Builder, HierarchyBuilder
+from crispflow.pipelines.hierarchy.builder import Builder, HierarchyBuilder, mcg_builder
 from crispflow.pipelines.normalisation import require_edge_scale
 from crispflow.pipelines.proposals import Diversifier, ProposalPipeline
 from crispflow.pipelines.runner import ready
@@ -22,6 +22,7 @@ from crispflow.pipelines.segmentation.hints.picking import ObjectPicker
 from crispflow.pipelines.segmentation.hints.prediction import Picker
 from crispflow.pipelines.segmentation.hints.sam2_picker import Sam2Picker
 from crispflow.pipelines.segmentation.hints.session import Session, as_start
+from crispflow.pipelines.segmentation.objects.job import ObjectJob
 from crispflow.pipelines.segmentation.refining.filters import Refiner
 from crispflow.pipelines.segmentation.refining.hand_made import EdgePropagator, RegionVoter
 from crispflow.pipelines.segmentation.refining.job import RefiningJob
@@ -31,6 +32,7 @@ from crispflow.pipelines.segmentation.result import SegmentationResult
 from crispflow.pipelines.segmentation.working_image import Source
 from crispflow.pipelines.working_size import MaxSize
 from crispflow.types import EdgeDetector, EdgesLike, InputError, IntensityRange, as_image, choose
+from crispflow.types.instances import Instances
 from crispflow.types.limits import PIPELINE_PIXELS, require_pixels
 from crispflow.types.stages import OnDevice, placed
 from crispflow.types.tensors import as_image_batch, require_same_device
@@ -38,6 +40,9 @@ from crispflow.types.tensors import as_image_batch, require_same_device
 if TYPE_CHECKING:
     import torch
 
+# It is given the image at the working size and normalised edges, so it leaves both as they are.
+_AS_CANDIDATES: dict[str, Any] = {"edge_scale": 1.0, "max_size": None, "diversify": Diversifier(1)}
+PROPOSER = ProposalPipeline.from_preset("scg", None, build=mcg_builder(superpixels=1280, small=0.002), **_AS_CANDIDATES)
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "fast": {"scales": (1,)},
@@ -45,15 +50,6 @@ PRESETS: dict[str, dict[str, Any]] = {
     "voting": {"refine": RegionVoter(), "pick": ObjectPicker()},
     "sam2": {"pick": Sam2Picker()},
 }
-# It is given the image at the working size and normalised edges, so it leaves both as they are.
-PROPOSER = ProposalPipeline.from_preset(
-    "scg",
-    None,
-    edge_scale=1.0,
-    max_size=None,
-    build=HierarchyBuilder(superpixels=1280, small=0.002),
-    diversify=Diversifier(1),
-)
 
 
 @dataclass(frozen=True)
@@ -62,8 +58,8 @@ class SegmentationPipeline(OnDevice):
 
     Attributes:
         detector: any ``image -> edges``; None if every call passes ``edges=``.
-        edge_scale: multiplies the edges; by default each map's values are replaced by their ranks. Stages get them
-            on this common scale.
+        edge_scale: multiplies the edges; by default ``build`` gets them with their strong ones at 1, and each
+            other stage on the scale that it gives as its ``scaling``: ``height`` for the same, or else by ``rank``.
         scales: the sizes of the image that the detector sees for regions. Hints need only its own.
         build: ``maps -> hierarchies``, of which the first is cut.
         refine: ``(image, strength) -> a filter`` of ``(k, H, W)`` class scores.
@@ -163,6 +159,32 @@ class SegmentationPipeline(OnDevice):
             return self._regions().cut(source, regions, level)
         job, work = self._regions(), source.at_working_size()
         return job.clear_regions(work) if work.edges.class_scores is None else self._refining().detected_classes(work)
+
+    def objects(
+        self,
+        image: Any,
+        *,
+        edges: EdgesLike | None = None,
+        min_area: float | None = None,
+        max_area: float | None = None,
+        drop_cut: bool = False,
+        examples: Any = None,
+        intensity_range: IntensityRange = None,
+    ) -> Instances:
+        """Every object that has a closed outline, without the ground. Its score is that outline's mean strength.
+
+        The result's ``labels`` are ``(H, W)``, with 0 for the ground. With ``max_size="auto"``, a large image is worked
+        on at the smallest size at which its objects are well seen, and at its own in tiles if need be.
+
+        Args:
+            edges: skips the detector.
+            min_area: leaves out smaller objects, in pixels; and ``max_area`` larger ones.
+            drop_cut: leaves out those that touch the frame.
+            examples: rows of ``x, y`` on objects. Only those of a like colour and size are kept.
+            intensity_range: as in `as_image`.
+        """
+        job = ObjectJob(ready(self, "build").build, min_area, max_area, drop_cut)
+        return job.objects(self._source(image, edges, intensity_range), examples)
 
     def prepare(self, image: Any, *, edges: EdgesLike | None = None, intensity_range: IntensityRange = None) -> Session:
         """Do an image's work once. ``session(clicks=..., box=...)`` then answers at once."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from crispflow.io.files import PathLike
-from crispflow.pipelines.normalisation import StrengthNormaliser
+from crispflow.pipelines.normalisation import normaliser_for
 from crispflow.pipelines.runner import StageRunner
 from crispflow.pipelines.segmentation.score_patches import Window
 from crispflow.pipelines.working_size import AUTO_PIXELS, MaxSize, WorkingSize, longer_side
@@ -50,7 +50,6 @@ class WorkingImage:
     edges: EdgeMap
     run: StageRunner
 
-    def normalised(self, edges: EdgeMap | None = None) -> np.ndarray:
-        """``(h, w)`` float32: these edges, or by default its own, on the common scale."""
-        edges = self.edges if edges is None else edges
-        return StrengthNormaliser.of(edges, self.source.edge_scale)(edges.strength)
+    def normalised(self, stage: object) -> np.ndarray:
+        """``(h, w)`` float32: the edges on the scale that the stage wants."""
+        return normaliser_for(stage, self.edges, self.source.edge_scale)(self.edges.strength)

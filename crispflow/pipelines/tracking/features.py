@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from crispflow.pipelines.proposals.descriptors import backbone_cards, backbone_identity
 from crispflow.pipelines.tracking.sampling import sample
 from crispflow.types.stages import OnDevice
 
@@ -14,28 +15,30 @@ _MOST_TOKENS, _TOKEN_STRIDE = 1500, 14
 
 @dataclass(frozen=True)
 class EncoderFeatures(OnDevice):
-    """The ResNet-18 encoder of the bundled ``ced``, at strides 8 and 16. It downloads nothing."""
+    """The ResNet-18 encoder of a bundled detector, at strides 8 and 16. It downloads nothing."""
 
     device: str = "auto"
     precision: str = "auto"
+    encoder: str = "ced"
 
     cacheable = thread_safe = True
 
     @property
+    def cards(self) -> list[dict[str, Any]]:
+        """Those of the weights in use."""
+        return backbone_cards(self.encoder)
+
+    @property
     def identity(self) -> dict[str, Any]:
         """What decides the output."""
-        from crispflow.backbones.bundled_encoder import encoder_checksum
-        from crispflow.backbones.devices import place
-
-        placement = place(self.device, self.precision)
-        return {"checksum": encoder_checksum(), "device": placement.device.type, "precision": placement.precision}
+        return backbone_identity(self.encoder, self.device, self.precision)
 
     def __call__(self, image: np.ndarray, positions: np.ndarray) -> list[np.ndarray]:
         """Unit vectors of shape ``(N, 128)`` and ``(N, 256)``, at ``(N, 2)`` ``(x, y)`` positions in an image."""
         from crispflow.backbones.bundled_encoder import STRIDES, encoder_features
         from crispflow.backbones.devices import place
 
-        stages = encoder_features(image, place(self.device, self.precision))
+        stages = encoder_features(self.encoder, image, place(self.device, self.precision))
         return [_unit(sample(stage, positions / stride)) for stage, stride in zip(stages, STRIDES, strict=True)]
 
 
@@ -49,13 +52,15 @@ class Dinov2Features(OnDevice):
     cacheable = thread_safe = True
 
     @property
+    def cards(self) -> list[dict[str, Any]]:
+        """Those of the weights in use."""
+        return [*EncoderFeatures().cards, *backbone_cards("dinov2")]
+
+    @property
     def identity(self) -> dict[str, Any]:
         """What decides the output."""
-        from crispflow.backbones.devices import place
-        from crispflow.backbones.dinov2 import Dinov2Tokens
-
-        checksum = Dinov2Tokens(place(self.device, self.precision), _TOKEN_STRIDE).checksum
-        return {**EncoderFeatures(self.device, self.precision).identity, "dinov2": checksum}
+        encoder = EncoderFeatures(self.device, self.precision).identity
+        return encoder | {"dinov2": backbone_identity("dinov2", self.device, self.precision)}
 
     def __call__(self, image: np.ndarray, positions: np.ndarray) -> list[np.ndarray]:
         """Unit vectors of shape ``(N, 128)`` and three times ``(N, 384)``, as `EncoderFeatures` gives them."""

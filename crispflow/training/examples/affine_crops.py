@@ -48,6 +48,10 @@ class AffineCrop:
         distances = self._warp_corners(np.minimum(distance_to(truth), 9), cv2.INTER_LINEAR)
         return thin(distances < 0.75 * max(1, 1 / self.zoom))[_INNER]
 
+    def mask(self, mask: np.ndarray) -> np.ndarray:
+        """Crop an ``(H, W)`` bool mask."""
+        return self._warp(mask.view(np.uint8), cv2.INTER_NEAREST)[_INNER].astype(bool)
+
     def corners(self, values: np.ndarray) -> np.ndarray:
         """Crop an ``(H, W)`` soft edge map, whose values lie on pixel corners."""
         return self._warp_corners(values.astype(np.float32), cv2.INTER_CUBIC)[_INNER]

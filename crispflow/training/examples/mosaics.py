@@ -1,24 +1,20 @@
 """Photographs with their objects, as they are and tiled at a fraction of their size, which makes small objects."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import cv2
 import numpy as np
 
-from crispflow.datasets import ObjectsItem
-from crispflow.eval.proposal_scores import true_objects
-from crispflow.types import naming, require_same_size
+# An image, with ``(H, W)`` objects numbered from 0, -1 on the background and -2 on void.
+Picture = tuple[np.ndarray, np.ndarray]
 
 _MOSAIC_SHAPE = (480, 640)
 
 
 def photographs_and_mosaics(
-    items: Sequence[ObjectsItem],
-    read: Callable[[ObjectsItem], np.ndarray],
-    grids: Sequence[int],
-    rng: np.random.Generator,
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Images with ``(H, W)`` objects numbered from 0, -1 on the background and -2 on void.
+    items: Sequence[Picture], grids: Sequence[int], rng: np.random.Generator
+) -> Iterator[Picture]:
+    """Those that have objects.
 
     Each photograph appears once for each of the ``grids``: by itself for 1, and in a mosaic of n by n for n. In
     every second pass it is mirrored.
@@ -26,22 +22,13 @@ def photographs_and_mosaics(
     for turn, grid in enumerate(grids):
         order = np.arange(len(items)) if grid == 1 else rng.permutation(len(items))
         for start in range(0, len(items), grid**2):
-            tiles = [_photograph(items[order[index % len(items)]], read) for index in range(start, start + grid**2)]
+            tiles = [items[order[index % len(items)]] for index in range(start, start + grid**2)]
             image, objects = tiles[0] if grid == 1 else _mosaic(tiles, grid, rng)
             if objects.max() >= 0:
                 yield (image[:, ::-1].copy(), objects[:, ::-1].copy()) if turn % 2 else (image, objects)
 
 
-def _photograph(item: ObjectsItem, read: Callable[[ObjectsItem], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    with naming(item.class_path):
-        image, objects = read(item), true_objects(item.annotation())[0]
-        require_same_size("the ground truth", objects.shape, "its image", image.shape)
-    return image, objects.astype(np.int32)
-
-
-def _mosaic(
-    tiles: Sequence[tuple[np.ndarray, np.ndarray]], grid: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
+def _mosaic(tiles: Sequence[Picture], grid: int, rng: np.random.Generator) -> Picture:
     height, width = (side // grid for side in _MOSAIC_SHAPE)
     image, objects = (
         np.empty((grid * height, grid * width, 3), np.uint8),

@@ -92,6 +92,11 @@ class PatchMatcher:
             _ = self.network
 
     @property
+    def cards(self) -> list[dict[str, Any]]:
+        """Those of the weights in use."""
+        return [] if self.weights is None else [read_model(self.weights).card]
+
+    @property
     def identity(self) -> dict[str, Any]:
         """What decides the output."""
         return {**asdict(self), "weights": self.weights and read_model(self.weights).checksum}

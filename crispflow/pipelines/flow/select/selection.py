@@ -59,6 +59,16 @@ class MotionSelector:
         return Perceptron.of(read_model(self.weights).tensors, "selection")
 
     @property
+    def scaling(self) -> str:
+        """That of the edges which it learned from. Files from before there were two name none."""
+        return read_model(self.weights).architecture.get("scaling", "mean")
+
+    @property
+    def cards(self) -> list[dict[str, Any]]:
+        """Those of the weights in use."""
+        return [read_model(self.weights).card]
+
+    @property
     def identity(self) -> dict[str, Any]:
         """What decides the output."""
         return {"steps": self.steps, "margin": self.margin, "checksum": read_model(self.weights).checksum}

@@ -35,8 +35,8 @@ class HintJob:
         )
 
     def _predictor(self, work: WorkingImage) -> Predictor:
-        image, strength = work.size.image, work.normalised()
-        candidates = partial(self._candidates, work, strength)
+        image, strength = work.size.image, work.normalised(self.pick)
+        candidates = partial(self._candidates, work)
         if prepare := getattr(self.pick, "prepare", None):
             return work.run.timed_alone("prepare", lambda: prepare(image, strength, candidates))
         proposals = candidates()
@@ -49,7 +49,8 @@ class HintJob:
 
         return predict
 
-    def _candidates(self, work: WorkingImage, strength: np.ndarray) -> Proposals:
+    def _candidates(self, work: WorkingImage) -> Proposals:
+        strength = work.normalised(self.propose)
         to_candidates = partial(_as_candidates, shape=strength.shape)
         inputs = work.size.image, checked_already(strength)
         candidates = work.run.checked("propose", _WithEdges(self.propose), *inputs, convert=to_candidates)

@@ -17,13 +17,18 @@ from crispflow.io.weights import Weights
 from crispflow.pipelines.hierarchy.graph import RegionGraph
 from crispflow.pipelines.perceptron import Perceptron
 from crispflow.pipelines.proposals.bitsets import first_occurrences, pack
-from crispflow.pipelines.proposals.descriptors import backbone_identity, describe_superpixels
+from crispflow.pipelines.proposals.descriptors import (
+    backbone_cards,
+    backbone_identity,
+    backbone_of,
+    describe_superpixels,
+)
 from crispflow.pipelines.proposals.edits import filled
 from crispflow.pipelines.segmentation.hints.candidate_features import CandidatePool, Prompt
 from crispflow.pipelines.segmentation.hints.hints import Hints
 from crispflow.pipelines.segmentation.hints.prediction import Prediction, Predictor, PreparedPicker
 from crispflow.pipelines.segmentation.hints.superpixel_features import SuperpixelFeatures
-from crispflow.pipelines.stage_weights import read_stage_weights
+from crispflow.pipelines.stage_weights import read_stage_weights, trained_scaling
 from crispflow.types import Proposals
 from crispflow.types.proposals import box_ious
 from crispflow.types.stages import OnDevice
@@ -47,7 +52,7 @@ class LearnedPicker(PreparedPicker, OnDevice):
 
     Attributes:
         weights: a file from ``crispflow train``; by default the bundled one.
-        device: where the frozen encoder of the bundled ``ced`` runs, whose features both networks read.
+        device: where the frozen encoder that the weights name runs, whose features both networks read.
         precision: that encoder's.
     """
 
@@ -63,15 +68,29 @@ class LearnedPicker(PreparedPicker, OnDevice):
         return read_stage_weights(self.weights, ARCHITECTURE, "an object picker")
 
     @property
+    def scaling(self) -> str:
+        """The scale on which it wants its edges."""
+        return trained_scaling(self.model)
+
+    @property
+    def cards(self) -> list[dict[str, Any]]:
+        """Those of the weights in use."""
+        return [self.model.card, *backbone_cards(self._encoder)]
+
+    @property
     def identity(self) -> dict[str, Any]:
         """What decides the output."""
-        backbone = backbone_identity("encoder", self.device, self.precision)
+        backbone = backbone_identity(self._encoder, self.device, self.precision)
         return {"checksum": self.model.checksum, "backbone": backbone}
+
+    @property
+    def _encoder(self) -> str:
+        return backbone_of(self.model) or "ced"
 
     def prepare(self, image: np.ndarray, strength: np.ndarray, candidates: Callable[[], Proposals]) -> Predictor:
         """Do an image's work, and return a function of hints."""
         tensors, proposals = self.model.tensors, candidates()
-        descriptors = describe_superpixels("encoder", image, proposals.superpixels, self.device, self.precision)
+        descriptors = describe_superpixels(self._encoder, image, proposals.superpixels, self.device, self.precision)
         return _Predictor(tensors, CandidatePool(image, strength, proposals, descriptors @ tensors["basis"]))
 
 

@@ -51,6 +51,13 @@ class Sam2Picker(PreparedPicker, OnDevice):
         return Sam2(place(self.device, self.precision))
 
     @property
+    def cards(self) -> list[dict[str, Any]]:
+        """Those of the weights in use."""
+        from crispflow.backbones.sam2 import SAM2
+
+        return [SAM2.card]
+
+    @property
     def identity(self) -> dict[str, Any]:
         """What decides the output."""
         model = self.model

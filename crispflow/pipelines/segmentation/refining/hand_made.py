@@ -59,7 +59,7 @@ class RegionVoter:
 
     level: float = 0.1
     large_share: float = 0.2
-    build: HierarchyBuilder = HierarchyBuilder(globalise=None)
+    build: HierarchyBuilder = HierarchyBuilder(small=0.01, speck=0)
     edge_discount: float = 50.0
 
     cacheable = thread_safe = True

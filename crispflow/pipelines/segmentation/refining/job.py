@@ -52,7 +52,7 @@ class RefiningJob:
         if len(coarse.present) == 1:
             found = Refinement(coarse.enlarged(shape))
         else:
-            found = filtered(self.refine(work.size.image, work.normalised()), coarse, shape)
+            found = filtered(self.refine(work.size.image, work.normalised(self.refine)), coarse, shape)
         if self.reach is None:
             return found.scores, found.to_labels(found.scores)
         enlarged = coarse.enlarged(shape)

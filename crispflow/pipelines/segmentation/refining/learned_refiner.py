@@ -66,6 +66,11 @@ class LearnedRefiner(OnDevice):
         return read_stage_weights(self.weights, ARCHITECTURE, "a mask refiner")
 
     @property
+    def cards(self) -> list[dict[str, Any]]:
+        """Those of the weights in use."""
+        return [self.model.card]
+
+    @property
     def identity(self) -> dict[str, Any]:
         """What decides the output."""
         placement = self._placement

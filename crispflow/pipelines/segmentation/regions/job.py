@@ -18,7 +18,7 @@ from crispflow.types import Hierarchy
 from crispflow.types.hierarchy import require_cut
 
 # On the common scale, so that it suits any detector.
-_CLEAR_LEVEL = 0.4
+_CLEAR_LEVEL = 0.3
 # The working size grows until a superpixel has so many pixels.
 _SUPERPIXEL_AREA = 64
 
@@ -46,7 +46,7 @@ class RegionJob:
         """So many connected regions of about one size."""
         require_count(count)
         work = source.at_working_size(max(AUTO_PIXELS, _SUPERPIXEL_AREA * int(count)))
-        labels = work.run("superpixels", superpixels, work.size.image, work.normalised(), count)
+        labels = work.run("superpixels", superpixels, work.size.image, work.normalised(superpixels), count)
         if work.size.is_shrunken:
             labels = work.run("enlarge", lambda: reconnected(work.size.full_labels(labels, work.edges)))
         return SegmentationResult(labels, work.size.full_edges(work.edges), None, work.run.timings)
@@ -55,9 +55,12 @@ class RegionJob:
         """One tree, with heights on the common scale and on the detector's own."""
         image, detector = work.size.image, work.source.detector if work.source.edges is None else None
         maps = with_other_scales(work.run, detector, image, self.scales, work.edges)
-        built = work.run("hierarchy", self.build, [work.normalised(each) for each in maps])
+        scalings = [StrengthNormaliser.by_height(each, work.source.edge_scale) for each in maps]
+        built = work.run(
+            "hierarchy", self.build, [own(each.strength) for own, each in zip(scalings, maps, strict=True)]
+        )
         tree = converted("build", partial(as_hierarchies, shape=image.shape), built)[0]
-        return tree, in_detector_units(tree, StrengthNormaliser.of(work.edges, work.source.edge_scale))
+        return tree, in_detector_units(tree, scalings[0])
 
 
 def _at_full_size(work: WorkingImage, labels: np.ndarray, tree: Hierarchy) -> SegmentationResult:

@@ -1,0 +1,1 @@
+"""The job of finding every object of a scene."""

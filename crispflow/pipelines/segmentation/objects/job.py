@@ -1,0 +1,130 @@
+"""The job of finding every object: closed outlines make regions, of which those that are not ground are objects."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import cv2
+import numpy as np
+
+from crispflow.pipelines.hierarchy.builder import Builder
+from crispflow.pipelines.hierarchy.graph import RegionGraph
+from crispflow.pipelines.normalisation import StrengthNormaliser
+from crispflow.pipelines.outputs import as_hierarchies
+from crispflow.pipelines.runner import converted
+from crispflow.pipelines.segmentation.objects.cells import tiled_regions
+from crispflow.pipelines.segmentation.objects.ground import ground_regions
+from crispflow.pipelines.segmentation.objects.outlines import frame_labels, outline_scores, snap_to_steps
+from crispflow.pipelines.segmentation.objects.shapes import joined_parts, part_at_necks
+from crispflow.pipelines.segmentation.working_image import Source, WorkingImage
+from crispflow.pipelines.working_size import AUTO_PIXELS
+from crispflow.types import InputError, as_array
+from crispflow.types.instances import Instances
+
+# On the common scale: a line that is weaker than the first parts nothing, and an outline must reach the second.
+_LEVEL, _LEAST_SCORE = 0.2, 0.25
+# A detector's map whose strong edges are lower than this shows no object, and is not scaled up further.
+_FAINTEST = 0.2
+# Detectors pass over dim objects, so the picture's range is stretched, but not so far that its noise makes edges.
+_MOST_GAIN, _MOST_NOISE = 4.0, 8.0
+# In working pixels. A large image is worked on at finer and finer sizes, until most objects have the first area.
+_WELL_SEEN, _LEAST_AREA = 500, 10
+# An object is like an example within this distance in 8-bit Lab, and this ratio of areas.
+_LIKE_COLOUR, _LIKE_AREA = 30, 2.5
+
+
+@dataclass(frozen=True)
+class ObjectJob:
+    """Finds objects among the regions of the hierarchy that ``build`` makes. The others are as in the pipeline."""
+
+    build: Builder
+    min_area: float | None = None
+    max_area: float | None = None
+    drop_cut: bool = False
+
+    def __post_init__(self) -> None:
+        areas = [area for area in (self.min_area, self.max_area) if area is not None]
+        if not all(isinstance(area, Real) and area >= 0 for area in areas) or areas != sorted(areas):
+            raise InputError(f"expected 0 <= min_area <= max_area in pixels, got {self.min_area!r}, {self.max_area!r}")
+
+    def objects(self, source: Source, examples: Any = None) -> Instances:
+        """The objects, numbered by their first pixel along the rows."""
+        points = None if examples is None else _as_points(examples, source.image.shape)
+        stretched, pixels = replace(source, image=_stretched(source.image)), AUTO_PIXELS
+        while True:
+            work = stretched.at_working_size(pixels)
+            labels, scores = self._found(work)
+            areas = np.bincount(labels.ravel())[1:]
+            is_well_seen = areas.any() and np.median(areas[areas > 0]) >= _WELL_SEEN
+            if is_well_seen or source.max_size != "auto" or not work.size.is_shrunken:
+                break
+            pixels *= 4
+        labels = work.size.full_labels(labels, work.edges)
+        if source.edges is None:
+            snap_to_steps(labels, source.image)
+        areas = np.bincount(labels.ravel(), minlength=len(scores))
+        is_kept = (areas >= (self.min_area or 1)) & (areas <= (np.inf if self.max_area is None else self.max_area))
+        if self.drop_cut:
+            is_kept[frame_labels(labels)] = False
+        if points is not None:
+            is_kept &= _is_like(points, labels, areas, source.image)
+        is_kept[0] = False
+        # Run starts hold every label's first pixel, and are far fewer to sort.
+        starts = labels.ravel()[np.flatnonzero(np.diff(labels.ravel(), prepend=0))]
+        in_order = starts[np.sort(np.unique(starts, return_index=True)[1])]
+        kept, numbers = in_order[is_kept[in_order]], np.zeros(len(areas), np.int32)
+        numbers[kept] = np.arange(1, len(kept) + 1)
+        return Instances(numbers[labels], scores=scores[kept], soft=False)
+
+    def _found(self, work: WorkingImage) -> tuple[np.ndarray, np.ndarray]:
+        """``(h, w)`` int32 labels, not all of which occur, and by label the mean strength of its outline."""
+        faintest = _FAINTEST if work.source.edges is None else 0
+        strength = StrengthNormaliser.by_height(work.edges, work.source.edge_scale, faintest)(work.edges.strength)
+
+        def cut(tile: np.ndarray) -> np.ndarray:
+            built = work.run("hierarchy", self.build, [tile])
+            return converted("build", partial(as_hierarchies, shape=tile.shape), built)[0].cut(level=_LEVEL)
+
+        graph, lab = RegionGraph.of(tiled_regions(strength, cut)), cv2.cvtColor(work.size.image, cv2.COLOR_RGB2LAB)
+        is_ground = ground_regions(graph, lab, _mean_colours(graph.superpixels, lab))
+        labels = joined_parts(graph, graph.arc_means(graph.on_cracks(strength)), is_ground)[graph.superpixels]
+        part_at_necks(labels)
+        scores = outline_scores(labels, strength)
+        labels[((scores < _LEAST_SCORE) | (np.bincount(labels.ravel()) < _LEAST_AREA))[labels]] = 0
+        return labels, scores
+
+
+def _stretched(image: np.ndarray) -> np.ndarray:
+    low, high = int(image.min()), int(image.max())
+    steps = np.abs(np.diff(image[:: max(1, len(image) // 64)].astype(np.int16), axis=1, prepend=0))
+    gain = max(1, min(255 / max(high - low, 1), _MOST_GAIN, _MOST_NOISE / max(float(np.median(steps)), 1)))
+    return image if gain == 1 else cv2.convertScaleAbs(image, alpha=gain, beta=-gain * low)
+
+
+def _mean_colours(labels: np.ndarray, lab: np.ndarray) -> np.ndarray:
+    """``(S, 3)`` for the labels from 0, a band of rows at a time, since counting widens its inputs eightfold."""
+    count = int(labels.max()) + 1
+    sums = np.zeros((4, count))
+    for top in range(0, len(labels), 512):
+        own, colours = labels[top : top + 512].ravel(), lab[top : top + 512].reshape(-1, 3)
+        sums += [np.bincount(own, weights, count) for weights in (*colours.T, None)]
+    return (sums[:3] / sums[3].clip(1)).T
+
+
+def _as_points(examples: Any, shape: tuple[int, ...]) -> np.ndarray:
+    points = np.atleast_2d(as_array(examples, "examples"))
+    if points.ndim != 2 or points.shape[1] != 2 or not ((points > -0.5) & (points + 0.5 < shape[1::-1])).all():
+        raise InputError(f"expected examples as rows of x, y within the {shape[1]}x{shape[0]} image, got {examples}")
+    return np.rint(points).astype(int)
+
+
+def _is_like(points: np.ndarray, labels: np.ndarray, areas: np.ndarray, image: np.ndarray) -> np.ndarray:
+    """By label, whether it has about the colour and the size of an object under one of the ``(N, 2)`` points."""
+    examples, colours = labels[points[:, 1], points[:, 0]], np.zeros((len(areas), 3))
+    if not examples.all():
+        raise InputError("no object was found at the example {}, {}".format(*points[examples.argmin()]))
+    colours[: labels.max() + 1] = _mean_colours(labels, cv2.cvtColor(image, cv2.COLOR_RGB2LAB))
+    is_near = np.linalg.norm(colours[:, None] - colours[examples], axis=2) <= _LIKE_COLOUR
+    is_near &= np.abs(np.log(areas.clip(1)[:, None] / areas[examples])) <= np.log(_LIKE_AREA)
+    return np.asarray(is_near.any(axis=1))
