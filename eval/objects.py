@@ -59,7 +59,7 @@ def true_outlines(truth):
     return ndimage.gaussian_filter(label_boundaries(truth).astype(np.float32), 0.6)
 
 
-def otsu_watershed(image, distance=7):
+def otsu_watershed(image, distance=6):
     """The smaller side of Otsu's threshold, parted between the peaks of its distance transform."""
     grey = ndimage.gaussian_filter(image.mean(axis=2), 1)
     mask = grey > threshold_otsu(grey)
@@ -79,10 +79,7 @@ def sam_grid(image):
 def coins():
     """scikit-image's 24 coins"""
     image, segment = cf.as_image(skimage.data.coins()), cf.SegmentationPipeline(cf.load_detector("ced"))
-    regions = segment(image).labels
-    areas = np.bincount(regions.ravel())
-    is_coin = (areas > 900) & (areas < 3500) & (ndimage.mean(image[..., 0], regions, range(len(areas))) > 110)
-    yield {"method": "default segment", "found": len(areas), "of a coin's size and brightness": int(is_coin.sum())}
+    yield {"method": "default segment, with the ground", "found": len(np.unique(segment(image).labels))}
     yield {"method": "objects", "found": len(segment.objects(image))}
     for name, peer in (("Otsu with a watershed", otsu_watershed), ("SAM 2.1 tiny", sam_grid)):
         yield {"method": name, "found": len(np.unique(peer(image))) - 1}
@@ -120,7 +117,7 @@ def fine_tuned():
             (folder / file.parent.name / file.name).write_bytes(file.read_bytes())
     (folder / "nuclei.toml").write_text(RECIPE)
     start = time.process_time()
-    segment = cf.SegmentationPipeline(cf.load_detector(cf.train(folder / "nuclei.toml", folder / "run")))
+    segment = cf.SegmentationPipeline(cf.load_detector(weights=cf.train(folder / "nuclei.toml", folder / "run")))
     minutes = (time.process_time() - start) / 60
     yield {"CPU minutes": minutes, **scores(lambda image, _: segment.objects(image).labels, nuclei_files("val"))}
 

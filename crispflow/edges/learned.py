@@ -141,6 +141,12 @@ class LearnedDetector(Detector):
         path = self._path.name if self._path.parent == BUNDLED else self._path
         return _loaded, (path, self.checksum, self.tile, *self._options)
 
+    def finest(self) -> "LearnedDetector":
+        """This detector at ``detail=1``; itself if it has no dial, or if its dial was set."""
+        if self.detail is not None or getattr(self.layers, "detail_branch", None) is None:
+            return self
+        return _loaded(self._path, self.checksum, self.tile, *self._options[:-1], 1.0)
+
     def detect_all(self, images: Sequence[np.ndarray]) -> list[EdgeMap]:
         self._require_size(images[0].shape)
         stacked = torch.from_numpy(images[0][None] if len(images) == 1 else np.stack(images))

@@ -91,6 +91,8 @@ def load_detector(
     if max_size is not None:
         max_size = require_max_size(max_size)
         return SizeLimited(load_detector(name, weights=weights, classes=classes, **options), max_size)
+    if not isinstance(name, str):
+        raise InputError(f"expected a detector's name, got {name!r}; pass a file as weights=")
     if "+" in name:
         if weights is not None or classes is not None:
             raise InputError(f"a combination such as {name!r} takes neither weights nor classes")

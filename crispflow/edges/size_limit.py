@@ -1,7 +1,7 @@
 """Running any detector at a bounded size, with its edges enlarged to the full image."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -50,6 +50,10 @@ class SizeLimited(Detector):
         if name.startswith("_") or name == "detector":
             raise AttributeError(name)
         return getattr(self.detector, name)
+
+    def finest(self) -> "SizeLimited":
+        """With the detector's own ``finest``, if it has that method."""
+        return replace(self, detector=self.detector.finest()) if hasattr(self.detector, "finest") else self
 
     def detect_all(self, images: Sequence[np.ndarray]) -> list[EdgeMap]:
         if max(images[0].shape[:2]) <= self.max_size:

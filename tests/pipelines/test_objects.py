@@ -74,6 +74,22 @@ def test_the_coins_are_counted(ced):
     assert 25 <= len(np.unique(segment(image).labels)) <= 32
 
 
+def test_things_that_fill_the_picture_are_not_one_object(ced):
+    assert len(cf.SegmentationPipeline(ced.finest()).objects(samples.gravel()[:256, :256])) > 50
+
+
+def test_ripples_in_a_broad_line_are_no_objects(rng):
+    truth = discs([(40, 50, 20), (110, 50, 20)])
+    beyond = ndimage.distance_transform_edt(truth == 0)
+    halo = ((beyond > 0) & (beyond < 12)) * (0.45 + 0.7 * ndimage.gaussian_filter(rng.normal(size=truth.shape), 1.5))
+    found = SEGMENT.objects(picture(beyond < 12), edges=np.maximum(outlines(truth), halo.clip(0, 1)))
+    assert len(found) == 2
+
+
+def test_tiny_objects_are_not_taken_for_a_texture(ced):
+    assert len(cf.SegmentationPipeline(ced).objects(picture(crowd(10, radius=4)))) == 100
+
+
 @pytest.mark.parametrize("shape", [(1, 1), (3, 50), (90, 120)])
 @pytest.mark.parametrize("noise", [0, 6])
 def test_an_empty_picture_has_no_objects(ced, rng, shape, noise):

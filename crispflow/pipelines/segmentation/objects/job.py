@@ -13,23 +13,31 @@ from crispflow.pipelines.hierarchy.graph import RegionGraph
 from crispflow.pipelines.normalisation import StrengthNormaliser
 from crispflow.pipelines.outputs import as_hierarchies
 from crispflow.pipelines.runner import converted
+from crispflow.pipelines.scales import with_other_scales
+from crispflow.pipelines.segmentation.objects.brightening import brightened
 from crispflow.pipelines.segmentation.objects.cells import tiled_regions
 from crispflow.pipelines.segmentation.objects.ground import ground_regions
-from crispflow.pipelines.segmentation.objects.outlines import frame_labels, outline_scores, snap_to_steps
+from crispflow.pipelines.segmentation.objects.outlines import (
+    frame_labels,
+    lies_in_a_line,
+    outline_scores,
+    snap_to_steps,
+)
 from crispflow.pipelines.segmentation.objects.shapes import joined_parts, part_at_necks
 from crispflow.pipelines.segmentation.working_image import Source, WorkingImage
 from crispflow.pipelines.working_size import AUTO_PIXELS
 from crispflow.types import InputError, as_array
+from crispflow.types.edge_map import checked_already
 from crispflow.types.instances import Instances
 
 # On the common scale: a line that is weaker than the first parts nothing, and an outline must reach the second.
 _LEVEL, _LEAST_SCORE = 0.2, 0.25
 # A detector's map whose strong edges are lower than this shows no object, and is not scaled up further.
 _FAINTEST = 0.2
-# Detectors pass over dim objects, so the picture's range is stretched, but not so far that its noise makes edges.
-_MOST_GAIN, _MOST_NOISE = 4.0, 8.0
 # In working pixels. A large image is worked on at finer and finer sizes, until most objects have the first area.
 _WELL_SEEN, _LEAST_AREA = 500, 10
+# Detectors take many objects of under this area for a texture, unless they are at their finest detail.
+_TINY = 150
 # An object is like an example within this distance in 8-bit Lab, and this ratio of areas.
 _LIKE_COLOUR, _LIKE_AREA = 30, 2.5
 
@@ -51,15 +59,7 @@ class ObjectJob:
     def objects(self, source: Source, examples: Any = None) -> Instances:
         """The objects, numbered by their first pixel along the rows."""
         points = None if examples is None else _as_points(examples, source.image.shape)
-        stretched, pixels = replace(source, image=_stretched(source.image)), AUTO_PIXELS
-        while True:
-            work = stretched.at_working_size(pixels)
-            labels, scores = self._found(work)
-            areas = np.bincount(labels.ravel())[1:]
-            is_well_seen = areas.any() and np.median(areas[areas > 0]) >= _WELL_SEEN
-            if is_well_seen or source.max_size != "auto" or not work.size.is_shrunken:
-                break
-            pixels *= 4
+        work, labels, scores = self._well_seen(replace(source, image=brightened(source.image)))
         labels = work.size.full_labels(labels, work.edges)
         if source.edges is None:
             snap_to_steps(labels, source.image)
@@ -77,39 +77,61 @@ class ObjectJob:
         numbers[kept] = np.arange(1, len(kept) + 1)
         return Instances(numbers[labels], scores=scores[kept], soft=False)
 
+    def _well_seen(self, source: Source) -> tuple[WorkingImage, np.ndarray, np.ndarray]:
+        """`_found` at the first size, and then the first detail, that shows the objects well."""
+        pixels = AUTO_PIXELS
+        while True:
+            work = source.at_working_size(pixels)
+            labels, scores = self._found(work)
+            areas = np.bincount(labels.ravel())[1:]
+            usual = np.median(areas[areas > 0]) if areas.any() else 0
+            if usual >= _WELL_SEEN or source.max_size != "auto" or not work.size.is_shrunken:
+                break
+            pixels *= 4
+        # With nothing found, the finest detail would only make objects of the ground's texture.
+        finest = getattr(source.detector, "finest", None) if 0 < usual < _TINY and source.edges is None else None
+        if finest is None or (detector := finest()) == source.detector:
+            return work, labels, scores
+        work = replace(source, detector=detector).at_working_size(pixels)
+        return work, *self._found(work)
+
     def _found(self, work: WorkingImage) -> tuple[np.ndarray, np.ndarray]:
         """``(h, w)`` int32 labels, not all of which occur, and by label the mean strength of its outline."""
-        faintest = _FAINTEST if work.source.edges is None else 0
-        strength = StrengthNormaliser.by_height(work.edges, work.source.edge_scale, faintest)(work.edges.strength)
+        strength = _strength(work)
 
         def cut(tile: np.ndarray) -> np.ndarray:
             built = work.run("hierarchy", self.build, [tile])
             return converted("build", partial(as_hierarchies, shape=tile.shape), built)[0].cut(level=_LEVEL)
 
         graph, lab = RegionGraph.of(tiled_regions(strength, cut)), cv2.cvtColor(work.size.image, cv2.COLOR_RGB2LAB)
-        is_ground = ground_regions(graph, lab, _mean_colours(graph.superpixels, lab))
-        labels = joined_parts(graph, graph.arc_means(graph.on_cracks(strength)), is_ground)[graph.superpixels]
+        is_ground = ground_regions(graph, lab, _region_means(graph.superpixels, lab))
+        arcs = graph.arc_means(graph.on_cracks(strength))
+        is_ground |= lies_in_a_line(graph, arcs, _region_means(graph.superpixels, strength[..., None])[:, 0])
+        labels = joined_parts(graph, arcs, is_ground)[graph.superpixels]
         part_at_necks(labels)
         scores = outline_scores(labels, strength)
         labels[((scores < _LEAST_SCORE) | (np.bincount(labels.ravel()) < _LEAST_AREA))[labels]] = 0
         return labels, scores
 
 
-def _stretched(image: np.ndarray) -> np.ndarray:
-    low, high = int(image.min()), int(image.max())
-    steps = np.abs(np.diff(image[:: max(1, len(image) // 64)].astype(np.int16), axis=1, prepend=0))
-    gain = max(1, min(255 / max(high - low, 1), _MOST_GAIN, _MOST_NOISE / max(float(np.median(steps)), 1)))
-    return image if gain == 1 else cv2.convertScaleAbs(image, alpha=gain, beta=-gain * low)
+def _strength(work: WorkingImage) -> np.ndarray:
+    """``(h, w)`` float32 on the common scale. At half the size, a detector also sees blurred outlines."""
+    edges, source = work.edges, work.source
+    if source.edges is None:
+        own, coarse = with_other_scales(work.run, source.detector, work.size.image, (1, 0.5), edges)
+        edges = checked_already(cv2.addWeighted(own.strength, 0.5, coarse.strength, 0.5, 0))
+    faintest = _FAINTEST if source.edges is None else 0
+    return StrengthNormaliser.by_height(edges, source.edge_scale, faintest)(edges.strength)
 
 
-def _mean_colours(labels: np.ndarray, lab: np.ndarray) -> np.ndarray:
-    """``(S, 3)`` for the labels from 0, a band of rows at a time, since counting widens its inputs eightfold."""
-    count = int(labels.max()) + 1
-    sums = np.zeros((4, count))
+def _region_means(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """``(S, C)`` of ``(H, W, C)`` values, a band of rows at a time, since counting widens its inputs eightfold."""
+    count, channels = int(labels.max()) + 1, values.shape[2]
+    sums = np.zeros((channels + 1, count))
     for top in range(0, len(labels), 512):
-        own, colours = labels[top : top + 512].ravel(), lab[top : top + 512].reshape(-1, 3)
-        sums += [np.bincount(own, weights, count) for weights in (*colours.T, None)]
-    return (sums[:3] / sums[3].clip(1)).T
+        own, band = labels[top : top + 512].ravel(), values[top : top + 512].reshape(-1, channels)
+        sums += [np.bincount(own, weights, count) for weights in (*band.T, None)]
+    return (sums[:-1] / sums[-1].clip(1)).T
 
 
 def _as_points(examples: Any, shape: tuple[int, ...]) -> np.ndarray:
@@ -124,7 +146,7 @@ def _is_like(points: np.ndarray, labels: np.ndarray, areas: np.ndarray, image: n
     examples, colours = labels[points[:, 1], points[:, 0]], np.zeros((len(areas), 3))
     if not examples.all():
         raise InputError("no object was found at the example {}, {}".format(*points[examples.argmin()]))
-    colours[: labels.max() + 1] = _mean_colours(labels, cv2.cvtColor(image, cv2.COLOR_RGB2LAB))
+    colours[: labels.max() + 1] = _region_means(labels, cv2.cvtColor(image, cv2.COLOR_RGB2LAB))
     is_near = np.linalg.norm(colours[:, None] - colours[examples], axis=2) <= _LIKE_COLOUR
     is_near &= np.abs(np.log(areas.clip(1)[:, None] / areas[examples])) <= np.log(_LIKE_AREA)
     return np.asarray(is_near.any(axis=1))

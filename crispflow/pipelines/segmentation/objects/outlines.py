@@ -11,6 +11,8 @@ _LEAST_STEP, _SETTLED = 40, 0.12
 # Scans and crops often end in a few lines of another colour. Such a sliver's half width, in pixels, is within this
 # share of its length along the frame, and within these bounds.
 _SLIVER_SHARE, _SLIVER_DEPTHS = 0.1, (2, 4)
+# A region's mean strength over its outline's.
+_FULL_OF_LINE = 0.6
 
 
 def snap_to_steps(labels: np.ndarray, image: np.ndarray) -> None:
@@ -30,12 +32,25 @@ def snap_to_steps(labels: np.ndarray, image: np.ndarray) -> None:
             own[y[moved], x[moved] + column] = sides[moved, other]
 
 
+def mean_around(graph: RegionGraph, arcs: np.ndarray) -> np.ndarray:
+    """``(S,)``: the mean of the ``(E,)`` arcs' strengths along each region's outline."""
+    ends, count, lengths = graph.pairs.ravel(), len(graph.areas), graph.lengths.repeat(2)
+    return np.bincount(ends, arcs.repeat(2) * lengths, count) / np.bincount(ends, lengths, count).clip(1)
+
+
+def lies_in_a_line(graph: RegionGraph, arcs: np.ndarray, insides: np.ndarray) -> np.ndarray:
+    """``(S,)`` bool: ripples in the broad line of a blurred outline, given each region's mean strength.
+
+    A tiny object is as full of line, but it does not lie between two regions.
+    """
+    neighbours = np.bincount(graph.pairs.ravel(), minlength=len(insides))
+    return (insides > _FULL_OF_LINE * mean_around(graph, arcs)) & (neighbours > 1)
+
+
 def outline_scores(labels: np.ndarray, strength: np.ndarray) -> np.ndarray:
     """By label, the mean strength of the edges along its outline; 0 for a sliver along the frame."""
     graph = RegionGraph.of(labels)
-    ends, count = graph.pairs.ravel(), len(graph.areas)
-    totals = np.bincount(graph.arc, graph.on_cracks(strength), len(graph.pairs))
-    scores = np.bincount(ends, totals.repeat(2), count) / np.bincount(ends, graph.lengths.repeat(2), count).clip(1)
+    scores = mean_around(graph, graph.arc_means(graph.on_cracks(strength)))
     boxes = find_objects(labels)
     for label, length in zip(*np.unique(frame_labels(labels), return_counts=True), strict=True):
         if label:

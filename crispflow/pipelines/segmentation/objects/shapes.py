@@ -9,11 +9,14 @@ from skimage.segmentation import watershed
 from crispflow.ops.outlines import distance_to
 from crispflow.pipelines.hierarchy.graph import RegionGraph
 from crispflow.pipelines.segmentation.objects.cells import components
+from crispflow.pipelines.segmentation.objects.outlines import frame_labels, mean_around
 
 # A shape is convex if it fills this share of its hull.
 _CONVEX = 0.96
 # A convex clump with more parts than this is a tray of objects, if the lines between them are as strong as its outline.
 _MOST_PARTS, _AS_STRONG = 6, 0.85
+# So is a clump that holds this share of the frame.
+_FILLS_FRAME = 0.5
 # A neck parts two objects if it is narrower than this share of both, less half a pixel.
 _NECK = 0.92
 _LEAST_RADIUS = 2.5
@@ -50,13 +53,14 @@ def joined_parts(graph: RegionGraph, strengths: np.ndarray, is_ground: np.ndarra
     is_tray = (np.bincount(clumps, minlength=count) > _MOST_PARTS) & (
         mean_strengths(clumps, is_inner, first) > _AS_STRONG * outer
     )
+    frame = clumps[frame_labels(graph.superpixels)]
+    is_tray |= np.bincount(frame, minlength=count) > _FILLS_FRAME * len(frame)
     members = np.split(np.argsort(clumps, kind="stable"), np.bincount(clumps).cumsum()[:-1])
     is_one = np.array([len(own) > 1 and not is_tray[clump] and is_convex(own) for clump, own in enumerate(members)])
 
     joins = is_inner & (is_one[clumps[first]] | _is_enclosed(graph, boxes, is_inner))
     # In a clump of several objects, a line that is weaker than both sides' outlines may cross one of them.
-    around = np.bincount(graph.pairs.ravel(), (strengths * graph.lengths).repeat(2), count)
-    around = around / np.bincount(graph.pairs.ravel(), graph.lengths.repeat(2), count).clip(1)
+    around = mean_around(graph, strengths)
     for arc in np.flatnonzero(is_inner & ~joins & (strengths < np.maximum(around[first], around[second]))):
         joins[arc] = is_convex(graph.pairs[arc])
     objects = components(graph.pairs[joins], count) + 1
