@@ -14,6 +14,8 @@ _STEEPNESS = 1.5
 _KNOTS = 128
 # A map's strong edges are as high as this many ridge pixels are: a short line, and more than a stray speck.
 _STRONG_LENGTH = 40
+# A ridge of this share of their height is strong too.
+_STRONG_SHARE = 0.7
 # A map that is lower than this holds only a detector's noise.
 _FAINTEST = 0.03
 
@@ -85,9 +87,10 @@ def require_edge_scale(scale: float | None) -> None:
 
 
 def line_density(edges: EdgeMap) -> float:
-    """The share of the image that its ridges cover, each counted by its height over that of the strong ones."""
+    """The share of the image that strong ridges cover. Most of a texture's are weaker."""
     ridges = _sorted_ridges(edges)
-    return float(ridges.sum() / ridges[-_STRONG_LENGTH:][0] / edges.strength.size) if len(ridges) else 0.0
+    least = _STRONG_SHARE * ridges[-_STRONG_LENGTH:][0] if len(ridges) else 0
+    return int(np.count_nonzero(ridges >= least)) / edges.strength.size
 
 
 def _sorted_ridges(edges: EdgeMap) -> np.ndarray:

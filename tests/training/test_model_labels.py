@@ -77,7 +77,7 @@ def test_photographs_with_no_labels_train_every_task_and_are_labelled_once(tmp_p
     except cf.InputError as error:
         pytest.skip(f"its files are absent: {error}")
     found, label = [], Sam2Grid.__call__
-    monkeypatch.setattr(Sam2Grid, "__call__", lambda sam, image, _: found.append(label(sam, image, 3)) or found[-1])
+    monkeypatch.setattr(Sam2Grid, "__call__", lambda sam, image, _: found.append(label(sam, image, 4)) or found[-1])
     cf.write_image(tmp_path / "photos/a.png", toy[0])
     source, short = 'images = "photos"\nlabeller = "sam2"', "optimiser = { steps = 2, batch = 2 }"
     recipes = {
@@ -87,6 +87,7 @@ def test_photographs_with_no_labels_train_every_task_and_are_labelled_once(tmp_p
     for task, text in recipes.items():
         (tmp_path / f"{task}.toml").write_text(f'task = "{task}"\ncache = "cache"\n{text}')
         weights = cf.train(tmp_path / f"{task}.toml", tmp_path / task, precision="fp32")
-    assert len(found) == 1 and max(abs((mask > 0).mean() - toy[1].mean()) < 0.02 for mask in found[0])
+    ground, *halves = sorted((found[0] > 0).mean(axis=(1, 2)), reverse=True)
+    assert len(found) == 1 and [1 - ground, sum(halves)] == pytest.approx([toy[1].mean()] * 2, abs=0.03)
     ranker = LearnedRanker(weights)
     assert [card["name"] for card in cf.model_cards(ranker)] == ["unnamed", "ced"] and ranker.scaling == "height"

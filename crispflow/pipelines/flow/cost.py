@@ -13,8 +13,8 @@ _MEAN_COST = 0.12
 # A nearly empty map is noise, and must not be stretched into strong edges.
 _MIN_MEAN_STRENGTH = 1e-4
 
-# Nine in ten photographs have a lower `line_density`.
-_CROWDED = 0.04
+# Ordinary photographs, thumbnails too, have a lower `line_density`.
+_CROWDED = 0.05
 
 
 def automatic_edge_scale(edges: EdgeMap, scaling: str = "height") -> float:

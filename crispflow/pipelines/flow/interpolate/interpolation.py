@@ -84,7 +84,7 @@ def interpolate(matches: Matches, edges: EdgesLike, *, edge_scale: float | None 
     it comes from the map's own mean.
     """
     edge_map = as_edges(edges)
-    scale = automatic_edge_scale(edge_map) if edge_scale is None else edge_scale
+    scale = automatic_edge_scale(edge_map, "mean") if edge_scale is None else edge_scale
     every_match = GeodesicInterpolator(slope=1.0, outlier=None, pooling=None)
     return every_match(as_matches(matches, edge_map.shape), edge_cost(edge_map, scale))
 
