@@ -22,8 +22,8 @@ from crispflow.training.model_labels import ModelLabeller, whole_objects
 # The manual's recipe for fine-tuning.
 RECIPE = """data = { images = "images", labels = "labels" }
 network.start = "ced"
-augmentation.crop = 160
-optimiser = { steps = 800, batch = 4, learning_rate = 5e-4 }
+augmentation = { crop = 128, colour = 0.7 }
+optimiser = { steps = 1600, batch = 4, learning_rate = 1e-3 }
 """
 
 
@@ -111,8 +111,10 @@ def sam():
 def fine_tuned():
     """Nuclei val, after fine-tuning on 20 images of train"""
     folder = RUNS / "nuclei"
-    for pair in nuclei_files("train")[::8][:20]:
-        for file in pair:
+    # Evenly from dark to bright, so that every kind of microscopy is among them.
+    files = sorted(nuclei_files("train"), key=lambda pair: cf.read_image(pair[0]).mean())
+    for index in np.linspace(0, len(files) - 1, 20).astype(int):
+        for file in files[index]:
             (folder / file.parent.name).mkdir(parents=True, exist_ok=True)
             (folder / file.parent.name / file.name).write_bytes(file.read_bytes())
     (folder / "nuclei.toml").write_text(RECIPE)
