@@ -118,6 +118,10 @@ def segment(
     if not objects and (drop_cut or any(each is not None for each in (min_area, max_area, table, pixel_size))):
         raise InputError("--min-area, --max-area, --drop-cut, --table and --pixel-size need --objects")
     clicks = [numbers(each, "--click") for each in click] if click else None
+    if objects and any(len(each) != 2 for each in clicks or ()):
+        raise InputError("with --objects, each --click is X,Y on an example of what to keep")
+    if pixel_size is not None and table is None:
+        raise InputError("--pixel-size is the unit of --table; --min-area and --max-area are in pixels")
     source, maps = open_edges(
         detector, edges, device=device, precision=precision, remote=bool(scheduler), detail=detail
     )

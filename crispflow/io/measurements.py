@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,12 @@ from crispflow.io.marks import Marks
 from crispflow.io.tables import csv_text
 
 
-def add_measurements(path: Path, tables: Mapping[str, Mapping[str, np.ndarray]]) -> None:
-    """Write each image's columns as rows that begin with its name. A table of ours keeps the other images' rows."""
+def add_measurements(path: Path, by_image: Mapping[Path, Mapping[str, np.ndarray]], pixel_size: float) -> None:
+    """Write each image's columns as rows that begin with its path. A table of ours keeps the other images' rows."""
+    tables = {
+        _seen_from(path, image): {**table, "pixel_size": np.full(len(table["label"]), pixel_size, object)}
+        for image, table in by_image.items()
+    }
     rows: list[dict[str, Any]] = []
     for image, table in tables.items():
         columns = [
@@ -29,6 +34,12 @@ def add_measurements(path: Path, tables: Mapping[str, Mapping[str, np.ndarray]])
             kept = [_as_written(row) for row in _rows(path.read_text("utf-8-sig")) if row["image"] not in replaced]
     header = list(dict.fromkeys(["image", *(name for table in (*kept[:1], *tables.values()) for name in table)]))
     write_text(path, csv_text(header, ([row.get(name, "") for name in header] for row in (*kept, *rows))))
+
+
+def _seen_from(table: Path, image: Path) -> str:
+    """One name for an image, however it was typed and wherever the run began."""
+    folder, image = table.resolve().parent, image.parent.resolve() / image.name
+    return Path(os.path.relpath(image, folder) if image.drive == folder.drive else image).as_posix()
 
 
 def _as_written(row: dict[str, str]) -> dict[str, str | float]:

@@ -36,6 +36,7 @@ def measure(found: Any, image: Any = None, *, pixel_size: float = 1.0) -> dict[s
     Args:
         found: `Instances`, or the labels or masks that it takes. Masks may overlap.
         image: an ``(H, W)`` or ``(H, W, C)`` array, or a file. Its values are taken as they are, so 16 bits stay 16.
+            The last of four channels is alpha, and is left out.
         pixel_size: the side of a pixel, in the unit that lengths, areas and centroids get.
     """
     require_pixel_size(pixel_size)
@@ -73,6 +74,7 @@ def _intensities(objects: list[Cutout], image: Any, shape: tuple[int, int]) -> d
         raise InputError(f"expected an image of shape (H, W) or (H, W, C), got {values.shape}")
     require_same_size("the image", values.shape, "its objects' masks", shape)
     values = np.atleast_3d(values)
+    values = values[..., :3] if values.shape[2] == 4 else values
     means = np.array([values[own.window][own.mask].mean(axis=0, dtype=float) for own in objects])
     means = means.reshape(-1, values.shape[2])
     channels = {f"intensity_mean-{index}": column for index, column in enumerate(means.T)}

@@ -91,5 +91,5 @@ def objects(
         with collecting(writer, jobs, images, [name], record) as annotate:
             outcomes = run_jobs(jobs, work, outputs, read, options, detector=provider.detector)
         if table:
-            add_measurements(Path(table), {str(each.image): each.result for each in outcomes if not each.error})
+            add_measurements(Path(table), {each.image: each.result for each in outcomes if not each.error}, pixel_size)
     return outcomes

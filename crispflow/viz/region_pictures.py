@@ -4,6 +4,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+from scipy.ndimage import find_objects
 
 from crispflow.io.labels import VOC_PALETTE
 from crispflow.ops.outlines import label_boundaries
@@ -29,13 +30,18 @@ def label_picture(image: Any, labels: Any, *, tinted: bool = False) -> np.ndarra
 
 
 def objects_picture(image: Any, found: Instances) -> np.ndarray:
-    """Each object's outline on the photograph, and their count in its corner."""
+    """Each object's outline on the photograph, its label where that fits, and their count in its corner."""
     picture, labels = np.array(as_image(image)), found.labels
     require_same_size("the objects' masks", labels.shape, "the image", picture.shape)
     zoom = max(1, max(labels.shape) // 1000)
     picture[cv2.dilate(label_boundaries(labels).view(np.uint8), np.ones((zoom, zoom), np.uint8)) > 0] = (255, 220, 0)
-    count = int(np.count_nonzero(np.bincount(labels.ravel())[1:]))
-    text, font = f"{count} object{'s' * (count != 1)}", cv2.FONT_HERSHEY_SIMPLEX
+    boxes = {label: box for label, box in enumerate(find_objects(labels), 1) if box}
+    text, font = f"{len(boxes)} object{'s' * (len(boxes) != 1)}", cv2.FONT_HERSHEY_SIMPLEX
+    for label, (rows, columns) in boxes.items():
+        (width, height), _ = cv2.getTextSize(str(label), font, zoom / 3, zoom)
+        if width < columns.stop - columns.start:
+            place = (columns.start + columns.stop - width) // 2, (rows.start + rows.stop + height) // 2
+            cv2.putText(picture, str(label), place, font, zoom / 3, (255, 0, 90), zoom, cv2.LINE_AA)
     picture[: 20 * zoom, : cv2.getTextSize(text, font, zoom / 2, zoom)[0][0] + 8 * zoom] //= 4
     cv2.putText(picture, text, (4 * zoom, 15 * zoom), font, zoom / 2, (255, 255, 255), zoom, cv2.LINE_AA)
     return picture

@@ -47,6 +47,16 @@ def test_a_later_run_adds_its_images_to_the_table_and_keeps_the_others_as_they_w
     assert first["image"] == "'=d.tif" and float(first["intensity_mean"]) == pytest.approx(-100, abs=15)
 
 
+def test_rows_belong_to_the_file_however_it_is_named_and_say_their_unit(run, tmp_path, monkeypatch):
+    draw(tmp_path / "other/a.png", 1)
+    run("segment", tmp_path / "trays/a.png", "--objects", "-o", "a.png", "--table", "t.csv")
+    for folder in ("trays", "other"):
+        monkeypatch.chdir(tmp_path / folder)
+        run("segment", "a.png", "--objects", "-o", "found.png", "--table", "../t.csv", "--pixel-size", 0.5)
+    found = [(row["image"], row["pixel_size"]) for row in rows(tmp_path / "t.csv")]
+    assert found == [("trays/a.png", "0.5")] * 3 + [("other/a.png", "0.5")]
+
+
 def test_somebody_elses_table_is_kept(refused, tmp_path):
     (tmp_path / "t.csv").write_text("mine")
     assert "t.csv" in refused("segment", "trays", "--objects", "-o", "out", "--table", "t.csv")
@@ -66,7 +76,9 @@ def test_objects_are_written_as_a_data_set(run, kind, output):
         (("--table", "t.csv"), "need --objects"),
         (("--objects", "--regions", 3), "none of the options for regions"),
         (("--objects", "--click", "25,30"), "one image"),
-        (("--objects", "--pixel-size", -1), "positive"),
+        (("--objects", "--table", "t.csv", "--pixel-size", -1), "positive"),
+        (("--objects", "--pixel-size", 2), "unit of --table"),
+        (("--objects", "--click", "25,30,0"), "on an example"),
     ],
 )
 def test_options_that_do_not_fit_say_why(refused, options, cause):

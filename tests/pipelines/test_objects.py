@@ -103,6 +103,12 @@ def test_touching_objects_are_parted_with_no_line_between_them():
     assert len(found) == 2 and least_iou(found.labels, truth) > 0.85
 
 
+@pytest.mark.parametrize("slope", [0, 0.03, 0.08, 0.3])
+def test_a_bar_has_no_neck(slope):
+    y, x = np.indices((100, 160))
+    assert len(objects(((abs(y - 50 - slope * (x - 80)) < 8) & (abs(x - 80) < 65)).astype(np.int32))) == 1
+
+
 def test_markings_do_not_part_an_object_and_a_gap_is_closed():
     truth = discs([(40, 50, 25), (110, 50, 25)])
     marked = truth + 2 * discs([(40, 50, 8)])

@@ -36,8 +36,6 @@ _LEVEL, _LEAST_SCORE = 0.2, 0.25
 _FAINTEST = 0.2
 # In working pixels. A large image is worked on at finer and finer sizes, until most objects have the first area.
 _WELL_SEEN, _LEAST_AREA = 500, 10
-# Detectors take many objects of under this area for a texture, unless they are at their finest detail.
-_TINY = 150
 # An object is like an example within this distance in 8-bit Lab, and this ratio of areas.
 _LIKE_COLOUR, _LIKE_AREA = 30, 2.5
 
@@ -88,10 +86,12 @@ class ObjectJob:
             if usual >= _WELL_SEEN or source.max_size != "auto" or not work.size.is_shrunken:
                 break
             pixels *= 4
-        # With nothing found, the finest detail would only make objects of the ground's texture.
-        finest = getattr(source.detector, "finest", None) if 0 < usual < _TINY and source.edges is None else None
-        if finest is None or (detector := finest()) == source.detector:
+            del work, labels
+        # Detectors take many small objects for a texture. With nothing found, it is more likely to be one.
+        finest = getattr(source.detector, "finest", None) if source.edges is None else None
+        if finest is None or not 0 < usual < _WELL_SEEN or (detector := finest()) == source.detector:
             return work, labels, scores
+        del work, labels
         work = replace(source, detector=detector).at_working_size(pixels)
         return work, *self._found(work)
 
@@ -108,6 +108,7 @@ class ObjectJob:
         arcs = graph.arc_means(graph.on_cracks(strength))
         is_ground |= lies_in_a_line(graph, arcs, _region_means(graph.superpixels, strength[..., None])[:, 0])
         labels = joined_parts(graph, arcs, is_ground)[graph.superpixels]
+        del graph, lab
         part_at_necks(labels)
         scores = outline_scores(labels, strength)
         labels[((scores < _LEAST_SCORE) | (np.bincount(labels.ravel()) < _LEAST_AREA))[labels]] = 0

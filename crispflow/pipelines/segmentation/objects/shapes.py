@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 from scipy.ndimage import find_objects, label
-from skimage.morphology import reconstruction
+from skimage.morphology import local_maxima, reconstruction
 from skimage.segmentation import watershed
 
 from crispflow.ops.outlines import distance_to
@@ -17,8 +17,8 @@ _CONVEX = 0.96
 _MOST_PARTS, _AS_STRONG = 6, 0.85
 # So is a clump that holds this share of the frame.
 _FILLS_FRAME = 0.5
-# A neck parts two objects if it is narrower than this share of both, less half a pixel.
-_NECK = 0.92
+# A neck parts two objects if its half width is under this share of theirs, and less by more than a digital step.
+_NECK, _LEAST_DIP = 0.92, 0.55
 _LEAST_RADIUS = 2.5
 
 
@@ -104,10 +104,10 @@ def _parts(mask: np.ndarray) -> np.ndarray | None:
         return None
     depth = cv2.GaussianBlur(distance_to(~np.pad(mask, 1)), (0, 0), 0.7)[1:-1, 1:-1]
     # A peak stands alone if lowering it to its neck's depth leaves it above all else that it could flood.
-    lowered = np.minimum(_NECK * depth, depth - 0.3)
+    lowered = np.minimum(_NECK * depth, depth - _LEAST_DIP)
     flooded = reconstruction(lowered, depth)
-    peaks = (flooded == lowered) & (depth >= _LEAST_RADIUS)
-    seeds, count = label(cv2.dilate(peaks.view(np.uint8), np.ones((3, 3), np.uint8)) & mask)
+    # Peaks of one height with no neck between them are one plateau now.
+    seeds, count = label(local_maxima(flooded) & (flooded >= _NECK * _LEAST_RADIUS) & mask, np.ones((3, 3)))
     if count < 2:
         return None
     parts = watershed(-depth, seeds, mask=mask)
