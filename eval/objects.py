@@ -88,6 +88,7 @@ def coins():
 def nuclei():
     """Nuclei val, with no training on them"""
     files, segment = nuclei_files("val"), cf.SegmentationPipeline(cf.load_detector("ced", detail=1))
+    plain = cf.SegmentationPipeline(cf.load_detector("ced"))
     methods = {
         "true outlines, default segment": lambda image, truth: all_but_the_largest(
             segment(image, edges=true_outlines(truth)).labels
@@ -95,6 +96,7 @@ def nuclei():
         "true outlines, objects": lambda image, truth: segment.objects(image, edges=true_outlines(truth)).labels,
         "ced at detail 1, default segment": lambda image, _: all_but_the_largest(segment(image).labels),
         "ced at detail 1, objects": lambda image, _: segment.objects(image).labels,
+        "ced as it is, objects": lambda image, _: plain.objects(image).labels,
         "Otsu with a watershed": lambda image, _: otsu_watershed(image),
     }
     for name, method in methods.items():

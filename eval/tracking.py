@@ -25,16 +25,16 @@ PAN_STEP, PAN_FRAMES, PAN_OBJECTS, PAN_AREA = 3, 6, 10, 300
 
 
 @cache
-def ced():
-    return cf.load_detector("ced")
+def ced(name="ced"):
+    return cf.load_detector(name)
 
 
 class PreparedClip:
     """A clip with the edges and flows that the default tracker finds in it, which all methods then share."""
 
-    def __init__(self, item):
+    def __init__(self, item, detector):
         self.frames, self.truths = list(item.frames()), [labels > 0 for labels in item.labels()]
-        self.edges = [ced()(frame) for frame in self.frames]
+        self.edges = [ced(detector)(frame) for frame in self.frames]
         pipeline = cf.FlowPipeline.from_preset("fast", lambda frame: self.edges[self.index(frame)])
         results = pipeline.map(pairwise(self.frames), backward=True)
         self.flows = [(result.flow, result.backward) for result in results]
@@ -89,11 +89,11 @@ def tracked(preset, **changes):
     return track
 
 
-def scored(methods):
+def scored(methods, detector="ced"):
     """For each method, J and F on each split, and J on all clips."""
     items, rows = cf.datasets.davis(data_folder() / "DAVIS"), {name: [] for name in methods}
     for item in items:
-        clip = PreparedClip(item)
+        clip = PreparedClip(item, detector)
         for name, method in methods.items():
             rows[name].append(cf.eval.tracking(method(clip), clip.truths).summary)
         print(item.name, {name: round(own[-1]["j"], 3) for name, own in rows.items()}, flush=True)

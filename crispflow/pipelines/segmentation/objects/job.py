@@ -38,6 +38,7 @@ _FAINTEST = 0.2
 _WELL_SEEN, _LEAST_AREA = 500, 10
 # An object is like an example within this distance in 8-bit Lab, and this ratio of areas.
 _LIKE_COLOUR, _LIKE_AREA = 30, 2.5
+_BAND = 512
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,8 @@ class ObjectJob:
             is_kept &= _is_like(points, labels, areas, source.image)
         is_kept[0] = False
         # Run starts hold every label's first pixel, and are far fewer to sort.
-        starts = labels.ravel()[np.flatnonzero(np.diff(labels.ravel(), prepend=0))]
+        flat = labels.ravel()
+        starts = np.append(flat[0], flat[1:][flat[1:] != flat[:-1]])
         in_order = starts[np.sort(np.unique(starts, return_index=True)[1])]
         kept, numbers = in_order[is_kept[in_order]], np.zeros(len(areas), np.int32)
         numbers[kept] = np.arange(1, len(kept) + 1)
@@ -119,18 +121,23 @@ def _strength(work: WorkingImage) -> np.ndarray:
     """``(h, w)`` float32 on the common scale. At half the size, a detector also sees blurred outlines."""
     edges, source = work.edges, work.source
     if source.edges is None:
-        own, coarse = with_other_scales(work.run, source.detector, work.size.image, (1, 0.5), edges)
-        edges = checked_already(cv2.addWeighted(own.strength, 0.5, coarse.strength, 0.5, 0))
-    faintest = _FAINTEST if source.edges is None else 0
-    return StrengthNormaliser.by_height(edges, source.edge_scale, faintest)(edges.strength)
+        coarse = with_other_scales(work.run, source.detector, work.size.image, (1, 0.5), edges)[1].strength
+        edges = checked_already(cv2.addWeighted(edges.strength, 0.5, coarse, 0.5, 0))
+        del coarse
+    normaliser = StrengthNormaliser.by_height(edges, source.edge_scale, _FAINTEST if source.edges is None else 0)
+    # It computes in float64, which a large image has no room for.
+    strength = np.empty_like(edges.strength)
+    for top in range(0, len(strength), _BAND):
+        strength[top : top + _BAND] = normaliser(edges.strength[top : top + _BAND])
+    return strength
 
 
 def _region_means(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
     """``(S, C)`` of ``(H, W, C)`` values, a band of rows at a time, since counting widens its inputs eightfold."""
     count, channels = int(labels.max()) + 1, values.shape[2]
     sums = np.zeros((channels + 1, count))
-    for top in range(0, len(labels), 512):
-        own, band = labels[top : top + 512].ravel(), values[top : top + 512].reshape(-1, channels)
+    for top in range(0, len(labels), _BAND):
+        own, band = labels[top : top + _BAND].ravel(), values[top : top + _BAND].reshape(-1, channels)
         sums += [np.bincount(own, weights, count) for weights in (*band.T, None)]
     return (sums[:-1] / sums[-1].clip(1)).T
 
