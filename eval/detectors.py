@@ -35,7 +35,7 @@ from crispflow.viz import plots
 DATA = data_folder()
 TEST = cf.datasets.bsds(DATA / "BSDS500", "test")
 TRUTHS = cf.eval.Lazy(lambda item: item.boundaries(), TEST)
-SHIPPED = ("ced-large", "ced", "ced-tiny", "hed")
+SHIPPED = ("ced-large", "ced", "ced-open", "ced-tiny", "hed")
 
 
 def scored(metric, detector):

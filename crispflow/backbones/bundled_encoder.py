@@ -14,7 +14,7 @@ from crispflow.io.weights import Weights, read_weights
 from crispflow.types import choose
 
 STRIDES = (8, 16)
-ENCODERS = {name: Path(__file__).parents[1] / f"edges/weights/{name}.safetensors" for name in ("ced",)}
+ENCODERS = {name: Path(__file__).parents[1] / f"edges/weights/{name}.safetensors" for name in ("ced", "ced-open")}
 
 
 def encoder_features(name: str, image: np.ndarray, placement: Placement) -> list[np.ndarray]:

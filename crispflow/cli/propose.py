@@ -28,7 +28,7 @@ def propose(
     images: Images,
     output: Output,
     detector: Detector = "ced",
-    preset: Annotated[str, typer.Option(help="mcg, scg (one scale), or accurate (needs the hub extra).")] = "mcg",
+    preset: Annotated[str, typer.Option(help="mcg, scg (one scale), open, or accurate (needs the hub extra).")] = "mcg",
     count: Annotated[
         int | None,
         typer.Option("--count", "-n", help="The most proposals an image. Default: 3000, or 100 in a data set."),

@@ -64,7 +64,7 @@ def segment(
     scribbles: Annotated[Path | None, typer.Option(help="Labels: 1 on the object, 2 on the background.")] = None,
     box: Annotated[list[str] | None, typer.Option(help="X0,Y0,X1,Y1 round an object. Repeat it for more.")] = None,
     preset: Annotated[
-        str, typer.Option(help="default, fast (one scale), sam2 (needs the hub extra), propagation or voting.")
+        str, typer.Option(help="default, fast (one scale), open, sam2 (needs the hub extra), propagation or voting.")
     ] = "default",
     file_format: Annotated[
         str,

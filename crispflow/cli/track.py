@@ -47,8 +47,8 @@ def track(
     ] = None,
     preset: Annotated[str, typer.Option(help="default, or accurate (masks by DINOv2; the hub extra).")] = "default",
     segment: Annotated[
-        str, typer.Option(help="The segmentation preset for boxes and clicks, such as sam2.")
-    ] = "default",
+        str, typer.Option(help="The segmentation preset for boxes and clicks, such as default or sam2.")
+    ] = "open",
     picture: Annotated[Path | None, typer.Option(help="Also draw the result: an .mp4, or a folder.")] = None,
     detector: Detector = "ced",
     edge_scale: EdgeScale = None,

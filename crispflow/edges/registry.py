@@ -29,11 +29,13 @@ class Entry:
 
 _BSDS = "trained on BSDS500: non-commercial research and education"
 _BSDS_VOC = "trained on BSDS500 and VOC2007: non-commercial research and education"
+_OPEN = "open: trained on CC BY photographs that SAM 2.1 labelled"
 
 DETECTORS = {
     "ced": Entry(BUNDLED / "ced.safetensors", "learned crisp boundaries (the default)", _BSDS_VOC),
     "ced-tiny": Entry(BUNDLED / "ced-tiny.safetensors", "small and quick, for video", _BSDS_VOC),
     "ced-large": Entry(BUNDLED / "ced-large.safetensors", "the most accurate; needs the hub extra", _BSDS),
+    "ced-open": Entry(BUNDLED / "ced-open.safetensors", "as ced, and fit for products", _OPEN),
     "hed": Entry(BUNDLED / "hed.safetensors", "the baseline, with thick lines", _BSDS),
     "casenet": Entry(BUNDLED / "casenet.safetensors", "edges of VOC's 20 classes; needs the hub extra", _BSDS_VOC),
     "sobel": Entry(Sobel(), "gradient magnitude", "MIT"),
@@ -76,7 +78,7 @@ def load_detector(
             or ``structured``.
         device: ``auto`` (CUDA when it is there), ``cpu``, ``cuda``, ``cuda:N`` or ``mps``; or a `torch.device`.
         precision: ``fp32``, ``bf16``, ``fp16`` or ``int8``. ``auto`` is bf16 where the hardware has it; else int8
-            for the bundled ``ced`` and ``ced-tiny`` on x86; else fp32.
+            for the bundled ``ced``, ``ced-open`` and ``ced-tiny`` on x86; else fp32.
         scales: average a learned detector over these sizes of the image; the CED paper has 0.5, 1 and 2.
         mirror: and over the mirrored image.
         classes: keep only these of the detector's classes, in this order.
@@ -123,6 +125,6 @@ def require_no_network_options(
 ) -> None:
     """Raise if ``scales``, ``mirror`` or ``detail`` is set for a detector that is not one of our networks."""
     if detail is not None:
-        raise InputError(f"the detector {name!r} has no detail dial; the bundled ced and ced-tiny have one")
+        raise InputError(f"the detector {name!r} has no detail dial; the bundled ced, ced-open and ced-tiny have one")
     if tuple(scales) != (1,) or mirror:
         raise InputError(f"scales and mirror are for learned detectors, not for {name!r}")

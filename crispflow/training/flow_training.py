@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from crispflow.datasets import bsds, voc
@@ -35,7 +36,7 @@ from crispflow.types.labels import VOID
 # Pairs take these in turn, so that one set of weights serves both.
 _PRESETS = ("default", "default", "default", "default", "fast")
 _CONFIDENCE_WIDTHS, _SELECTION_WIDTHS = (48, 32), (48, 24)
-_TEXTURE_SIDE, _LEAST_OBJECT_AREA = 640, 1000
+_LEAST_TEXTURE_SIDE, _TEXTURE_SIDE, _LEAST_OBJECT_AREA = 440, 640, 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,7 +138,16 @@ def photographs(
         found.append(Photograph(item.image(), _largest_object(item.annotation().instances)))
     own = [shrink(read_image(file, intensity_range=intensity_range), _TEXTURE_SIDE) for file in files]
     shapes = [_largest_object(objects + 1) for objects in labeller.objects(own)] if labeller else [None] * len(own)
-    return found + list(map(Photograph, own, shapes))
+    return found + list(map(_large_enough, own, shapes))
+
+
+def _large_enough(image: np.ndarray, mask: np.ndarray | None) -> Photograph:
+    """A thumbnail would be mirrored again and again across a surface, and is sharper than any camera's frame."""
+    zoom = _LEAST_TEXTURE_SIDE / max(image.shape[:2])
+    if zoom <= 1:
+        return Photograph(image, mask)
+    image = cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
+    return Photograph(image, None if mask is None else cv2.resize(mask.astype(np.float32), image.shape[1::-1]) > 0.5)
 
 
 def _largest_object(instances: np.ndarray | None) -> np.ndarray | None:

@@ -32,7 +32,7 @@ class ObjectsRecipe(Recipe):
         limit: take only the first so many photographs.
         detectors: names or weights files. Each picture is seen by one of them, in turn. Some should not have been
             trained on these photographs, or all edges are better than users' will be.
-        encoder: the bundled detector whose encoder describes the pictures.
+        encoder: the bundled detector whose encoder describes the pictures: ``ced`` or ``ced-open``.
         grids: each photograph appears once for each: by itself for 1, and in a mosaic of n by n for n.
         scaling: how the edges are scaled: by the ``height`` of the strong ones, or by ``rank``. The weights keep it.
     """

@@ -45,7 +45,7 @@ class PickerRecipe(ObjectsRecipe):
     """Everything that `crispflow train` needs to make the weights of `LearnedPicker`.
 
     Attributes:
-        preset: the segmentation pipeline among whose candidates it picks.
+        preset: the segmentation pipeline among whose candidates it picks: ``default`` or ``open``.
         plain: how many scenes of a few things on a blank ground are added.
         steps: of the optimiser, for each network.
     """

@@ -73,7 +73,9 @@ def test_shipped_weights_give_their_stored_output(detector, photo):
     np.testing.assert_allclose(detector(photo[:96, 64:160]).strength, stored, atol=0.005)
 
 
-@pytest.mark.parametrize(("name", "most"), [("ced", 7e6), ("ced-tiny", 5e5), ("ced-large", 7e6), ("hed", 3e6)])
+@pytest.mark.parametrize(
+    ("name", "most"), [("ced", 7e6), ("ced-open", 7e6), ("ced-tiny", 5e5), ("ced-large", 7e6), ("hed", 3e6)]
+)
 def test_shipped_networks_are_small(name, most):
     assert sum(tensor.size for tensor in read_weights(DETECTORS[name].source).tensors.values()) <= most
 

@@ -20,19 +20,27 @@ class CoverageDiversifier(Diversifier):
 
     Each of its first 1,200 may be an object, with a chance that it shares with its near-duplicates. A proposal that
     is close to many of them then goes before one that scores higher alone. Scores stay with their ranks.
+
+    Attributes:
+        size_power: scores are first multiplied by this power of the share of the image that a candidate covers.
+            That is for a ranker that learned from many parts and small things.
     """
 
     overlap_power: float = 2.0
+    size_power: float = 0.0
 
     cacheable = thread_safe = True
 
     def _ordered(self, candidates: Proposals) -> Proposals:
         sets, areas = sets_of(candidates), np.bincount(candidates.superpixels.ravel())
         diverse = Diversifier(max(self.count, _SHORTLIST), self.overlap_power, self.duplicate)
-        rows, scores = diverse.choose(sets, candidates.scores, areas)
-        shortlist, table = rows[:_SHORTLIST], area_table(areas)
+        table, chances = area_table(areas), candidates.scores
+        if self.size_power:
+            chances = (chances * (set_areas(table, sets) / areas.sum()) ** self.size_power).astype(np.float32)
+        rows, scores = diverse.choose(sets, chances, areas)
+        shortlist = rows[:_SHORTLIST]
         ious = _pairwise_ious(sets[shortlist], set_areas(table, sets[shortlist]), table)
-        first = _covering(ious, candidates.scores[shortlist] ** np.float32(_SCORE_POWER), _REORDERED)
+        first = _covering(ious, chances[shortlist] ** np.float32(_SCORE_POWER), _REORDERED)
         order = np.concatenate([rows[first], np.delete(rows, first)])[: self.count]
         return as_proposals(candidates.superpixels, sets[order], scores[: self.count])
 

@@ -6,7 +6,7 @@ from crispflow.io.files import PathLike
 from crispflow.io.weights import Weights
 from crispflow.pipelines.stage_weights import read_stage_weights
 
-_NAMES = ("scg", "mcg", "accurate")
+_NAMES = ("scg", "mcg", "accurate", "mcg-open")
 BUNDLED = {name: Path(__file__).parent / f"weights/{name}.safetensors" for name in _NAMES}
 # A file that names a ``backbone`` has that network's descriptors as further features, on the axes of its ``basis``.
 ARCHITECTURE = {"kind": "ranker", "features": 1}

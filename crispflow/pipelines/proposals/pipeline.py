@@ -9,7 +9,8 @@ import numpy as np
 
 from crispflow.io.files import PathLike
 from crispflow.pipelines.batching import map_calls
-from crispflow.pipelines.hierarchy.builder import Builder, in_detector_units, mcg_builder
+from crispflow.pipelines.hierarchy.builder import Builder, HierarchyBuilder, in_detector_units, mcg_builder
+from crispflow.pipelines.hierarchy.spectral import SpectralGlobaliser
 from crispflow.pipelines.normalisation import SCALINGS, normaliser_for, require_edge_scale, scaling_of
 from crispflow.pipelines.outputs import as_candidates, as_embedding, as_hierarchies
 from crispflow.pipelines.proposals.classification import with_classes
@@ -29,6 +30,12 @@ from crispflow.types.stages import OnDevice
 PRESETS: dict[str, dict[str, Any]] = {
     "mcg": {},
     "scg": {"scales": (1,), "group": TupleGrouper("scg"), "rank": LearnedRanker("scg")},
+    "open": {
+        "build": HierarchyBuilder(1600, globalise=SpectralGlobaliser(), finest_level=0.01),
+        "group": TupleGrouper("mcg-open"),
+        "rank": LearnedRanker("mcg-open"),
+        "diversify": CoverageDiversifier(size_power=0.4),
+    },
     "accurate": {"embed": Dinov2Embedder(), "group": TupleGrouper("accurate"), "rank": LearnedRanker("accurate")},
 }
 
@@ -92,7 +99,7 @@ class ProposalPipeline(OnDevice):
 
     @classmethod
     def from_preset(cls, name: str, detector: EdgeDetector | None, **changes: Any) -> "ProposalPipeline":
-        """The preset ``mcg`` (the default), ``scg`` or ``accurate``, with any field replaced by keyword."""
+        """The preset ``mcg`` (the default), ``scg``, ``accurate`` or ``open``, with any field replaced by keyword."""
         return cls(detector, **{**choose(PRESETS, name, "proposal preset"), **changes})
 
     @property

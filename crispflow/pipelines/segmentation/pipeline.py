@@ -17,7 +17,7 @@ from crispflow.pipelines.segmentation.coarse import Coarse
 from crispflow.pipelines.segmentation.coarse_values import are_logits, are_soft, as_coarse_array
 from crispflow.pipelines.segmentation.hints.hints import Hints
 from crispflow.pipelines.segmentation.hints.job import HintJob, Proposer
-from crispflow.pipelines.segmentation.hints.learned_picker import LearnedPicker
+from crispflow.pipelines.segmentation.hints.learned_picker import OPEN, LearnedPicker
 from crispflow.pipelines.segmentation.hints.picking import ObjectPicker
 from crispflow.pipelines.segmentation.hints.prediction import Picker
 from crispflow.pipelines.segmentation.hints.sam2_picker import Sam2Picker
@@ -48,6 +48,11 @@ PRESETS: dict[str, dict[str, Any]] = {
     "fast": {"scales": (1,)},
     "propagation": {"refine": EdgePropagator()},
     "voting": {"refine": RegionVoter(), "pick": ObjectPicker()},
+    "open": {
+        "refine": RegionVoter(),
+        "propose": ProposalPipeline.from_preset("open", None, scales=(1,), **_AS_CANDIDATES),
+        "pick": LearnedPicker(OPEN),
+    },
     "sam2": {"pick": Sam2Picker()},
 }
 
@@ -89,7 +94,7 @@ class SegmentationPipeline(OnDevice):
 
     @classmethod
     def from_preset(cls, name: str, detector: EdgeDetector | None, **changes: Any) -> "SegmentationPipeline":
-        """``default``, ``fast`` (one scale), ``sam2`` (objects), or the hand-made ``propagation`` or ``voting``."""
+        """``default``, ``fast`` (one scale), ``open``, ``sam2``, or the hand-made ``propagation`` or ``voting``."""
         return cls(detector, **{**choose(PRESETS, name, "segmentation preset"), **changes})
 
     def __call__(

@@ -15,11 +15,11 @@ _MOST_TOKENS, _TOKEN_STRIDE = 1500, 14
 
 @dataclass(frozen=True)
 class EncoderFeatures(OnDevice):
-    """The ResNet-18 encoder of a bundled detector, at strides 8 and 16. It downloads nothing."""
+    """The ResNet-18 encoder of the bundled ``ced-open`` or ``ced``, at strides 8 and 16. It downloads nothing."""
 
     device: str = "auto"
     precision: str = "auto"
-    encoder: str = "ced"
+    encoder: str = "ced-open"
 
     cacheable = thread_safe = True
 

@@ -62,7 +62,7 @@ class TrackingPipeline:
     flow: FlowMethod = _FAST_FLOW
     describe: Describer | None = EncoderFeatures()
     rematch: Matcher | None = _FAST_FLOW.match
-    segment: Callable[..., Any] = SegmentationPipeline(None)
+    segment: Callable[..., Any] = SegmentationPipeline.from_preset("open", None)
     max_size: MaxSize = "auto"
     cache: PathLike | None = None
     device: str = "auto"

@@ -166,8 +166,9 @@ class PointTracker:
         votes = trusted * same_surface
         # With too little of its surface in view, a point keeps its velocity.
         weights = votes * (votes.sum(axis=1, keepdims=True) > _LEAST_VOTES) / (1 + _DISTANCES / 3) ** 2
-
         fallback = np.where(np.isnan(last), vectors[:, :1] * np.eye(3, 1, dtype=np.float32), last)
+        # But not its distortion, which was measured as something began to cover it, and would grow with every frame.
+        fallback[~weights.any(axis=1), 1:] = 0
         motions = _fit_affine(offsets, vectors, weights, fallback)
         for scale in (3, 1, 1):
             inliers = _agreement((vectors - offsets @ motions) / scale, distances)

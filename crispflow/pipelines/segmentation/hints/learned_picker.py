@@ -34,6 +34,7 @@ from crispflow.types.proposals import box_ious
 from crispflow.types.stages import OnDevice
 
 BUNDLED = Path(__file__).parents[1] / "weights/picker.safetensors"
+OPEN = BUNDLED.with_stem("picker-open")
 ARCHITECTURE = {"kind": "picker", "features": 1}
 _VARIED, _VOTERS = 10, 120
 # In logits. The first shift is taken with which the mask's bounding box has a good IoU with the given one.
