@@ -3,6 +3,7 @@
 from typing import Any
 
 from crispflow.pipelines.flow.interpolate.interpolation import GeodesicInterpolator
+from crispflow.pipelines.flow.interpolate.pruning import MatchPruner
 from crispflow.pipelines.flow.match.ensemble import MatcherEnsemble
 from crispflow.pipelines.flow.match.matching import PatchMatcher
 from crispflow.pipelines.flow.match.rematching import TwoRoundMatcher
@@ -13,6 +14,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "fast": {
         "match": PatchMatcher(step=3, cell=1, halved=True, tolerance=2.0, levels=2),
+        # A small object has few matches at half size, and no later stage would bring its motion back.
+        "prune": MatchPruner(score=0.2),
         "interpolate": GeodesicInterpolator(neighbours=40, slope=0.3, pooling=None),
         "focus": None,
         "select": None,
