@@ -32,7 +32,8 @@ def add_measurements(path: Path, by_image: Mapping[Path, Mapping[str, np.ndarray
         replaced = {row["image"] for row in _rows(csv_text(["image"], ([image] for image in tables)))}
         with reading(path, "a table of objects"):
             kept = [_as_written(row) for row in _rows(path.read_text("utf-8-sig")) if row["image"] not in replaced]
-    header = list(dict.fromkeys(["image", *(name for table in (*kept[:1], *tables.values()) for name in table)]))
+    shown: list[Mapping[str, Any]] = [*kept[:1], *tables.values()]
+    header = list(dict.fromkeys(["image", *(name for table in shown for name in table)]))
     write_text(path, csv_text(header, ([row.get(name, "") for name in header] for row in (*kept, *rows))))
 
 
