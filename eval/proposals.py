@@ -52,6 +52,15 @@ def coco():
     return [quality_row(*found, [item.annotation() for item in items]) for found in proposals_of(items)]
 
 
+def crowds():
+    """COCO's average recall of masks on val2017, over every object but crowds"""
+    items, ced = cf.datasets.coco(DATA / "coco", "val2017"), cf.load_detector("ced")
+    for name in ("mcg", "scg", "accurate"):
+        pipeline = cf.ProposalPipeline.from_preset(name, ced, cache=CACHE)
+        found = [pipeline(item.image()).proposals[:1000] for item in items]
+        yield {"preset": name, **cf.eval.coco_recall(found, [item.objects for item in items]).summary}
+
+
 def selective_search(image):
     search = cv2.ximgproc.segmentation.createSelectiveSearchSegmentation()
     search.setBaseImage(cv2.cvtColor(image, cv2.COLOR_RGB2BGR))
@@ -86,7 +95,7 @@ def regions():
     items = cf.datasets.bsds(DATA / "BSDS500", "test")
     default = cf.SegmentationPipeline(cf.load_detector("ced"), cache=CACHE)
     variants = {
-        "with MCG's spectral stage": replace(default, build=mcg_builder(4096, 0.01)),
+        "with MCG's spectral stage": replace(default, build=mcg_builder(4096)),
         "one scale (fast)": replace(default, scales=(1,)),
         "three scales (default)": default,
     }
@@ -123,4 +132,4 @@ def rescaling():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, quality, coco, speed, regions, rescaling)
+    run_parts(__doc__, quality, coco, crowds, speed, regions, rescaling)

@@ -72,7 +72,7 @@ SCALINGS = {"rank": StrengthNormaliser.of, "height": StrengthNormaliser.by_heigh
 
 def scaling_of(stage: object) -> str:
     """The name in `SCALINGS` that a stage gives as its ``scaling``: the scale on which it wants its edges."""
-    return getattr(stage, "scaling", "rank")
+    return getattr(stage, "scaling", "height")
 
 
 def normaliser_for(stage: object, edges: EdgeMap, scale: float | None = None) -> StrengthNormaliser:

@@ -89,7 +89,7 @@ def propose(
         return write
 
     classes = named or getattr(provider.detector, "class_names", None) or ("object",)
-    with collecting(writer, jobs, images, classes, record) as annotate:
+    with collecting(writer, jobs, images, classes, record, provider.detector) as annotate:
         return run_jobs(jobs, work, outputs, provider.files.values(), options, detector=provider.detector)
 
 

@@ -76,7 +76,7 @@ def train_picker(recipe: PickerRecipe, folder: Path, world: World, report: Repor
     photographs = [Photograph(image, objects == objects.max()) for image, objects in pictures]
     pictures += [plain_scene(photographs, rng) for _ in range(recipe.plain)]
     device = str(world.placement.device)
-    detectors = [open_detector(source, device=device) for source in recipe.detectors]
+    detectors = [open_detector(source, device=device) for source in recipe.detectors or ()]
     proposer = SegmentationPipeline.from_preset(recipe.preset, None).propose
     assert isinstance(proposer, ProposalPipeline)
 

@@ -98,7 +98,7 @@ def labelled_scenes(recipe: RankerRecipe, cache: Path, world: World, report: Rep
     device, precision = str(world.placement.device), world.placement.precision
     pipeline = ProposalPipeline.from_preset(recipe.preset, None, device=device, precision=precision)
     pipeline, run = ready(pipeline, optional=("embed",)), StageRunner(cache)
-    detectors = [open_detector(source, device=device, precision=precision) for source in recipe.detectors]
+    detectors = [open_detector(source, device=device, precision=precision) for source in recipe.detectors or ()]
     pictures = recipe.pictures(ModelLabeller(cache, world.placement, report), np.random.default_rng(recipe.seed))
     backbone = recipe.backbone
 

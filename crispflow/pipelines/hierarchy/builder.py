@@ -37,6 +37,8 @@ class HierarchyBuilder:
         finest_level: borders weaker than this go too, down to a quarter of ``superpixels``, so that the number of
             leaves follows the image's detail.
         speck: as ``small``, but in pixels, so that it spares the objects of a crowd. The two add up.
+        balance: as ``small``, but once the leaves are fixed, so that none is lost. It applies to all trees but the
+            first, and a balanced copy of the first is added. Parts of like size then meet in proposals' tuples.
     """
 
     superpixels: int = 4096
@@ -44,6 +46,7 @@ class HierarchyBuilder:
     globalise: Callable[[RegionGraph, np.ndarray], np.ndarray] | None = None
     finest_level: float = 0.0
     speck: float = 40.0
+    balance: float = 0.0
 
     cacheable = thread_safe = True
 
@@ -51,7 +54,7 @@ class HierarchyBuilder:
         require_positive(self, "superpixels")
         if not 0 <= self.speck < np.inf:
             raise InputError(f"speck must not be negative, got {self.speck}")
-        for name in ("small", "finest_level"):
+        for name in ("small", "finest_level", "balance"):
             if not 0 <= getattr(self, name) <= 1:
                 raise InputError(f"{name} must lie in [0, 1], got {getattr(self, name)}")
 
@@ -59,13 +62,19 @@ class HierarchyBuilder:
         """One tree for one map. For several of one size, their combination and then a tree for each."""
         planes = [as_edges(each, np.shape(maps[0]), warn=False).strength for each in maps]
         if len(planes) == 1:
-            return (self._pruned(self._of_map(planes[0])),)
+            return self._with_balanced([self._pruned(self._of_map(planes[0]))])
         mean, *trees = parallel_map(self._of_map, [np.mean(planes, axis=0), *planes])
         mean = self._pruned(mean)
         graph = RegionGraph.of(mean.superpixels)
         aligned = parallel_map(lambda tree: _projected(tree, graph), trees)
-        combined = np.mean([mean.merge_heights(*graph.pairs.T), *aligned], axis=0)
-        return tuple(merge_regions(graph, strengths, 0) for strengths in (combined, *aligned))
+        combined = merge_regions(graph, np.mean([mean.merge_heights(*graph.pairs.T), *aligned], axis=0), 0)
+        return self._with_balanced([combined, *(merge_regions(graph, own, self.balance) for own in aligned)], graph)
+
+    def _with_balanced(self, trees: list[Hierarchy], graph: RegionGraph | None = None) -> tuple[Hierarchy, ...]:
+        if not self.balance:
+            return tuple(trees)
+        graph = graph or RegionGraph.of(trees[0].superpixels)
+        return *trees, merge_regions(graph, trees[0].merge_heights(*graph.pairs.T), self.balance)
 
     def _pruned(self, tree: Hierarchy) -> Hierarchy:
         regions = 1 + int((tree.heights >= self.finest_level).sum())
@@ -79,9 +88,9 @@ class HierarchyBuilder:
         return merge_regions(graph, strengths, self.small + self.speck / strength.size)
 
 
-def mcg_builder(superpixels: int, small: float, finest_level: float = 0.0) -> HierarchyBuilder:
+def mcg_builder(superpixels: int, finest_level: float = 0.0) -> HierarchyBuilder:
     """MCG's hierarchies, with its spectral stage, on which the proposals' rankers were trained."""
-    return HierarchyBuilder(superpixels, small, SpectralGlobaliser(), finest_level, speck=0)
+    return HierarchyBuilder(superpixels, globalise=SpectralGlobaliser(), finest_level=finest_level, balance=0.01)
 
 
 def _as_strengths(output: Any, count: int) -> np.ndarray:

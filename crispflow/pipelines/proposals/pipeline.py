@@ -84,7 +84,7 @@ class ProposalPipeline(OnDevice):
     _: KW_ONLY
     edge_scale: float | None = None
     scales: tuple[float, ...] = (0.5, 1, 2)
-    build: Builder = mcg_builder(superpixels=1600, small=0.005, finest_level=0.01)
+    build: Builder = mcg_builder(superpixels=2000, finest_level=0.005)
     embed: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
     group: Callable[[Scene], Proposals] = TupleGrouper()
     rank: Callable[[Scene, Proposals], Proposals] = LearnedRanker()

@@ -141,7 +141,7 @@ class MaskTracker:
         return View(graph, features, self._scores[region_labels])
 
     def _strength(self, edges: EdgeMap) -> np.ndarray:
-        return corners_to_pixels(StrengthNormaliser.of(edges, self._edge_scale)(edges.strength))
+        return corners_to_pixels(StrengthNormaliser.by_height(edges, self._edge_scale)(edges.strength))
 
     def _described(
         self, image: np.ndarray, strength: np.ndarray, labels: np.ndarray

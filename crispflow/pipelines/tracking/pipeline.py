@@ -26,7 +26,7 @@ from crispflow.pipelines.tracking.points import TrackedPoints
 from crispflow.pipelines.working_size import MaxSize
 from crispflow.types import EdgeDetector, EdgesLike, InputError, IntensityRange, as_array, choose
 
-_FAST_FLOW = FlowPipeline.from_preset("fast", None)
+_FAST_FLOW = FlowPipeline.from_preset("fast", None, recover=None)
 PRESETS: dict[str, dict[str, Any]] = {"default": {}, "accurate": {"describe": Dinov2Features()}}
 
 
@@ -36,7 +36,7 @@ class TrackingPipeline:
 
     Attributes:
         detector: any ``image -> edges``; None if every call passes ``edges=``.
-        edge_scale: multiplies the edges for masks; by default each map's values are replaced by their ranks.
+        edge_scale: multiplies the edges for masks; by default each map's strong edges are scaled to 1.
         flow: ``(first, second) -> flow``, which is called in both directions. If it takes the keywords ``edges``,
             ``second_edges`` and ``backward``, as a `FlowPipeline` does, it is given this pipeline's edges, and may
             return both directions in one `FlowResult`.

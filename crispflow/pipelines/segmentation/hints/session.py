@@ -55,6 +55,7 @@ class Session:
         coarse: Any = None,
         soft: bool | None = None,
         logits: bool | None = None,
+        framing: str | None = None,
     ) -> SegmentationResult:
         """The object that the hints mean, with the label 1. Pass all clicks so far.
 
@@ -63,10 +64,10 @@ class Session:
             scribbles: ``(H, W)``: 1 on the object, 2 on the background, else 0.
             box: ``x0, y0, x1, y1`` round it, the ends exclusive; or ``(N, 4)`` for the objects 1 to N.
             coarse: a mask, a probability or an earlier result to start from.
-            soft: as for the pipeline's ``coarse``, and so is ``logits``.
+            soft: as for the pipeline's ``coarse``, and so are ``logits`` and ``framing``.
         """
         hints = Hints.of_objects(self.edges.shape, clicks, scribbles, box, coarse is not None)
-        return self.answer(hints, as_start(coarse, self.edges.shape, soft, logits))
+        return self.answer(hints, as_start(coarse, self.edges.shape, soft, logits, framing))
 
     def answer(self, prompts: list[Hints], coarse: Coarse | Objects | None) -> SegmentationResult:
         """The same from checked hints, one for each object, and what `as_start` gave."""
@@ -133,7 +134,9 @@ class Session:
         return Patch(window, _looked_up(is_chosen, self.work.full_labels(superpixels, self.small_edges)[window]))
 
 
-def as_start(coarse: Any, shape: tuple[int, ...], soft: bool | None, logits: bool | None) -> Coarse | Objects | None:
+def as_start(
+    coarse: Any, shape: tuple[int, ...], soft: bool | None, logits: bool | None, framing: str | None
+) -> Coarse | Objects | None:
     """The one object that hints on an image of ``shape`` go on from, if any."""
     if coarse is None:
         return None
@@ -143,7 +146,7 @@ def as_start(coarse: Any, shape: tuple[int, ...], soft: bool | None, logits: boo
         if isinstance(coarse.source, Objects) and len(coarse.source.masks) == 1:
             return coarse.source
         coarse, soft, logits = coarse.labels, False, None
-    rough = Coarse.of(coarse, shape, soft, logits)
+    rough = Coarse.of(coarse, shape, soft, logits, framing)
     if len(rough.classes) > 2:
         raise InputError(f"expected one object's mask to start from, got {len(rough.classes)} classes")
     return rough
