@@ -8,8 +8,7 @@ import cv2
 import numpy as np
 
 from crispflow.datasets import bsds, voc
-from crispflow.edges.detector import Detector
-from crispflow.edges.sources import open_source
+from crispflow.edges.sources import open_detector
 from crispflow.io.images import list_images, read_image
 from crispflow.io.weights import Weights
 from crispflow.ops.resizing import shrink
@@ -70,6 +69,12 @@ class FlowRecipe(Recipe):
         if not (self.detectors and (self.bsds or self.voc or self.images)):
             raise InputError("expected at least one detector, and one of the keys bsds, voc and images")
 
+    def textures(self, cache: Path, world: World, report: Report) -> list[Photograph]:
+        """The photographs that the scenes are made of."""
+        labeller = ModelLabeller(cache, world.placement, report) if self.labeller else None
+        files = list_images(self.images, recursive=True)[: self.limit] if self.images else []
+        return photographs(self.bsds, self.voc, files, as_intensity_range(self.intensity_range), labeller)
+
 
 @dataclass(frozen=True, eq=False)
 class _Pair:
@@ -106,17 +111,13 @@ def train_flow(recipe: FlowRecipe, folder: Path, world: World, report: Report) -
 
 
 def _rendered_pairs(recipe: FlowRecipe, cache: Path, world: World, report: Report) -> list[_Pair]:
-    run, labeller = StageRunner(cache), ModelLabeller(cache, world.placement, report) if recipe.labeller else None
-    files = list_images(recipe.images, recursive=True)[: recipe.limit] if recipe.images else []
-    textures = photographs(recipe.bsds, recipe.voc, files, as_intensity_range(recipe.intensity_range), labeller)
-    detectors = [open_source(source, device=str(world.placement.device)) for source in recipe.detectors]
+    run, textures = StageRunner(cache), recipe.textures(cache, world, report)
+    detectors = [open_detector(source, device=str(world.placement.device)) for source in recipe.detectors]
 
     def render(number: int) -> _Pair | None:
         first, second, truth = render_pair(textures, np.random.default_rng([recipe.seed, number]))
         pipeline = FlowPipeline.from_preset(_PRESETS[number % len(_PRESETS)], None, select=None)
         detector = detectors[number % len(detectors)]
-        if not isinstance(detector, Detector):
-            raise InputError(f"{detector}: expected a detector, not a folder of maps")
         assert isinstance(pipeline.match, PatchMatcher)
         found = Found.of(pipeline.match.for_clip().evidence(first, second))
         estimator = Estimator(pipeline, StageRunner(), (first, second), run.edges(detector, first))

@@ -8,6 +8,7 @@ from crispflow.pipelines.flow.match.matching import PatchMatcher
 from crispflow.pipelines.flow.match.rematching import TwoRoundMatcher
 from crispflow.pipelines.flow.outputs import MatchSets
 from crispflow.pipelines.flow.pipeline import FlowPipeline
+from crispflow.pipelines.flow.recover.recovery import MotionRecoverer
 from crispflow.pipelines.flow.refine.variational import VariationalRefiner
 from crispflow.pipelines.flow.result import FlowResult
 from crispflow.pipelines.flow.select.selection import MotionSelector
@@ -20,6 +21,7 @@ __all__ = [
     "MatchSets",
     "MatcherEnsemble",
     "MotionFocus",
+    "MotionRecoverer",
     "MotionSelector",
     "PatchMatcher",
     "TwoRoundMatcher",

@@ -37,6 +37,8 @@ class Estimator:
                 flows.append(self.selected(dense, found))
         if flows:
             dense = flows.pop() if len(flows) == 1 else self.selected(np.median(flows, axis=0), matches)
+            if self.stages.recover is not None:
+                dense = self._flow_of("recover", *self.frames, dense, self.cost, matches)
             flow = self._flow_of("refine", *self.frames, dense, focused)
         else:
             flow = dense = np.zeros((*self.cost.shape, 2), np.float32)

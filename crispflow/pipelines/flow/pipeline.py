@@ -23,6 +23,7 @@ from crispflow.pipelines.flow.match.matching import PatchMatcher
 from crispflow.pipelines.flow.models import read_model
 from crispflow.pipelines.flow.outputs import Matcher, as_dense_flow, as_match_sets, joined, require_flow_size
 from crispflow.pipelines.flow.presets import PRESETS
+from crispflow.pipelines.flow.recover.recovery import MotionRecoverer
 from crispflow.pipelines.flow.refine.variational import VariationalRefiner
 from crispflow.pipelines.flow.reliability import coverage
 from crispflow.pipelines.flow.resizing import at_full_size, resized_flow, resized_matches
@@ -53,7 +54,7 @@ Interpolator = Callable[[Matches, np.ndarray], np.ndarray]
 Selector = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Matches], np.ndarray]
 Refiner = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
-_REQUIRED, _OPTIONAL = ("prune", "interpolate", "refine"), ("match", "select", "focus", "draft")
+_REQUIRED, _OPTIONAL = ("prune", "interpolate", "refine"), ("match", "select", "recover", "focus", "draft")
 # Unrelated frames still give some matches by chance, but on less of the frame than this.
 _LEAST_COVERAGE = 0.2
 # The pairs of a batch that run side by side hold no more pixels than this, which bounds memory.
@@ -74,14 +75,15 @@ class FlowPipeline(OnDevice):
         prune: ``(matches, first, cost) -> Matches``.
         interpolate: ``(matches, cost) -> flow``.
         select: ``(first, second, flow, cost, matches) -> flow``, given the unpruned matches; None skips it.
+        recover: as ``select``, after it, for what the flow leaves unexplained; None skips it.
         refine: ``(first, second, flow, cost) -> flow``.
         focus: ``(cost, flow) -> cost``, given a first estimate of the flow; None takes the edges as they are.
         draft: like ``refine``, for that estimate; None takes it as it is interpolated.
         max_size: larger frames are shrunk to this longer side, and the flow's boundaries are placed again on the
             full-size edges. ``auto`` is 0.45 megapixels, and None is no bound. Stages see the shrunken frames.
         cache: a folder in which ``cacheable`` stages keep their results.
-        device: where stages with the method ``placed`` run, and in which ``precision``. The default stages have no
-            use for a GPU, and the detector has its own device.
+        device: where stages with the method ``placed`` run, and in which ``precision``. Of the default stages,
+            only ``recover`` has a use for a GPU. The detector has its own device.
     """
 
     detector: EdgeDetector | None
@@ -91,6 +93,7 @@ class FlowPipeline(OnDevice):
     prune: Pruner = MatchPruner()
     interpolate: Interpolator = GeodesicInterpolator()
     select: Selector | None = MotionSelector()
+    recover: Selector | None = MotionRecoverer()
     refine: Refiner = VariationalRefiner()
     focus: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = MotionFocus()
     draft: Refiner | None = None
@@ -118,12 +121,14 @@ class FlowPipeline(OnDevice):
         return replace(self, match=match, select=select)
 
     def for_clip(self) -> "FlowPipeline":
-        """This pipeline for the consecutive pairs of one clip, with the matcher that ``match.for_clip()`` gives.
+        """This pipeline for the consecutive pairs of one clip, with what ``for_clip()`` of each stage gives.
 
-        Ours remembers the last pair. With a matcher that has no such method, each flow is that of a single call.
+        Our ``match`` and ``recover`` remember the last pair. With no such method, each flow is that of a single call.
         """
-        match = placed(self.match, self.device, self.precision)
-        return replace(self, match=match.for_clip() if hasattr(match, "for_clip") else match)
+        stages = {name: placed(getattr(self, name), self.device, self.precision) for name in ("match", "recover")}
+        return replace(
+            self, **{name: own.for_clip() if hasattr(own, "for_clip") else own for name, own in stages.items()}
+        )
 
     def __call__(
         self,
@@ -139,8 +144,8 @@ class FlowPipeline(OnDevice):
     ) -> FlowResult:
         """Flow from ``first`` to ``second``.
 
-        ``edges`` skips the detector, and ``matches`` the matcher. A dense flow as the ``start`` only has its
-        boundaries sharpened, by ``select`` and ``refine``. ``backward`` also finds the flow the other way,
+        ``edges`` skips the detector, and ``matches`` both ``match`` and ``recover``. A dense flow as the ``start``
+        only has its boundaries sharpened, by ``select`` and ``refine``. ``backward`` also finds the flow the other way,
         from the same matches and the ``second_edges``, which by default are the detector's. ``intensity_range`` is
         that of `as_image`, and is one for both frames.
         """
@@ -193,7 +198,7 @@ class FlowPipeline(OnDevice):
     ) -> Iterator[FlowResult]:
         """The flow from each frame to the next, in constant memory.
 
-        The matcher is that of `for_clip`: ours describes each frame once, and starts from the last pair's motion.
+        The stages are those of `for_clip`: ours describe each frame once, and start from the last pair's motion.
         With ``prefetch``, another thread reads frames ahead, and a detector on a GPU runs ahead in batches, outside
         the results' ``timings``. That suits files, and would delay a live camera.
         """
@@ -236,6 +241,8 @@ class FlowPipeline(OnDevice):
         is_matched = given is None and start is None
         if is_matched:
             require_stages(self, "match")
+        elif self.recover is not None:
+            return replace(self, recover=None)._between(works, backward, given, start)
         if backward and self.detector is None and second.edges is None:
             raise InputError("backward flow needs a detector, for the second frame's edges")
         onward = Estimator(self, run, frames, run.edges(self.detector, first.image, first.edges))

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import cv2
 import numpy as np
 
 from crispflow.ops.filters import blur
+from crispflow.ops.warping import warp
 from crispflow.training.rendering.camera_effects import simulate_camera
 from crispflow.training.rendering.random_fields import log_uniform, smooth_noise
 from crispflow.training.rendering.surface_textures import Photograph, object_texture, surface_texture
@@ -27,6 +29,7 @@ class _Surface:
         own_motion: a homography, applied before the camera's.
         bulge: ``(H, W)`` further inverse depth, or 0.
         bend: ``(H, W, 2)`` further flow, or 0.
+        later_texture: what the second frame shows, if the surface has turned to the light or creased.
     """
 
     texture: np.ndarray
@@ -35,19 +38,26 @@ class _Surface:
     own_motion: np.ndarray
     bulge: np.ndarray | float = 0.0
     bend: np.ndarray | float = 0.0
+    later_texture: np.ndarray | None = None
 
 
 def render_pair(
-    photographs: Sequence[Photograph], rng: np.random.Generator
+    photographs: Sequence[Photograph], rng: np.random.Generator, creatures: int = 0
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Render two ``(H, W, 3)`` uint8 frames, and the ``(H, W, 2)`` float32 flow of every pixel, occluded ones too."""
-    speed = log_uniform(rng, 2.5, 120)
+    """Render two ``(H, W, 3)`` uint8 frames, and the ``(H, W, 2)`` float32 flow of every pixel, occluded ones too.
+
+    With ``creatures``, so many bodies swing their limbs in front of a quieter scene, as in hand-held clips.
+    """
+    speed = log_uniform(rng, 2.5, 25 if creatures else 120)
     turn, shift = _camera_motion(speed, rng)
     is_rigid = rng.random() < 0.35
     shutter = np.linspace(-1, 1, 5) * rng.uniform(0.05, 0.22) if not is_rigid and rng.random() < 0.5 else np.zeros(1)
     frames, inverse_depths = np.zeros((2, *SHAPE, 3), np.float32), np.full((2, *SHAPE), -1, np.float32)
     flow = np.zeros((*SHAPE, 2), np.float32)
-    for surface in (*_room(photographs, rng), *_objects(photographs, 0 if is_rigid else speed, rng)):
+    surfaces = [*_room(photographs, rng)]
+    surfaces += islice(_objects(photographs, 0 if is_rigid else speed, rng), 2 if creatures else None)
+    surfaces += [part for _ in range(creatures) for part in _creature(photographs, rng)]
+    for surface in surfaces:
         homography = (turn + np.outer(shift, surface.plane)) @ surface.own_motion
         back = np.linalg.inv(homography)
         # The texture is fixed in the second frame, so any smooth motion gives exact flow.
@@ -58,7 +68,8 @@ def render_pair(
         for index, places in enumerate((_GRID + motion, _GRID)):
             origins = cv2.perspectiveTransform(places, back)
             inverse_depth = cv2.transform(origins, surface.plane[None])
-            views = [_view(surface, surface.to_texture @ back, places + np.float32(t) * motion) for t in shutter]
+            texture = surface.texture if surface.later_texture is None or not index else surface.later_texture
+            views = [_view(texture, surface.to_texture @ back, places + np.float32(t) * motion) for t in shutter]
             layer = sum(views[1:], views[0]) / len(views)
             in_front = inverse_depth > inverse_depths[index]
             mid_exposure = views[len(views) // 2]
@@ -72,10 +83,10 @@ def render_pair(
     return first, second, flow
 
 
-def _view(surface: _Surface, to_texture: np.ndarray, places: np.ndarray) -> np.ndarray:
-    border = cv2.BORDER_CONSTANT if surface.texture.shape[2] == 4 else cv2.BORDER_REFLECT
+def _view(texture: np.ndarray, to_texture: np.ndarray, places: np.ndarray) -> np.ndarray:
+    border = cv2.BORDER_CONSTANT if texture.shape[2] == 4 else cv2.BORDER_REFLECT
     at = cv2.perspectiveTransform(places, to_texture).clip(-5000, 5000)
-    return cv2.remap(surface.texture, at, None, cv2.INTER_LINEAR, borderMode=border)
+    return cv2.remap(texture, at, None, cv2.INTER_LINEAR, borderMode=border)
 
 
 def _camera_motion(speed: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -148,6 +159,52 @@ def _objects(photographs: Sequence[Photograph], speed: float, rng: np.random.Gen
             to_limb = _similarity(joint, rng.uniform(0, 360), 1, np.array([0, len(limb) / 2]))
             swing = _similarity(joint, rng.normal(0, 2 * spin), 1, joint)
             yield _Surface(limb, to_limb, plane + np.array([0, 0, 0.01]), motion @ swing, bend=bend)
+
+
+def _creature(photographs: Sequence[Photograph], rng: np.random.Generator) -> Iterator[_Surface]:
+    """A body with limbs of two segments. Between frames two apart, a runner's turn by up to 60 degrees."""
+    place, body = rng.uniform(0.2, 0.8, 2) * (_WIDTH, _HEIGHT), object_texture(photographs, rng)
+    size, vigour = log_uniform(rng, 50, 170), log_uniform(rng, 0.4, 1.4)
+    plane, middle = _plane(place, rng.uniform(0.7, 1.2), np.zeros(2)), np.array(body.shape[1::-1]) / 2
+    motion = _similarity(place, rng.normal(0, 6 * vigour), 1, place + rng.normal(0, 24 * vigour, 2))
+    bend = rng.uniform(1, 7) * vigour * np.dstack([smooth_noise(SHAPE, 40, rng) for _ in range(2)])
+
+    def part(texture: np.ndarray, to_texture: np.ndarray, own_motion: np.ndarray) -> _Surface:
+        depth = plane + np.array([0, 0, rng.uniform(-0.01, 0.02)])
+        return _Surface(texture, to_texture, depth, own_motion, bend=bend, later_texture=_creased(texture, rng))
+
+    yield part(body, _similarity(place, rng.uniform(0, 360), 2 * middle.max() / size, middle), motion)
+    for _ in range(rng.integers(2, 5)):
+        heading, own_motion = rng.uniform(0, 2 * np.pi), motion
+        joint = place + 0.2 * size * np.array([np.cos(heading), np.sin(heading)])
+        skin = body if rng.random() < 0.5 else object_texture(photographs, rng)
+        for _ in range(2):
+            length = size * rng.uniform(0.35, 0.7)
+            limb = _tapered_limb(skin, length, length * log_uniform(rng, 0.09, 0.45), rng)
+            own_motion = own_motion @ _similarity(joint, rng.normal(0, 22 * vigour), rng.uniform(0.85, 1.15), joint)
+            yield part(limb, _similarity(joint, np.degrees(heading), 1, np.full(2, len(limb) / 2)), own_motion)
+            joint = joint + length * np.array([np.cos(heading), np.sin(heading)])
+            heading += rng.normal(0, 0.7)
+
+
+def _tapered_limb(skin: np.ndarray, length: float, thickness: float, rng: np.random.Generator) -> np.ndarray:
+    """An RGBA limb that points right from half its height, in a small patch of the ``skin``, and shaded round."""
+    height = round(thickness) + 4
+    y, x = np.mgrid[:height, : round(length) + height] - np.float32(height / 2)
+    radii = thickness / 2 * (1 - rng.uniform(0, 0.4) * x / length)
+    from_axis = np.hypot(x - x.clip(0, length), y)
+    centre = np.array(skin.shape[1::-1]) * rng.uniform(0.35, 0.65, 2)
+    patch = cv2.getRectSubPix(np.ascontiguousarray(skin[..., :3]), rng.integers(3, 30, 2).tolist(), centre.tolist())
+    colours = cv2.resize(patch, x.shape[::-1]) * (1 + rng.normal(0, 0.15) * y / thickness * 2)[..., None]
+    return np.dstack([colours, (radii - from_axis + 0.5).clip(0, 1)]).astype(np.float32)
+
+
+def _creased(texture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """An RGBA texture with other shading, and its details slid about as on cloth or fur."""
+    shape = texture.shape[:2]
+    slide = rng.uniform(0, 5) * np.dstack([smooth_noise(shape, 8, rng) for _ in range(2)])
+    gain = np.exp(rng.normal(0, 0.08) + rng.uniform(0, 0.2) * smooth_noise(shape, 14, rng))
+    return np.dstack([warp(texture[..., :3], slide) * gain[..., None], texture[..., 3]]).astype(np.float32)
 
 
 def _limb(body: np.ndarray, rng: np.random.Generator) -> np.ndarray:

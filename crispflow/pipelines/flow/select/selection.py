@@ -37,7 +37,7 @@ class MotionSelector:
         margin: a candidate must win by this logit.
     """
 
-    steps: tuple[int, ...] = (4, 2, 1)
+    steps: tuple[int, ...] = (8, 4, 2, 1)
     weights: PathLike = "default"
     margin: float = 0.0
 
