@@ -16,8 +16,8 @@ from bench import (
     median_seconds,
     run_parts,
 )
-from flow_pairs import DATA, HELD_OUT, SINTEL, TUNING, baseline_error, peer_error
-from opencv_flow import PEERS, deep_flow
+from flow_pairs import DATA, HELD_OUT, RELEASED, SINTEL, TUNING, baseline_error, peer_error
+from opencv_flow import PEERS, deep_flow, dis
 
 import crispflow as cf
 from crispflow.cli import main
@@ -26,7 +26,7 @@ from crispflow.pipelines.flow.reliability import collision_occlusion, residual
 from crispflow.viz import plots
 
 TIMED = next(item for item in SINTEL if item.name.startswith("market_5"))
-STAGES = ("edges", "match", "prune", "interpolate", "focus", "select", "refine")
+STAGES = ("edges", "match", "prune", "interpolate", "focus", "select", "recover", "refine")
 PRESETS = {"fast": "ced-tiny", "default": "ced", "accurate": "ced", "epicflow": "ced"}
 
 
@@ -56,6 +56,7 @@ def ratios(method, pairs=HELD_OUT):
     over_deep_flow = errors / [peer_error(item, "deepflow") for item in pairs]
     figures = {"ratio": geometric_mean(each), "mean AEE": errors.mean(), "Fl": np.mean([row["fl"] for row in rows])}
     figures["worst over DeepFlow"] = f"{over_deep_flow.max():.2f} ({pairs[over_deep_flow.argmax()].name})"
+    figures["over 0.2.0's default"] = geometric_mean(errors / [RELEASED[item.dataset, item.name] for item in pairs])
     if pairs is HELD_OUT:
         figures["over EpicFlow"] = geometric_mean(errors / [peer_error(item, "epicflow-cpm-pidinet") for item in pairs])
     return figures | {name: geometric_mean(each[datasets == name]) for name in dict.fromkeys(datasets.tolist())}
@@ -76,6 +77,43 @@ def tuning():
     """The same on the 30 pairs on which settings were chosen"""
     for preset in ("fast", "default", "accurate"):
         yield {"preset": preset, **ratios(ours(preset, PRESETS[preset], cache=CACHE), TUNING)}
+
+
+def clip_triples():
+    """From each whole clip of DAVIS, for t of 4, 16 and 30: the frames t to t + 2, and the outer two's masks."""
+    for clip in cf.datasets.davis(DATA / "davis_full"):
+        for start in (4, 16, 30):
+            masks = [cf.read_labels(clip.truth_paths[start + gap]) > 0 for gap in (0, 2)]
+            yield [cf.read_image(path) for path in clip.frame_paths[start : start + 3]], masks
+
+
+def real_video():
+    """The share of an object that the flow carries off its mask, over DIS's; and the background's onto it"""
+    triples, usual = list(clip_triples()), {}
+    methods = {"DIS, medium": dis, "default without recover": ours("default", "ced", recover=None, cache=CACHE)}
+    methods |= {preset: ours(preset, PRESETS[preset], cache=CACHE) for preset in ("fast", "default", "accurate")}
+    for name, method in methods.items():
+        flows = cf.eval.Lazy(lambda triple, method=method: method(*triple[0][::2]), triples)
+        score = cf.eval.flow(flows, masks=[masks for _, masks in triples])
+        over_dis = score.stray / usual.setdefault("stray", score.stray)
+        yield {"method": name, "stray": score.stray, "over DIS": over_dis, "intruding": score.intruding}
+
+
+def middle_frames():
+    """PSNR of the frame between those pairs, in the box round the object in both"""
+    pipeline, decibels = cf.FlowPipeline(cf.load_detector("ced"), cache=CACHE), defaultdict(list)
+    for (first, middle, last), masks in clip_triples():
+        found, onward, back = pipeline(first, last, backward=True), dis(first, last), dis(last, first)
+        pictures = {
+            "interpolate_frame": cf.interpolate_frame(first, last, found.flow, found.backward),
+            "DIS, two warps blended": cv2.addWeighted(cf.warp(first, back / 2), 0.5, cf.warp(last, onward / 2), 0.5, 0),
+        }
+        left, top, width, height = cv2.boundingRect(np.uint8(masks[0] | masks[1]))
+        for name, picture in pictures.items():
+            decibels[name].append(
+                cv2.PSNR(*(each[top : top + height, left : left + width] for each in (picture, middle)))
+            )
+    return ({"method": name, "dB": np.mean(each)} for name, each in decibels.items())
 
 
 def classes():
@@ -168,4 +206,17 @@ def speed():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, fidelity, accuracy, tuning, classes, confidence, sharpening, causes, peers, speed)
+    run_parts(
+        __doc__,
+        fidelity,
+        accuracy,
+        tuning,
+        real_video,
+        middle_frames,
+        classes,
+        confidence,
+        sharpening,
+        causes,
+        peers,
+        speed,
+    )

@@ -32,6 +32,7 @@ _RELEASE, _PEERS = rows(DATA / "flow_release.tsv"), rows(DATA / "flow_peers.tsv"
 TUNING = [_tuning_pair(row["pair"]) for row in _RELEASE]
 BASELINE = {tuple(row["pair"].split("/")): float(row["default"]) for row in _RELEASE}
 BASELINE |= {(row["dataset"], row["pair"]): float(row["aee"]) for row in rows(ROOT / "eval/flow_baseline.tsv")}
+RELEASED = {(row["dataset"], row["pair"]): float(row["aee"]) for row in rows(ROOT / "eval/flow_restricted.tsv")}
 
 
 def baseline_error(item):

@@ -43,4 +43,4 @@ def _training_sets(card: dict[str, Any], is_nested: bool = False) -> set[str]:
     for name in (recipe.get("teacher", {}).get("weights"), network.get("start"), line_detector):
         if name in DETECTORS and name != "none" and not (is_nested and name == card.get("name")):
             seen |= _training_sets(read_weights(weights_file(name)).card, True)
-    return seen | ({_OWN} if data.get("images") else set())
+    return seen | ({_OWN} if data.get("images") or data.get("coco") else set())

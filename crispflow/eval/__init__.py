@@ -11,6 +11,7 @@ from crispflow.eval.mask_scores import MaskScore, masks
 from crispflow.eval.proposal_scores import ProposalScore, proposals
 from crispflow.eval.region_scores import RegionScore, regions
 from crispflow.eval.semantic_scores import SemanticScore, semantic
+from crispflow.eval.stray_scores import StrayScore
 from crispflow.eval.superpixel_scores import SuperpixelScore, superpixels
 from crispflow.eval.tracking_scores import TrackingScore, tracking
 
@@ -25,6 +26,7 @@ __all__ = [
     "ProposalScore",
     "RegionScore",
     "SemanticScore",
+    "StrayScore",
     "SuperpixelScore",
     "TrackingScore",
     "boundaries",

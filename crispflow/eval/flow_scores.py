@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import Any
+from numbers import Integral
+from typing import Any, overload
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from crispflow.datasets.ground_truth import find_flow_ground_truth
 from crispflow.eval.files.pairs import are_files, pair
 from crispflow.eval.items import Lazy, Progress, score_items
 from crispflow.eval.scores import Row, Score, ratio
+from crispflow.eval.stray_scores import STRAY_PROTOCOL, StrayScore, stray_files, stray_record
 from crispflow.io.flow import FLOW_SUFFIXES, read_flow
 from crispflow.ops.outlines import distance_to
 from crispflow.types import InputError, as_array, as_flow, require_same_size
@@ -65,24 +67,46 @@ class FlowScore(Score):
         ]
 
 
-def flow(
+@overload
+def flow(flows: Any, truths: Any, occlusions: Any = None, **options: Any) -> FlowScore: ...
+@overload
+def flow(flows: Any, *, masks: Any, step: int = 1, **options: Any) -> StrayScore: ...
+def flow(  # type: ignore[misc]
     flows: Any,
-    truths: Any,
+    truths: Any = None,
     occlusions: Any = None,
     *,
+    masks: Any = None,
+    step: int = 1,
     subset: bool = False,
     names: Sequence[str] | None = None,
     progress: Progress | None = None,
     executor: Executor | None = None,
-) -> FlowScore:
+) -> FlowScore | StrayScore:
     """Score one ``(H, W, 2)`` flow, or a sequence of them, where the ground truth is not NaN.
 
     Args:
         flows: arrays, or the path of a flow file or of a folder of them.
         truths: likewise, or the path of Sintel, Middlebury or KITTI, which bring their own occlusions.
         occlusions: for each pair of arrays an ``(H, W)`` mask of the pixels occluded in the second frame, or None.
+        masks: in place of ``truths``, which gives a `StrayScore`: for each flow, the masks or labels of its two frames.
+            Or a folder of one clip's masks, or DAVIS; each flow file is then named after its first frame.
+        step: how many mask files a flow's second frame comes after its first.
         subset: score only the pairs that have a file.
     """
+    if (truths is None) == (masks is None) or (masks is not None and occlusions is not None):
+        raise InputError("expected either true flows, or masks=")
+    if not (isinstance(step, Integral) and step >= 1):
+        raise InputError(f"expected a step of 1 or more frames, got {step!r}")
+    if masks is not None:
+        if are_files(flows, masks, subset=subset, step=step != 1):
+            names, flows, masks = stray_files(flows, masks, step, subset)
+        labels, shares = score_items(
+            stray_record, flows, masks, item_ndim=3, names=names, progress=progress, executor=executor
+        )
+        return StrayScore(dict(STRAY_PROTOCOL), labels, shares)
+    if step != 1:
+        raise InputError("step goes with masks=")
     if are_files(flows, truths, subset=subset):
         if occlusions is not None:
             raise InputError("occlusions go with arrays; files take them from their data set")

@@ -58,9 +58,12 @@ def write_video(
 
 @contextmanager
 def video_writer(
-    path: PathLike, shape: Any = None, fps: float | None = None, *, like: Frames | None = None
+    path: PathLike, *, fps: float | None = None, like: Frames | None = None, pixel_aspect: Fraction = Fraction(1)
 ) -> Iterator[Callable[[Any], None]]:
-    """`write_video` for pictures that come one by one: yields a function that appends one."""
+    """`write_video` for pictures that come one by one: yields a function that appends one.
+
+    ``pixel_aspect`` is a pixel's width over its height, unless ``like`` has its own.
+    """
     kind = _CONTAINERS[require_suffix(path, VIDEO_SUFFIXES, "a video")]
     if like is not None and not isinstance(like, Frames):
         raise InputError(f"expected like= as read_frames gives it, got {type(like).__name__}")
@@ -72,7 +75,8 @@ def video_writer(
     options = {"movflags": "+faststart"} if kind in ("mp4", "mov") else {}
     with atomic(path) as partial, ExitStack() as files:
         container = files.enter_context(av.open(str(partial.resolve()), "w", kind, container_options=options))
-        encoder = _Encoder(container, float(fps or USUAL_RATE) if like is None else like.rate, like, files)
+        rate, aspect = (float(fps or USUAL_RATE), pixel_aspect) if like is None else (like.rate, like.pixel_aspect)
+        encoder = _Encoder(container, rate, aspect, like, files)
 
         def append(picture: Any) -> None:
             with naming(path):
@@ -89,8 +93,10 @@ def names_video(path: Path) -> bool:
 
 
 class _Encoder:
-    def __init__(self, container: OutputContainer, rate: float, like: Frames | None, files: ExitStack) -> None:
-        self._container, self._like, self._files = container, like, files
+    def __init__(
+        self, container: OutputContainer, rate: float, aspect: Fraction, like: Frames | None, files: ExitStack
+    ) -> None:
+        self._container, self._aspect, self._like, self._files = container, aspect, like, files
         self._stream = _add_stream(container, Fraction(rate).limit_denominator(1001), like)
         self._spans = ((number / rate, 1 / rate) for number in count()) if like is None else like.spans()
         self._sound: Soundtracks | None = None
@@ -129,8 +135,7 @@ class _Encoder:
         like, codec, (height, width) = self._like, self._stream.codec_context, shape[:2]
         self._shape, self._origin = shape, time
         codec.height, codec.width = height + height % 2, width + width % 2
-        aspect = Fraction(1) if like is None else like.pixel_aspect
-        codec.sample_aspect_ratio = aspect * Fraction(width, height) / Fraction(codec.width, codec.height)
+        codec.sample_aspect_ratio = self._aspect * Fraction(width, height) / Fraction(codec.width, codec.height)
         if like is not None and like.video and like.indices.step > 0:
             if like.indices.start == 0:
                 self._origin = min(time, like.video.start)

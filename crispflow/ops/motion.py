@@ -1,18 +1,12 @@
-"""Operations on flows: the forward-backward check, composition, forward splatting and frame interpolation."""
+"""Operations on flows: the forward-backward check, composition and forward splatting."""
 
-from numbers import Real
 from typing import Any
 
-import cv2
 import numpy as np
 from scipy.sparse import coo_array
 
-from crispflow.ops.outlines import nearest_known
 from crispflow.ops.warping import stays_inside, targets, warp
-from crispflow.types import InputError, as_array, as_flow, as_images, require_same_size
-
-# In frame interpolation, the weight of a pixel that only one frame shows, against one that both show.
-_OCCLUDED_WEIGHT = 1e-3
+from crispflow.types import InputError, as_array, as_flow, require_same_size
 
 
 def forward_backward_occlusion(flow: Any, backward: Any) -> np.ndarray:
@@ -79,42 +73,6 @@ def splat(values: Any, flow: Any, *, weights: Any = None, fill: float = 0) -> tu
         splatted[shares.row[order]] = rows[shares.col[order]]
     splatted[is_hole] = fill
     return splatted.reshape(array.shape), coverage.reshape(array.shape[:2]).astype(np.float32)
-
-
-def interpolate_frame(first: Any, second: Any, flow: Any, backward: Any, time: float = 0.5) -> np.ndarray:
-    """Frame interpolation: the ``(H, W, 3)`` uint8 frame at ``time``, with the ``first`` at 0 and ``second`` at 1.
-
-    As in Baker et al. (IJCV 2011), the flows are splatted to that time, and both frames are sampled along the result.
-    A pixel that one frame does not show takes its colour from the other.
-    """
-    first, second = as_images([first, second])
-    flow, backward = (np.nan_to_num(field) for field in _flow_pair(flow, backward, "the backward flow"))
-    require_same_size("the first frame", first.shape, "the second", second.shape)
-    require_same_size("each frame", first.shape, "the flow", flow.shape)
-    if not (isinstance(time, Real) and 0 <= time <= 1):
-        raise InputError(f"expected a time from 0 to 1, got {time!r}")
-    if time in (0, 1):
-        return (second if time else first).copy()
-
-    # Each pixel carries its motion, and whether the first and the second frame show it.
-    sums, coverage = np.zeros((*flow.shape[:2], 4), np.float32), np.zeros(flow.shape[:2], np.float32)
-    for own, other, is_first in ((flow, backward, True), (backward, flow, False)):
-        in_both = ~forward_backward_occlusion(own, other)
-        in_own = np.ones_like(in_both)
-        carried = np.dstack([own, in_own, in_both] if is_first else [-own, in_both, in_own])
-        # Pixels that stay visible lie in front of those that become occluded.
-        weights = np.where(in_both, 1, _OCCLUDED_WEIGHT)
-        means, received = splat(carried, own * (time if is_first else 1 - time), weights=weights)
-        sums += means * received[..., None]
-        coverage += received
-    arrived = (sums / np.maximum(coverage, 1e-20)[..., None])[nearest_known(coverage == 0)]
-
-    motion = arrived[..., :2]
-    from_first, from_second = warp(first, -time * motion), warp(second, (1 - time) * motion)
-    first_weight = (1 - time) * (arrived[..., 2] + _OCCLUDED_WEIGHT)
-    second_weight = time * (arrived[..., 3] + _OCCLUDED_WEIGHT)
-    share = (second_weight / (first_weight + second_weight)).astype(np.float32)
-    return cv2.blendLinear(from_first, from_second, 1 - share, share)
 
 
 def _squared_lengths(flow: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from crispflow.comparison.tasks.refinement import Refinement
 from crispflow.comparison.tasks.regions import Regions
 from crispflow.comparison.tasks.semantic import Semantic
 from crispflow.comparison.tasks.tracking import Tracking
+from crispflow.comparison.tasks.video_flow import VideoFlow
 from crispflow.types import InputError, choose
 
 # In the order of the report. Each is a frozen dataclass whose fields all have defaults.
@@ -22,6 +23,7 @@ TASKS: dict[str, Any] = {
     "crispness": Crispness,
     "regions": Regions,
     "flow": Flow,
+    "video-flow": VideoFlow,
     "proposals": Proposals,
     "refinement": Refinement,
     "semantic": Semantic,

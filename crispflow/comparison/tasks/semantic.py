@@ -1,5 +1,6 @@
 """Edges by category, by the rules of the Semantic Boundaries Dataset (Hariharan et al. 2011)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -13,8 +14,14 @@ from crispflow.comparison.tasks.proposals import object_boundaries
 from crispflow.eval.semantic_rules import PRESETS, without_void
 from crispflow.eval.semantic_scores import class_counts
 from crispflow.types import EdgeMap, InputError
-from crispflow.types.labels import VOC_CLASSES, VOID
+from crispflow.types.labels import CITYSCAPES_CLASSES, VOC_CLASSES, VOID
 from crispflow.viz import class_picture
+
+_CLASSES = {"voc": VOC_CLASSES, "sbd": VOC_CLASSES, "cityscapes": CITYSCAPES_CLASSES}
+# What VOC and CamVid call the classes of COCO and Cityscapes.
+_SYNONYMS = {"aeroplane": "airplane", "diningtable": "dining table", "motorbike": "motorcycle", "sofa": "couch"}
+_SYNONYMS |= {"pottedplant": "potted plant", "tvmonitor": "tv", "pedestrian": "person", "bicyclist": "rider"}
+_SYNONYMS |= {"pavement": "sidewalk", "tree": "vegetation", "sign": "traffic sign"}
 
 
 @dataclass(frozen=True)
@@ -31,7 +38,7 @@ class Semantic(Task):
 
     def run(self, item: Item, edges: EdgeMap) -> dict[str, Any]:
         annotation, layout = item["classes"], getattr(item.source, "dataset", "")
-        by_label = _maps_by_label(edges, has_voc_classes=bool(layout))
+        by_label = _maps_by_label(edges, getattr(item.source, "class_names", _CLASSES.get(layout, ())))
         present = [label for label in np.unique(annotation.classes).tolist() if label not in (0, VOID)]
         if not present:
             return {"mf": {}}
@@ -52,13 +59,14 @@ class Semantic(Task):
         return {} if edges.classes is None else {"by class": class_picture(edges)}
 
 
-def _maps_by_label(edges: EdgeMap, has_voc_classes: bool) -> dict[int, np.ndarray]:
-    """Each class's map under its label in the ground truth: by name for VOC's classes, else by position."""
+def _maps_by_label(edges: EdgeMap, true_names: Sequence[str]) -> dict[int, np.ndarray]:
+    """Each class's map under its label in the ground truth: by name if both have names, else by position."""
     if edges.classes is None:
         return {}
-    names = edges.class_names
-    if not (has_voc_classes and names):
+    if not (true_names and edges.class_names):
         return dict(enumerate(edges.classes, 1))
-    if not set(names) <= set(VOC_CLASSES):
-        raise InputError(f"the classes {', '.join(names)} are not this data set's")
-    return {VOC_CLASSES.index(name) + 1: plane for name, plane in zip(names, edges.classes, strict=True)}
+    labels = {_SYNONYMS.get(name, name): label for label, name in enumerate(true_names, 1)}
+    names = [_SYNONYMS.get(name, name) for name in edges.class_names]
+    if labels.keys().isdisjoint(names):
+        raise InputError(f"the classes {', '.join(edges.class_names)} are not this data set's")
+    return {labels[name]: plane for name, plane in zip(names, edges.classes, strict=True) if name in labels}

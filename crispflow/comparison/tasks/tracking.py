@@ -48,11 +48,17 @@ class Tracking(PipelineTask):
         return self.pipeline.masks(item.frames, self._ground_truth(item)[0], edges=edges)
 
     def _ground_truth(self, item: Item) -> list[np.ndarray]:
-        def objects() -> list[np.ndarray]:
-            frames = list(item["tracks"])
-            if len(frames) != len(item.images):
-                raise InputError(f"expected ground truth for each of the {len(item.images)} frames, got {len(frames)}")
-            coding = LabelCoding.of(frames, self.void, self.soft)
-            return [coding.objects(frame) for frame in frames]
+        return objects_of_frames(item, self.void, self.soft)
 
-        return item.once(("objects of each frame", self.void, self.soft), objects)
+
+def objects_of_frames(item: Item, void: Void, soft: bool | None) -> list[np.ndarray]:
+    """A clip's ground truth: ``(H, W)`` objects for each frame, with 0 for the background."""
+
+    def objects() -> list[np.ndarray]:
+        frames = list(item["tracks"])
+        if len(frames) != len(item.images):
+            raise InputError(f"expected ground truth for each of the {len(item.images)} frames, got {len(frames)}")
+        coding = LabelCoding.of(frames, void, soft)
+        return [coding.objects(frame) for frame in frames]
+
+    return item.once(("objects of each frame", void, soft), objects)

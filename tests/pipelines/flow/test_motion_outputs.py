@@ -63,7 +63,7 @@ def test_a_folder_gives_files_in_natural_order_or_a_video(tmp_path, frames, run)
 
 
 def test_a_truncated_video_keeps_what_was_written(tmp_path, frames, run):
-    with video_writer(tmp_path / "whole.avi", frames[0].shape, 25) as append:
+    with video_writer(tmp_path / "whole.avi", fps=25) as append:
         list(map(append, frames))
     whole = (tmp_path / "whole.avi").read_bytes()
     (tmp_path / "cut.avi").write_bytes(whole[: len(whole) // 2])
