@@ -10,6 +10,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import rough_masks
 import segmentation_peers as peers
 from bench import CACHE, cached_edges, command_cost, data_folder, median_seconds, run_parts
 from linear_head import cross_fitted, fitted
@@ -36,7 +37,9 @@ def refiners():
     methods = {"enlarged": peers.enlarged, **PEERS}
     for preset in ("voting", "default"):
         pipeline = cf.SegmentationPipeline.from_preset(preset, partial(cached_edges, CED))
-        methods[preset] = lambda image, coarse, segment=pipeline: segment(image, coarse=coarse).labels
+        methods[preset] = lambda image, coarse, segment=pipeline: (
+            segment(image, coarse=coarse, framing="stretched").labels
+        )
     return methods
 
 
@@ -134,6 +137,60 @@ def true_masks():
     for name, cases in (("COCO_MVal", coco_objects()), ("VOC2007 val", largest_objects(VAL[::6]))):
         kept = [object_scores(method(image, mask) > 0, mask, True)[0] for image, mask, _ in cases]
         yield {"objects": name, "mean": np.mean(kept), "least": min(kept)}
+
+
+def rough_cases():
+    """The frames 0, 12 and 24 of each DAVIS clip, and the COCO objects: each set's images and masks."""
+    clips = cf.datasets.davis(DATA / "DAVIS")
+    frames = [(clip.frame_paths[number], clip.truth_paths[number]) for clip in clips for number in (0, 12, 24)]
+    davis = [(cf.read_image(image), cf.read_labels(mask) > 0) for image, mask in frames]
+    return {"DAVIS": davis, "COCO_MVal": [(image, mask) for image, mask, _ in coco_objects()]}
+
+
+def rough_rows(methods, spoilers, step=1):
+    for (name, cases), (kind, spoil) in product(rough_cases().items(), spoilers.items()):
+        masks = [(image, spoil(mask, np.random.default_rng(n)), mask) for n, (image, mask) in enumerate(cases)][::step]
+        score = rough_masks.iou if kind == "true, IoU" else rough_masks.boundary_iou
+        means = {
+            title: 100 * np.mean([score(method(image, rough) > 0, mask) for image, rough, mask in masks])
+            for title, method in ({"input": lambda _, rough: rough} | methods).items()
+        }
+        yield {"objects": name, "masks": kind, **means}
+
+
+def rough():
+    """Full-size masks that are a few pixels off: boundary IoU in a band of 5 px"""
+    methods = {name: method for name, method in refiners().items() if name != "enlarged"}
+    return rough_rows(methods, rough_masks.SPOILERS | {"true, IoU": lambda mask, _: mask})
+
+
+def rough_peers():
+    """Every third of the displaced masks, beside the slow peers"""
+    model = Sam2Picker().model
+
+    def sam(image, mask):
+        logits = cv2.resize(np.where(mask, np.float32(10), np.float32(-10)), (256, 256), interpolation=cv2.INTER_AREA)
+        box = box_round(mask) / np.tile(mask.shape[::-1], 2)
+        return cv2.resize(model.decode(sam_features(image), [], [], box, logits)[0][0], mask.shape[::-1])
+
+    methods = {"default": refiners()["default"], "GrabCut": peers.grab_cut_of_mask, "SAM 2.1 tiny": sam}
+    return rough_rows(methods, {"displaced": rough_masks.displaced}, step=3)
+
+
+def rough_speed():
+    """Seconds for a displaced DAVIS object whose edges are known; and the command at 12 MP"""
+    segment, cases = cf.SegmentationPipeline(None), rough_cases()["DAVIS"][::3]
+    calls = {
+        number: partial(segment, image, edges=CED(image), coarse=rough_masks.displaced(mask, np.random.default_rng(0)))
+        for number, (image, mask) in enumerate(cases)
+    }
+    seconds = list(median_seconds(calls, 2).values())
+    with tempfile.TemporaryDirectory() as name:
+        image, mask, output = (Path(name) / file for file in ("image.jpg", "mask.png", "out.png"))
+        cf.write_image(image, cv2.resize(cases[0][0], (4000, 3000), interpolation=cv2.INTER_CUBIC))
+        cf.write_labels(mask, cv2.resize(np.uint8(rough_masks.polygon(cases[0][1], None)), (4000, 3000)))
+        peak = command_cost("segment", image, "--coarse", mask, "-o", output)[1]
+    yield {"mean seconds": np.mean(seconds), "most": max(seconds), "MB at 12 MP": peak}
 
 
 def sam_features(image):
@@ -248,5 +305,5 @@ def speed():
 
 
 if __name__ == "__main__":
-    refining = (streets, refinement, sam_logits, true_masks, peer_settings, speed)
+    refining = (streets, refinement, sam_logits, true_masks, rough, rough_peers, rough_speed, peer_settings, speed)
     run_parts(__doc__, *refining, hints, sam_hints, grab_cut_hints, hint_speed)

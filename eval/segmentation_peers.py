@@ -12,11 +12,11 @@ except ImportError:
 
 
 def enlarged(image, coarse):
-    return Coarse.of(coarse, image.shape).enlarged(image.shape).labels()
+    return Coarse.of(coarse, image.shape, framing="stretched").enlarged(image.shape).labels()
 
 
 def _filtered(image, coarse, smooth):
-    rough = Coarse.of(coarse, image.shape)
+    rough = Coarse.of(coarse, image.shape, framing="stretched")
     planes = np.stack([cv2.resize(rough.plane(index), image.shape[1::-1]) for index in rough.present])
     return rough.classes[rough.present[(smooth(planes) if len(planes) > 1 else planes).argmax(axis=0)]]
 
@@ -53,3 +53,13 @@ def grab_cut(image, clicks=None, box=None):
         cv2.circle(states, (int(x), int(y)), 5, cv2.GC_FGD if is_on else cv2.GC_BGD, -1)
     cv2.setRNGSeed(0)
     return cv2.grabCut(image, states, None, None, None, 5, cv2.GC_INIT_WITH_MASK)[0] & 1
+
+
+def grab_cut_of_mask(image, mask, reach=8):
+    """Two iterations, in a band of so many pixels round the mask's outline."""
+    brush = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * reach + 1,) * 2)
+    states = np.where(mask, cv2.GC_PR_FGD, cv2.GC_PR_BGD).astype(np.uint8)
+    states[cv2.dilate(np.uint8(mask), brush) == 0] = cv2.GC_BGD
+    states[cv2.erode(np.uint8(mask), brush) > 0] = cv2.GC_FGD
+    cv2.setRNGSeed(0)
+    return cv2.grabCut(image, states, None, None, None, 2, cv2.GC_INIT_WITH_MASK)[0] & 1

@@ -16,8 +16,9 @@ from crispflow.pipelines.segmentation.coarse_values import (
     as_scores,
     holds_scores,
 )
+from crispflow.pipelines.segmentation.framing import spanning
 from crispflow.pipelines.segmentation.score_patches import ClassScores, Patch
-from crispflow.types import InputError, as_labels, size_text
+from crispflow.types import InputError, as_labels
 from crispflow.types.labels import number_labels
 
 # A thin class, such as a pole, may win no cell. It is kept if it has this share of one.
@@ -49,13 +50,19 @@ class Coarse:
     is_from_detector: bool = False
 
     @classmethod
-    def of(cls, coarse: Any, shape: tuple[int, ...], soft: bool | None = None, logits: bool | None = None) -> "Coarse":
-        """From ``(h, w)`` labels, or ``(K, h, w)`` probabilities, logits or masks of classes, that span ``shape``.
+    def of(
+        cls,
+        coarse: Any,
+        shape: tuple[int, ...],
+        soft: bool | None = None,
+        logits: bool | None = None,
+        framing: str | None = None,
+    ) -> "Coarse":
+        """From ``(h, w)`` labels, or ``(K, h, w)`` probabilities, logits or masks of classes, over ``shape``.
 
         One channel of scores, or an ``(h, w)`` soft mask, is the foreground's, and gives the labels 0 and 1.
         """
-        array = as_coarse_array(coarse)
-        _require_span(array.shape, shape)
+        array = spanning(as_coarse_array(coarse), shape, framing)
         is_scores, logits = _meaning(array, soft, logits, are_classes=True)
         if array.ndim == 2 and not is_scores:
             return cls._of_labels(array)
@@ -68,14 +75,18 @@ class Coarse:
 
     @classmethod
     def of_instances(
-        cls, masks: Any, shape: tuple[int, ...], soft: bool | None = None, logits: bool | None = None
+        cls,
+        masks: Any,
+        shape: tuple[int, ...],
+        soft: bool | None = None,
+        logits: bool | None = None,
+        framing: str | None = None,
     ) -> "Coarse":
         """From ``(N, h, w)`` masks, probabilities or logits of an object each, which get the labels 1 to N.
 
         Where masks overlap, the smaller one lies in front.
         """
-        array = as_instance_array(masks)
-        _require_span(array.shape, shape)
+        array = spanning(as_instance_array(masks), shape, framing)
         is_scores, logits = _meaning(array, soft, logits, are_classes=False)
         if is_scores and len(array):
             return cls._of_objects(as_scores(array, logits, may_be_empty=True), logits)
@@ -169,17 +180,4 @@ def _require_classes(probabilities: np.ndarray) -> None:
         raise InputError(
             f"no channel of the coarse classes claims {is_unclaimed.mean():.0%} of the image; add one for the "
             "background, or if each has its own mask or sigmoid, pass them as instances= or --instances"
-        )
-
-
-def _require_span(coarse: tuple[int, ...], shape: tuple[int, ...]) -> None:
-    """Networks squash images to squares, so only what is surely a mistake is refused."""
-    height, width = shape[:2]
-    if len(coarse) == 3 and coarse[:2] == (height, width) != coarse[1:]:
-        raise InputError(f"expected class scores of shape (K, h, w), got {coarse}; move the classes to the front")
-    rows, columns = coarse[-2:]
-    if (rows - columns) * (height - width) < 0 and abs(np.log(rows / columns * width / height)) > 0.2:
-        raise InputError(
-            f"the coarse segmentation is {size_text((rows, columns))} but the image is {size_text(shape)}; "
-            f"is one of them turned{', or do the classes come last' * (len(coarse) == 3)}?"
         )

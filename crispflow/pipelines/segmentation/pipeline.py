@@ -1,7 +1,8 @@
 """The segmentation pipeline, which hands each call to one of its jobs, and its presets."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from crispflow.pipelines.runner import ready
 from crispflow.pipelines.scales import require_scales
 from crispflow.pipelines.segmentation.coarse import Coarse
 from crispflow.pipelines.segmentation.coarse_values import are_logits, are_soft, as_coarse_array
+from crispflow.pipelines.segmentation.foreign_results import unpacked
 from crispflow.pipelines.segmentation.hints.hints import Hints
 from crispflow.pipelines.segmentation.hints.job import HintJob, Proposer
 from crispflow.pipelines.segmentation.hints.learned_picker import OPEN, LearnedPicker
@@ -31,8 +33,8 @@ from crispflow.pipelines.segmentation.regions.job import RegionJob
 from crispflow.pipelines.segmentation.result import SegmentationResult
 from crispflow.pipelines.segmentation.working_image import Source
 from crispflow.pipelines.working_size import MaxSize
-from crispflow.types import EdgeDetector, EdgesLike, InputError, IntensityRange, as_image, choose
-from crispflow.types.instances import Instances
+from crispflow.types import EdgeDetector, EdgesLike, InputError, IntensityRange, as_image, choose, require_same_size
+from crispflow.types.instances import DrawnMasks, Instances, cutouts
 from crispflow.types.limits import PIPELINE_PIXELS, require_pixels
 from crispflow.types.stages import OnDevice, placed
 from crispflow.types.tensors import as_image_batch, require_same_device
@@ -42,14 +44,14 @@ if TYPE_CHECKING:
 
 # It is given the image at the working size and normalised edges, so it leaves both as they are.
 _AS_CANDIDATES: dict[str, Any] = {"edge_scale": 1.0, "max_size": None, "diversify": Diversifier(1)}
-PROPOSER = ProposalPipeline.from_preset("scg", None, build=mcg_builder(superpixels=1280, small=0.002), **_AS_CANDIDATES)
+PROPOSER = ProposalPipeline.from_preset("scg", None, build=mcg_builder(superpixels=1280), **_AS_CANDIDATES)
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "fast": {"scales": (1,)},
     "propagation": {"refine": EdgePropagator()},
     "voting": {"refine": RegionVoter(), "pick": ObjectPicker()},
     "open": {
-        "refine": RegionVoter(),
+        "refine": LearnedRefiner(weights=None),
         "propose": ProposalPipeline.from_preset("open", None, scales=(1,), **_AS_CANDIDATES),
         "pick": LearnedPicker(OPEN),
     },
@@ -63,8 +65,8 @@ class SegmentationPipeline(OnDevice):
 
     Attributes:
         detector: any ``image -> edges``; None if every call passes ``edges=``.
-        edge_scale: multiplies the edges; by default ``build`` gets them with their strong ones at 1, and each
-            other stage on the scale that it gives as its ``scaling``: ``height`` for the same, or else by ``rank``.
+        edge_scale: multiplies the edges; by default stages get them with their strong ones at 1, or by rank if
+            their ``scaling`` is ``rank``, as that of weights from before version 0.3 is.
         scales: the sizes of the image that the detector sees for regions. Hints need only its own.
         build: ``maps -> hierarchies``, of which the first is cut.
         refine: ``(image, strength) -> a filter`` of ``(k, H, W)`` class scores.
@@ -110,6 +112,7 @@ class SegmentationPipeline(OnDevice):
         soft: bool | None = None,
         logits: bool | None = None,
         own_resolution: bool = False,
+        framing: str | None = None,
         reach: float | None = None,
         clicks: Any = None,
         scribbles: Any = None,
@@ -129,9 +132,12 @@ class SegmentationPipeline(OnDevice):
             coarse: ``(h, w)`` labels, or ``(K, h, w)`` probabilities or logits of classes, spanning the image. With
                 clicks or a box, one object's mask or an earlier result to start from.
             instances: ``(N, h, w)`` masks, probabilities or logits of an object each, which get the labels 1 to N.
+                Either may be a result of transformers, Ultralytics or supervision.
             soft: whether the integers of those two are grey levels, or else labels and masks.
             logits: whether their scores are logits, or else probabilities. An error asks for either when it is needed.
             own_resolution: they were not enlarged, even if their outlines lie on a grid.
+            framing: how the image lay in their network's input, if their aspect is another: ``stretched``,
+                ``letterboxed`` in the middle, or ``padded`` below and to the right.
             reach: refinement changes no pixel that is further than this from an outline of its input.
             clicks: rows of ``x, y`` on an object, or ``x, y, 0`` beside it. They combine with the next two.
             scribbles: ``(H, W)``: 1 on the object, 2 on the background, else 0.
@@ -139,24 +145,29 @@ class SegmentationPipeline(OnDevice):
             intensity_range: as in `as_image`.
         """
         source = self._source(image, edges, intensity_range)
-        shape, is_pointed = source.image.shape, _count(clicks, scribbles, box) > 0
+        shape = source.image.shape
+        given = unpacked(coarse, instances, box, shape)
+        coarse, instances, box, framing = given.coarse, given.instances, given.box, framing or given.framing
+        is_pointed = _count(clicks, scribbles, box) > 0
         if _count(regions, level, superpixels, instances) + (is_pointed or coarse is not None) > 1:
             raise InputError(
                 "expected only one of: regions, level, superpixels, instances, or coarse, clicks, scribbles and box"
             )
-        if not _count(coarse, instances) and (own_resolution or _count(soft, logits)):
-            raise InputError("soft, logits and own_resolution describe a coarse segmentation, and there is none")
+        if not _count(coarse, instances) and (own_resolution or _count(soft, logits, framing)):
+            raise InputError(
+                "soft, logits, framing and own_resolution describe a coarse segmentation, and there is none"
+            )
         if reach is not None and (is_pointed or not _count(coarse, instances)):
             raise InputError("reach is for refinement, so it needs a coarse segmentation, and no clicks or box")
 
         if is_pointed:
             hints = Hints.of_objects(shape, clicks, scribbles, box, coarse is not None)
-            start, session = as_start(coarse, shape, soft, logits), self._hints().session(source)
+            start, session = as_start(coarse, shape, soft, logits, framing), self._hints().session(source)
             found = session.answer(hints, start)
             return replace(found, timings=session.timings | found.timings)
         if _count(coarse, instances):
-            read, given = (Coarse.of, coarse) if instances is None else (Coarse.of_instances, instances)
-            rough = replace(read(given, shape, soft, logits), is_own_resolution=own_resolution)
+            read, values = (Coarse.of, coarse) if instances is None else (Coarse.of_instances, instances)
+            rough = replace(read(values, shape, soft, logits, framing), is_own_resolution=own_resolution)
             return self._refining(reach).refined(source, rough)
         if superpixels is not None:
             return self._regions().superpixels(source, superpixels)
@@ -178,6 +189,7 @@ class SegmentationPipeline(OnDevice):
     ) -> Instances:
         """Every object that has a closed outline, without the ground. Its score is that outline's mean strength.
 
+        A detector with class scores, such as ``casenet``, gives the objects of its classes, each with its class.
         The result's ``labels`` are ``(H, W)``, with 0 for the ground. With ``max_size="auto"``, a large image is worked
         on at the smallest size at which its objects are well seen, and at its own in tiles if need be.
 
@@ -188,8 +200,33 @@ class SegmentationPipeline(OnDevice):
             examples: rows of ``x, y`` on objects. Only those of a like colour and size are kept.
             intensity_range: as in `as_image`.
         """
-        job = ObjectJob(ready(self, "build").build, min_area, max_area, drop_cut)
+        job = ObjectJob(
+            ready(self, "build").build, min_area, max_area, drop_cut, lambda work: self._refining().classes(work)
+        )
         return job.objects(self._source(image, edges, intensity_range), examples)
+
+    def snap(
+        self,
+        image: Any,
+        masks: Any,
+        *,
+        edges: EdgesLike | None = None,
+        reach: float | None = None,
+        intensity_range: IntensityRange = None,
+    ) -> Sequence[np.ndarray]:
+        """Refine ``(N, H, W)`` masks or `Instances`, each on its own, so that they may overlap and none is lost.
+
+        Returns N ``(H, W)`` bool masks, each drawn when it is asked for. The keywords are those of a call.
+        """
+        source, objects = (
+            self._source(image, edges, intensity_range),
+            masks if isinstance(masks, Instances) else Instances(masks),
+        )
+        require_same_size("each mask", objects.shape, "the image", source.image.shape)
+        found = self._refining(reach).each(source, dict(cutouts(objects.masks)))
+        empty = partial(np.zeros, objects.shape, bool)
+        drawings = [partial(found[n].drawn, objects.shape) if n in found else empty for n in range(len(objects))]
+        return DrawnMasks(objects.shape, drawings)
 
     def prepare(self, image: Any, *, edges: EdgesLike | None = None, intensity_range: IntensityRange = None) -> Session:
         """Do an image's work once. ``session(clicks=..., box=...)`` then answers at once."""

@@ -10,6 +10,7 @@ from crispflow.pipelines.runner import StageRunner
 from crispflow.pipelines.segmentation.score_patches import Window
 from crispflow.pipelines.working_size import AUTO_PIXELS, MaxSize, WorkingSize, longer_side
 from crispflow.types import EdgeDetector, EdgeMap, EdgesLike, as_edges
+from crispflow.types.edge_map import checked_already
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,7 @@ class Source:
 
     def cropped(self, window: Window) -> "Source":
         """The same for a part of the image."""
-        edges = None if self.edges is None else as_edges(self.edges, warn=False).strength[window]
+        edges = None if self.edges is None else checked_already(as_edges(self.edges, warn=False).strength[window])
         return replace(self, image=np.ascontiguousarray(self.image[window]), edges=edges)
 
 

@@ -11,14 +11,18 @@ from crispflow.training.rendering.surface_textures import Photograph, object_tex
 
 
 def with_pasted_objects(
-    image: np.ndarray, labels: np.ndarray, photographs: Sequence[Photograph], rng: np.random.Generator
+    image: np.ndarray,
+    labels: np.ndarray,
+    photographs: Sequence[Photograph],
+    rng: np.random.Generator,
+    largest: int = 160,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """An ``(H, W, 3)`` uint8 image and its ``(H, W)`` regions, with small and thin things that get new labels."""
+    """An ``(H, W, 3)`` uint8 image and its ``(H, W)`` regions, with things of up to ``largest`` px under new labels."""
     canvas, labels = image / np.float32(255), labels.copy()
     height, width = labels.shape
     first = int(labels.max()) + 1
     for label in range(first, first + int(rng.integers(2, 10))):
-        sprite = _pole(photographs, rng) if rng.random() < 0.4 else _small_object(photographs, rng)
+        sprite = _pole(photographs, rng) if rng.random() < 0.4 else _small_object(photographs, largest, rng)
         # Several of one kind share a label, as a row of posts would.
         for _ in range(rng.integers(1, 3)):
             canvas = _pasted(canvas, labels, sprite, label, rng.uniform(0, (width, height)), rng)
@@ -59,11 +63,11 @@ def _pasted(
     return placed[..., :3] + (1 - placed[..., 3:]) * canvas
 
 
-def _small_object(photographs: Sequence[Photograph], rng: np.random.Generator) -> np.ndarray:
+def _small_object(photographs: Sequence[Photograph], largest: int, rng: np.random.Generator) -> np.ndarray:
     """``(h, w, 4)`` premultiplied RGBA."""
     sprite = object_texture(photographs, rng).astype(np.float32)
     sprite[..., :3] *= sprite[..., 3:]
-    zoom = min(1, log_uniform(rng, 14, 160) / max(sprite.shape[:2]))
+    zoom = min(1, log_uniform(rng, 14 * (largest / 160) ** 2, largest) / max(sprite.shape[:2]))
     size = [max(2, round(side * zoom)) for side in sprite.shape[1::-1]]
     return cv2.resize(sprite, size, interpolation=cv2.INTER_AREA)
 

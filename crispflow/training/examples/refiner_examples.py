@@ -94,21 +94,25 @@ def cluttered(source: Example, photographs: Sequence[Photograph], rng: np.random
     image = cv2.resize(source.image, size, interpolation=cv2.INTER_AREA)
     labels = cv2.resize(_any_regions(source, rng), size, interpolation=cv2.INTER_NEAREST_EXACT)
     image, labels = with_pasted_objects(image, labels, photographs, rng)
-    side = max(size)
-    square = cv2.copyMakeBorder(image, 0, side - size[1], 0, side - size[0], cv2.BORDER_REFLECT)
-    seen = _CAMERA.photograph(square, rng)[: size[1], : size[0]]
-    return RefinerExample(np.rint(seen * 255).astype(np.uint8), labels)
+    return RefinerExample(photographed(image, rng), labels)
+
+
+def photographed(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """An ``(H, W, 3)`` uint8 image under other light, with a camera's noise, blur and compression."""
+    (height, width), side = image.shape[:2], max(image.shape[:2])
+    square = cv2.copyMakeBorder(image, 0, side - height, 0, side - width, cv2.BORDER_REFLECT)
+    return np.rint(_CAMERA.photograph(square, rng)[:height, :width] * 255).astype(np.uint8)
 
 
 def real_crop(example: RefinerExample, side: int, rng: np.random.Generator) -> tuple[RefinerInput, np.ndarray]:
     """The network's input and the ``(S, S)`` true mask, for a class of the example's own scores."""
-    example = _turned(example, rng)
+    example = turned(example, rng)
     assert example.scores is not None and example.strength is not None
     # Crops chosen by the ground truth would teach that every faint score is an object.
     odds = np.exp(rng.normal(0, 0.5, (len(example.scores), 1, 1)))
     winners = (odds * example.scores).argmax(axis=0).astype(np.int32)
     outlined = cv2.resize(winners, example.labels.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-    window, label = _window_on_outline(outlined, side, rng)
+    window, label = window_on_outline(outlined, side, rng)
     scores = example.scores ** log_uniform(rng, 0.8, 1.6)
     plane, kind = scores[label] / scores.sum(axis=0), rng.random()
     if kind < 0.07:
@@ -121,9 +125,9 @@ def real_crop(example: RefinerExample, side: int, rng: np.random.Generator) -> t
 
 def spoiled_crop(example: RefinerExample, side: int, rng: np.random.Generator) -> tuple[RefinerInput, np.ndarray]:
     """The same for one or several regions, whose coarse map is their spoiled mask."""
-    example = _turned(example, rng)
+    example = turned(example, rng)
     assert example.strength is not None
-    window, label = _window_on_outline(example.labels, side, rng)
+    window, label = window_on_outline(example.labels, side, rng)
     labels = cut_window(example.labels, window)
     is_chosen = rng.random(labels.max() + 1) < (0.3 if rng.random() < 0.4 else 0)
     mask = is_chosen[labels] | (labels == label)
@@ -131,7 +135,7 @@ def spoiled_crop(example: RefinerExample, side: int, rng: np.random.Generator) -
     return refiner_input(image, strength, spoiled(mask, image, strength, rng), np.s_[0:side, 0:side]), mask
 
 
-def _turned(example: RefinerExample, rng: np.random.Generator) -> RefinerExample:
+def turned(example: RefinerExample, rng: np.random.Generator) -> RefinerExample:
     """One of the eight symmetries of the square, with the colour channels in any order."""
     assert example.strength is not None
     image, labels, scores = example.image, example.labels, example.scores
@@ -149,7 +153,7 @@ def _turned(example: RefinerExample, rng: np.random.Generator) -> RefinerExample
     return replace(example, image=image, labels=labels, scores=scores, strength=strength)
 
 
-def _window_on_outline(labels: np.ndarray, side: int, rng: np.random.Generator) -> tuple[tuple[slice, slice], int]:
+def window_on_outline(labels: np.ndarray, side: int, rng: np.random.Generator) -> tuple[tuple[slice, slice], int]:
     """A window near a random point of the outlines, and a label from either side of that point."""
     outlines = np.flatnonzero((labels[:-1, :-1] != labels[1:, :-1]) | (labels[:-1, :-1] != labels[:-1, 1:]))
     y, x = divmod(int(rng.choice(outlines)), labels.shape[1] - 1) if len(outlines) else (0, 0)

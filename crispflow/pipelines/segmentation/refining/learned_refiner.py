@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,11 +14,11 @@ from crispflow.io.weights import Weights
 from crispflow.ops.kernels import parallel_map
 from crispflow.ops.outlines import outline_length
 from crispflow.pipelines.segmentation.coarse import Coarse
-from crispflow.pipelines.segmentation.refining.filters import Refinement, filtered
-from crispflow.pipelines.segmentation.refining.hand_made import RegionVoter
+from crispflow.pipelines.segmentation.refining.filters import Refinement
 from crispflow.pipelines.segmentation.refining.outline_windows import BLOCK, outline_windows
 from crispflow.pipelines.segmentation.refining.own_resolution import at_own_resolution
 from crispflow.pipelines.segmentation.refining.refiner_inputs import LARGEST_STRIDE, RefinerInput, refiner_input
+from crispflow.pipelines.segmentation.refining.snapping import SNAPPER_ARCHITECTURE, snapped_classes
 from crispflow.pipelines.segmentation.refining.specks import without_specks
 from crispflow.pipelines.segmentation.score_patches import (
     ClassScores,
@@ -28,33 +28,38 @@ from crispflow.pipelines.segmentation.score_patches import (
     relative,
     resize_scores,
 )
-from crispflow.pipelines.stage_weights import read_stage_weights
+from crispflow.pipelines.stage_weights import read_stage_weights, trained_scaling
 from crispflow.types.stages import OnDevice
 
 if TYPE_CHECKING:
+    from torch import nn
+
     from crispflow.backbones.devices import Placement
-    from crispflow.pipelines.segmentation.refining.refiner_network import RefinerNetwork
 
 BUNDLED = Path(__file__).parents[1] / "weights/refiner.safetensors"
+BUNDLED_SNAPPER = BUNDLED.with_stem("snapper")
 ARCHITECTURE = {"kind": "refiner", "inputs": 1}
 # The weight of the network's result against the plain enlargement, where that is not 1.
 _LABELS_WEIGHT, _FINE_WEIGHT = 0.65, 0.55
-_FINE_STRIDE, _TRUSTED_STRIDE = 3, 8
+_FULL_SIZE_STRIDE, _FINE_STRIDE, _TRUSTED_STRIDE = 1.5, 3, 8
 # One window's filters overlap another's network, which has threads of its own.
 _WINDOWS_AT_ONCE = 2
 
 
 @dataclass(frozen=True)
 class LearnedRefiner(OnDevice):
-    """Sharpens each class's coarse map on its own, in a band round its outlines. It knows no class by name.
+    """Sharpens each class's map on its own, in a band round its outlines. It knows no class by name.
 
     Attributes:
-        weights: a file from ``crispflow train``; by default the bundled one.
-        device: where the network runs.
+        weights: for scores of a low resolution: a file from ``crispflow train``, or by default the bundled one. With
+            None they are enlarged, and go to the ``snapper`` too.
+        snapper: likewise, for masks of about the image's size.
+        device: where the networks run.
         precision: ``auto`` is fp32 on every device.
     """
 
-    weights: PathLike = BUNDLED
+    weights: PathLike | None = BUNDLED
+    snapper: PathLike = BUNDLED_SNAPPER
     device: str = "auto"
     precision: str = "auto"
 
@@ -62,23 +67,35 @@ class LearnedRefiner(OnDevice):
 
     @cached_property
     def model(self) -> Weights:
-        """The weights and their card."""
+        """The ``weights`` and their card; with none, the ``snapper``'s."""
+        if self.weights is None:
+            return self.snapping_model
         return read_stage_weights(self.weights, ARCHITECTURE, "a mask refiner")
+
+    @cached_property
+    def snapping_model(self) -> Weights:
+        """The ``snapper``'s weights and their card."""
+        return read_stage_weights(self.snapper, SNAPPER_ARCHITECTURE, "a mask snapper")
+
+    @property
+    def scaling(self) -> str:
+        """The scale on which it wants its edges. The bundled weights learned from ranks, and do as well by height."""
+        return "height" if self.weights is None or Path(self.weights) == BUNDLED else trained_scaling(self.model)
 
     @property
     def cards(self) -> list[dict[str, Any]]:
         """Those of the weights in use."""
-        return [self.model.card]
+        return [*[self.model.card] * (self.weights is not None), self.snapping_model.card]
 
     @property
     def identity(self) -> dict[str, Any]:
         """What decides the output."""
-        placement = self._placement
-        return {"checksum": self.model.checksum, "device": placement.device.type, "precision": placement.precision}
+        placement, checksums = self._placement, [self.model.checksum, self.snapping_model.checksum, self.scaling]
+        return {"checksums": checksums, "device": placement.device.type, "precision": placement.precision}
 
     def load(self) -> None:
         """Read the weights."""
-        _ = self.model
+        _ = self.model, self.snapping_model
 
     def __call__(self, image: np.ndarray, strength: np.ndarray) -> "_LearnedFilter":
         """A filter from ``(k, h, w)`` probabilities of any size to ``(k, H, W)``, for edges on the common scale."""
@@ -107,6 +124,15 @@ class LearnedRefiner(OnDevice):
         parallel_map(work_off_queue, range(_WINDOWS_AT_ONCE if placement.device.type == "cpu" else 1))
         return patches
 
+    def snapped(self, image: np.ndarray, strength: np.ndarray, enlarged: ClassScores) -> ClassScores:
+        """Scores at the image's size, with each class's outlines moved onto its object's."""
+        if strength.min() == strength.max():
+            return enlarged
+        placement = self._placement
+        return snapped_classes(
+            partial(_logits, _network(self.snapping_model, placement), placement), image, strength, enlarged
+        )
+
     @property
     def _placement(self) -> "Placement":
         from crispflow.backbones.devices import place
@@ -121,17 +147,24 @@ class _LearnedFilter:
     strength: np.ndarray
 
     def __call__(self, planes: np.ndarray) -> np.ndarray:
+        if self.refiner.weights is None:
+            return np.stack([self._snapped_alone(plane) for plane in planes])
         patches = self.refiner.patches(self.image, self.strength, planes)
         return np.stack([patch.dense(self.image.shape) for patch in patches])
+
+    def _snapped_alone(self, plane: np.ndarray) -> np.ndarray:
+        own, shape = resize_scores(np.asarray(plane, np.float32), self.strength.shape), self.strength.shape
+        both = ClassScores(np.arange(2), {0: Patch.of(1 - own), 1: Patch.of(own)}, shape)
+        return self.refiner.snapped(self.image, self.strength, both).patches[1].dense(shape)
 
     def refined(self, coarse: Coarse) -> Refinement:
         """All classes, less the specks that noisy scores leave."""
         image, strength = self.image, self.strength
-        # A detector's scores are blurred and of large objects, where voting beats the bundled weights.
-        if coarse.is_from_detector and Path(self.refiner.weights) == BUNDLED:
-            return filtered(RegionVoter()(image, strength), coarse, strength.shape)
         # The network judges its input by its resolution and its certainty, so it gets the true ones.
         given = at_own_resolution(coarse).without_floor() if strength.min() < strength.max() else coarse
+        stride = math.sqrt(strength.size / math.prod(given.shape))
+        if self.refiner.weights is None or stride < (_FINE_STRIDE if given.planes.ndim == 2 else _FULL_SIZE_STRIDE):
+            return Refinement(self.refiner.snapped(image, strength, given.enlarged(strength.shape)))
         present = given.present.tolist()
         patches = self.refiner.patches(image, strength, map(given.plane, present))
         scores = ClassScores(given.classes, dict(zip(present, patches, strict=True)), strength.shape)
@@ -172,7 +205,7 @@ def _tiles(plane: np.ndarray, patch: Patch, shape: tuple[int, ...]) -> list[_Til
     return [_Tile(plane, patch, part, window, stated_stride, weight) for part, window in outline_windows(plane, shape)]
 
 
-def _probabilities(network: "RefinerNetwork", placement: "Placement", inputs: RefinerInput) -> np.ndarray:
+def _probabilities(network: "nn.Module", placement: "Placement", inputs: RefinerInput) -> np.ndarray:
     """The network's ``(H, W)`` float32 output for one window."""
     import torch
 
@@ -182,19 +215,33 @@ def _probabilities(network: "RefinerNetwork", placement: "Placement", inputs: Re
         return logits[0, 0].float().sigmoid().cpu().numpy()
 
 
+def _logits(network: "nn.Module", placement: "Placement", channels: np.ndarray) -> np.ndarray:
+    """The snapper's ``(H, W)`` float32 output for one window."""
+    import torch
+
+    with placement.inference():
+        return (
+            network(torch.from_numpy(channels).to(placement.device)[None].permute(0, 3, 1, 2))[0, 0]
+            .float()
+            .cpu()
+            .numpy()
+        )
+
+
 def _mean_thickness(plane: np.ndarray) -> float:
     """Twice a class's area over the length of its outline, in cells."""
     return 2 * plane.sum() / max(outline_length(plane), 1e-3)
 
 
 @lru_cache(maxsize=4)
-def _network(model: Weights, placement: "Placement") -> "RefinerNetwork":
+def _network(model: Weights, placement: "Placement") -> "nn.Module":
     import torch
 
-    from crispflow.pipelines.segmentation.refining.refiner_network import RefinerNetwork
+    from crispflow.pipelines.segmentation.refining.refiner_network import RefinerNetwork, SnapperNetwork
 
     # Building a network draws random weights, which must not disturb the caller's generator.
     with torch.random.fork_rng(devices=[]):
-        network = RefinerNetwork(tuple(model.architecture["widths"]), model.architecture["corrections"])
+        widths, is_snapper = tuple(model.architecture["widths"]), model.architecture["kind"] == "snapper"
+        network = SnapperNetwork(widths) if is_snapper else RefinerNetwork(widths, model.architecture["corrections"])
     network.load_state_dict({name: torch.tensor(array) for name, array in model.tensors.items()})
     return network.eval().to(placement.device, memory_format=torch.channels_last)  # type: ignore[call-overload]

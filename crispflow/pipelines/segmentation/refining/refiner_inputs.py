@@ -116,7 +116,7 @@ def refiner_input(
         logits / _LARGEST_LOGIT,
         4 * (shares - shares_of(enlarged)),
         2 * corners_to_pixels(edges),
-        *cv2.split(_local_contrast(colours)),
+        *cv2.split(local_contrast(colours)),
         *(np.full_like(enlarged, statistic) for statistic in _statistics(cells, min(stride, largest_stride))),
     ]
     return RefinerInput(cv2.merge(channels), shares, rows.projection, columns.projection)
@@ -198,7 +198,7 @@ def _from_colour(colours: np.ndarray, enlarged: np.ndarray, stride: float) -> np
     return (cv2.transform(slopes * colours, np.ones((1, 3))) + offset).clip(-0.25, 1.25)
 
 
-def _local_contrast(colours: np.ndarray) -> np.ndarray:
+def local_contrast(colours: np.ndarray) -> np.ndarray:
     """Colours over their local spread, so that a dark or hazy picture looks like any other."""
     detail = colours - cv2.blur(colours, (25, 25))
     variance = cv2.blur(cv2.transform(detail * detail, np.full((1, 3), 1 / 3)), (25, 25))

@@ -1,4 +1,4 @@
-"""The refiner's network: one class's coarse map, an image and its edges in, sharp logits out."""
+"""The refiner's networks: one class's mask, an image and its edges in, sharp logits out."""
 
 from itertools import pairwise
 
@@ -6,6 +6,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from crispflow.pipelines.segmentation.refining import snapper_inputs
 from crispflow.pipelines.segmentation.refining.refiner_inputs import CHANNELS, ESTIMATES, STATISTICS
 
 # A window's sides are multiples of this.
@@ -13,20 +14,15 @@ STRIDE = 16
 _CORRECTION_WIDTH = 16
 
 
-class RefinerNetwork(nn.Module):
-    """A small U-Net that weighs hand-made estimates of a mask, and then corrects the result.
+class _OutlineUNet(nn.Module):
+    """A small U-Net, whose deepest stage also sees a summary of the window's whole outline.
 
-    Each correction sees how far the mask's share of each coarse cell is from the given one, as in iterative
-    back-projection (Irani and Peleg 1991). How far to trust that is judged along the window's whole outline.
-
-    Args:
-        widths: channels at the strides 2, 4, 8 and 16.
-        corrections: how many follow the first estimate.
+    The first of its ``inputs`` is the mask, from -1 to 1. ``widths`` are its channels at the strides 2, 4, 8 and 16.
     """
 
-    def __init__(self, widths: tuple[int, ...] = (24, 32, 48, 64), corrections: int = 2) -> None:
+    def __init__(self, inputs: int, widths: tuple[int, ...]) -> None:
         super().__init__()
-        self.stem = nn.Conv2d(CHANNELS, widths[0], 4, 2, 1)
+        self.stem = nn.Conv2d(inputs, widths[0], 4, 2, 1)
         self.down = nn.ModuleList(
             nn.Sequential(nn.Conv2d(fine, coarse, 3, 2, 1), nn.ReLU(True), _Residual(coarse))
             for fine, coarse in pairwise(widths)
@@ -35,14 +31,9 @@ class RefinerNetwork(nn.Module):
         self.context = nn.Sequential(nn.Linear(widths[2], widths[-1]), nn.ReLU(), nn.Linear(widths[-1], widths[-1]))
         self.reduce = nn.ModuleList(nn.Conv2d(coarse, fine, 1) for fine, coarse in pairwise(widths))
         self.up = nn.ModuleList(_Residual(width) for width in widths[:-1])
-        self.trust = nn.Sequential(nn.Linear(STATISTICS, 32), nn.ReLU(), nn.Linear(32, ESTIMATES + 1))
-        self.head = _WeightedSum(widths[0], ESTIMATES)
-        self.corrections = nn.ModuleList(_Correction(widths[0]) for _ in range(corrections))
 
-    def forward(
-        self, channels: torch.Tensor, shares: torch.Tensor, rows: torch.Tensor, columns: torch.Tensor
-    ) -> list[torch.Tensor]:
-        """``(N, 1, H, W)`` logits of each step, the best last, from batched `RefinerInput` with channels first."""
+    def features(self, channels: torch.Tensor) -> torch.Tensor:
+        """``(N, widths[0], H / 2, W / 2)``."""
         skips = [self.stem(channels).relu_()]
         for stage in self.down:
             skips.append(stage(skips[-1]))
@@ -52,8 +43,39 @@ class RefinerNetwork(nn.Module):
         for level in reversed(range(len(self.up))):
             enlarged = functional.interpolate(self.reduce[level](features), scale_factor=2, mode="bilinear")
             features = self.up[level](skips[level] + enlarged)
+        return features
 
-        estimates = channels[:, :ESTIMATES]
+
+class SnapperNetwork(_OutlineUNet):
+    """``(N, 12, H, W)`` from `snapper_input` to ``(N, 1, H, W)`` logits, which start as those of the given mask."""
+
+    def __init__(self, widths: tuple[int, ...]) -> None:
+        super().__init__(snapper_inputs.CHANNELS, widths)
+        self.head = _WeightedSum(widths[0], snapper_inputs.ESTIMATES)
+
+    def forward(self, channels: torch.Tensor) -> torch.Tensor:
+        estimates = channels[:, : snapper_inputs.ESTIMATES]
+        return 2 * estimates[:, 1:2] + 6 * estimates[:, 2:3] + self.head(self.features(channels), estimates)
+
+
+class RefinerNetwork(_OutlineUNet):
+    """Weighs hand-made estimates of a coarse mask, and then makes so many ``corrections`` to the result.
+
+    Each correction sees how far the mask's share of each coarse cell is from the given one, as in iterative
+    back-projection (Irani and Peleg 1991). How far to trust that is judged along the window's whole outline.
+    """
+
+    def __init__(self, widths: tuple[int, ...] = (24, 32, 48, 64), corrections: int = 2) -> None:
+        super().__init__(CHANNELS, widths)
+        self.trust = nn.Sequential(nn.Linear(STATISTICS, 32), nn.ReLU(), nn.Linear(32, ESTIMATES + 1))
+        self.head = _WeightedSum(widths[0], ESTIMATES)
+        self.corrections = nn.ModuleList(_Correction(widths[0]) for _ in range(corrections))
+
+    def forward(
+        self, channels: torch.Tensor, shares: torch.Tensor, rows: torch.Tensor, columns: torch.Tensor
+    ) -> list[torch.Tensor]:
+        """``(N, 1, H, W)`` logits of each step, the best last, from batched `RefinerInput` with channels first."""
+        features, estimates = self.features(channels), channels[:, :ESTIMATES]
         # The kind of input sets the weights of the estimates and of the shares, and the features vary them locally.
         trust = 3 * self.trust(channels[:, -STATISTICS:, 0, 0])[..., None, None]
         prior = 4 * (trust[:, :ESTIMATES].softmax(dim=1) * estimates).sum(dim=1, keepdim=True)
