@@ -1,4 +1,5 @@
 from .boundary_runs import boundary_pictures as boundary_pictures
+from .data_set_runs import refine_annotations as refine_annotations
 from .demonstration import demo as demo
 from .edge_runs import edges as edges
 from .epicflow_runs import epicflow as epicflow
@@ -11,4 +12,5 @@ from .options import ClipOptions as ClipOptions
 from .options import RunOptions as RunOptions
 from .proposal_runs import propose as propose
 from .segment_runs import segment as segment
+from .slow_motion_runs import slow_motion as slow_motion
 from .tracking_runs import track as track

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -43,11 +44,16 @@ def collecting(
     images: Inputs,
     classes: Sequence[str],
     record: Mapping[str, Any],
+    detector: Any = None,
 ) -> Iterator[Callable[[Job, Any], None]]:
-    """Check the jobs and the ``classes`` that they may use, then yield ``add(job, masks)``. It writes on exit."""
+    """Check the jobs and the ``classes`` that they may use, then yield ``add(job, masks)``. It writes on exit.
+
+    Classes keep the category ids that the ``detector`` was trained with, where those are free.
+    """
     if writer is None:
         yield lambda job, masks: None
         return
     root = common_folder([path if path.is_dir() else path.parent for path in as_paths(images)])
+    writer = replace(writer, category_ids=getattr(detector, "card", {}).get("category_ids", {}))
     with writer.adding([job.image for job in jobs], root, classes, record) as add:
         yield lambda job, masks: add(job.image, masks)

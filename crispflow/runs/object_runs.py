@@ -75,7 +75,9 @@ def objects(
 
         def write() -> dict[str, np.ndarray]:
             if writer:
-                annotate(job, replace(found, classes=name))
+                annotate(
+                    job, found if found.class_names and not class_name else replace(found, classes=name, class_names=())
+                )
             else:
                 # In VOC's colours, 255 would be void.
                 palette = VOC_PALETTE if len(found) < 255 else None
@@ -86,9 +88,11 @@ def objects(
 
         return write
 
-    read = list(provider.files.values())
+    read, known = list(provider.files.values()), getattr(provider.detector, "class_names", ())
     with claiming([Path(table)] if table else [], read, overwrite=overwrite):
-        with collecting(writer, jobs, images, [name], record) as annotate:
+        with collecting(
+            writer, jobs, images, [name] if class_name or not known else known, record, provider.detector
+        ) as annotate:
             outcomes = run_jobs(jobs, work, outputs, read, options, detector=provider.detector)
         if table:
             add_measurements(Path(table), {each.image: each.result for each in outcomes if not each.error}, pixel_size)

@@ -43,6 +43,7 @@ def segment(
     void: Void = "auto",
     colours: PathLike | None = None,
     own_resolution: bool = False,
+    framing: str | None = None,
     reach: float | None = None,
     clicks: Any = None,
     scribbles: PathLike | None = None,
@@ -106,7 +107,7 @@ def segment(
         "clicks": clicks,
         "box": box,
     }
-    call |= {"soft": soft, "logits": logits, "own_resolution": own_resolution, "reach": reach}
+    call |= {"soft": soft, "logits": logits, "own_resolution": own_resolution, "framing": framing, "reach": reach}
 
     def outputs(job: Job) -> list[Path]:
         return ([] if writer else [job.output]) + [files[job.name] for files in (pictures, score_files) if files]
@@ -135,7 +136,9 @@ def segment(
         return write
 
     read = [*provider.files.values(), *scribble_files.values(), *(rough.files.values() if rough else ())]
-    with collecting(writer, jobs, images, classes or ((DEFAULT_CLASS,) if is_pointed else ()), record) as annotate:
+    with collecting(
+        writer, jobs, images, classes or ((DEFAULT_CLASS,) if is_pointed else ()), record, provider.detector
+    ) as annotate:
         return run_jobs(jobs, work, outputs, read, options, detector=provider.detector)
 
 

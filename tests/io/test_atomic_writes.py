@@ -25,7 +25,7 @@ def through_atomic(save):
 
 
 def write_video(path):
-    with video_writer(path, NOISE.shape, 25) as append:
+    with video_writer(path, fps=25) as append:
         append(NOISE)
         append(255 - NOISE)
 

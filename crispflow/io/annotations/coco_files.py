@@ -97,14 +97,16 @@ class CocoFile:
         """Each image with its objects. ``folder`` holds the photographs; by default they are looked for."""
         folder, names = folder or self.image_folder() or self.recorded_folder, tuple(self.classes.values())
         for key in self.images:
-            shape, objects = self.shape(key), []
-            for index, entry in enumerate(self.entries.get(key, [])):
-                with naming(f"annotation {entry.get('id', index)}"):
-                    draw = partial(decode, segmentation_of(entry, shape), shape)
-                objects.append(
-                    StoredObject(draw, self.classes[category_id(entry)], entry.get("score"), is_crowd(entry))
-                )
+            shape = self.shape(key)
+            objects = [self.stored_object(entry, shape, index) for index, entry in enumerate(self.entries.get(key, []))]
             yield StoredImage(self.photograph(key, folder or self.path.parent), shape, objects, names)
+
+    def stored_object(self, entry: dict[str, Any], shape: tuple[int, int], index: int = 0) -> StoredObject:
+        """An annotation of an image of ``(H, W)``. Errors name its id, or else its ``index``."""
+        with naming(f"annotation {entry.get('id', index)}"):
+            draw = partial(decode, segmentation_of(entry, shape), shape)
+        name, is_box = self.classes[category_id(entry)], not entry.get("segmentation")
+        return StoredObject(draw, name, entry.get("score"), is_crowd(entry), is_box, entry)
 
 
 def category_id(entry: dict[str, Any]) -> Any:

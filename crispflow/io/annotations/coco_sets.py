@@ -4,8 +4,9 @@ import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from itertools import chain, count
+from itertools import chain, count, islice
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 from crispflow.io.annotations.coco_files import CocoFile, category_id, is_coco
@@ -20,12 +21,18 @@ _LARGEST_ID = 2**53 - 1
 
 
 class CocoSet:
-    """A `DataSet` in one JSON file. Whatever does not concern the images that are put stays as it is."""
+    """A `DataSet` in one JSON file. Whatever does not concern the images that are put stays as it is.
+
+    Attributes:
+        preferred_ids: a new class takes its id from these, if that is free.
+    """
+
+    preferred_ids: Mapping[str, Any] = MappingProxyType({})
 
     def __init__(self, path: Path, root: Path) -> None:
         text, content = path.read_bytes().strip() if path.exists() else b"", None
         with suppress(ValueError):
-            content = json.loads(text)
+            content = self._parsed(text)
         self._objection = f"{path}: this file is no COCO data set" if text and not is_coco(content) else None
         if content is None or not is_coco(content):
             content = {"info": {}, "licenses": [], "images": [], "categories": [], "annotations": []}
@@ -48,7 +55,13 @@ class CocoSet:
     def declare(self, classes: Sequence[str]) -> str | None:
         for name in classes:
             if name not in self._class_ids:
-                self._class_ids[name] = key = _after(self._file.classes)
+                key = self.preferred_ids.get(name)
+                key = (
+                    _after([*self._file.classes, *self.preferred_ids.values()])
+                    if key is None or key in self._file.classes
+                    else key
+                )
+                self._class_ids[name] = key
                 self._file.classes[key] = name
                 self._content.setdefault("categories", []).append({"id": key, "name": name, "supercategory": ""})
         return self._objection
@@ -78,11 +91,28 @@ class CocoSet:
         self._marks[str(key)] = {**record, "checksum": self._checksum(self._new[key])}
 
     def changes(self) -> Changes:
-        waiting, annotations = dict(self._new), list[Any]()
+        return {self._path: self._encoded(self._recorded())}
+
+    def _parsed(self, text: bytes) -> Any:
+        return json.loads(text)
+
+    def _encoded(self, content: dict[str, Any]) -> bytes:
+        layout: dict[str, Any] = {"indent": 2} if self._is_indented else {"separators": (",", ":")}
+        return json.dumps(content, **layout).encode()
+
+    def _annotations(self) -> list[dict[str, Any]]:
+        """All of them. An image's new ones take the places of its old ones, and any more follow the last."""
+        waiting, annotations = {key: iter(own) for key, own in self._new.items()}, list[Any]()
         for old in self._content.get("annotations", []):
-            annotations += waiting.pop(old["image_id"], []) if old["image_id"] in self._new else [old]
-        annotations += chain.from_iterable(waiting.values())
-        folder = relative_path(self._folder, self._path.parent)
+            if (key := old["image_id"]) in waiting:
+                annotations += islice(waiting[key], None if old is self._file.entries[key][-1] else 1)
+            else:
+                annotations.append(old)
+        return [*annotations, *chain.from_iterable(waiting.values())]
+
+    def _recorded(self, path: Path | None = None) -> dict[str, Any]:
+        """The new content, with our record, for the set's own file or another."""
+        folder = relative_path(self._folder, (path or self._path).parent)
         record = {
             **self._file.record,
             **ABOUT,
@@ -92,8 +122,7 @@ class CocoSet:
         }
         info = self._content.get("info") or {}
         info = {**(info if isinstance(info, dict) else {"description": info}), "crispflow": record}
-        layout: dict[str, Any] = {"indent": 2} if self._is_indented else {"separators": (",", ":")}
-        return {self._path: json.dumps(self._content | {"info": info, "annotations": annotations}, **layout).encode()}
+        return self._content | {"info": info, "annotations": self._annotations()}
 
     def _find_photographs(self) -> tuple[Path, bool]:
         """The folder that the names are relative to, and whether only the run's own images say so."""

@@ -50,12 +50,14 @@ class DataSet(Protocol):
 
 
 class StoredObject(NamedTuple):
-    """One object of a file. ``draw`` gives its ``(H, W)`` bool mask."""
+    """One object of a file. ``draw`` gives its ``(H, W)`` bool mask, and ``record`` is it as the file has it."""
 
     draw: Callable[[], np.ndarray]
     name: str
     score: float | None = None
     is_crowd: bool = False
+    is_box: bool = False
+    record: Any = None
 
 
 class StoredImage(NamedTuple):

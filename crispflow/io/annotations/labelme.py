@@ -40,7 +40,7 @@ from crispflow.types import InputError, naming
 from crispflow.types.limits import PICTURE_PIXELS, require_pixels
 
 # The release of LabelMe whose layout is written.
-_LABELME_VERSION = "5.5.0"
+LABELME_VERSION = "5.5.0"
 _WITHOUT_AREA = ("point", "points", "line", "linestrip")
 # How many points each shape needs. X-AnyLabeling calls an oriented rectangle a rotation.
 _FEWEST_POINTS = {"polygon": 1, "oriented_rectangle": 4, "rotation": 4, "rectangle": 2, "circle": 2, "mask": 2}
@@ -67,10 +67,12 @@ class LabelmeSet:
         self._files: dict[Path, Path] = {}
         # By each file's path in lower case, as some systems have it: its image, and whether it is our unedited work.
         self._holders: dict[str, tuple[Path, bool]] = {}
+        self._labels: dict[str, None] = {}
         for file, content in labelme_files(folder):
             with naming(file):
                 is_ours = own_record(content).get("checksum") == _checksum(content["shapes"])
-            image = located(_photograph(file, content))
+            self._labels |= {str(shape.get("label")): None for shape in content["shapes"]}
+            image = located(photograph_of(file, content))
             self._holders[str(file).casefold()] = image, is_ours
             # Of several files for one image, its own is the one named after it, and not a copy in a subfolder.
             rivals = file, self._files.get(image, file)
@@ -104,7 +106,7 @@ class LabelmeSet:
             for number, each in enumerate(entry["objects"], 1)
             for polygon in each["outline"]
         ]
-        content: dict[str, Any] = {"version": _LABELME_VERSION, "flags": {}}
+        content: dict[str, Any] = {"version": LABELME_VERSION, "flags": {}}
         with suppress(FileNotFoundError, ValueError):
             content |= old if is_labelme(old := load_json(file)) else {}
         # LabelMe shows an embedded photograph in place of the file, and it may be the only copy.
@@ -132,14 +134,14 @@ def read_labelme(path: Path, images: Path | None, orientation: Orientation) -> I
         with reading(file, "a LabelMe file"):
             if is_labelme(content := load_json(file)):
                 own_record(content)
-                image = _photograph(file, content)
+                image = photograph_of(file, content)
                 if images:
                     image = images / file.parent.relative_to(path if path.is_dir() else path.parent) / image.name
                 shape = _stated_shape(content, image, orientation)
-                yield StoredImage(image, shape, _objects(content["shapes"], shape))
+                yield StoredImage(image, shape, labelme_objects(content["shapes"], shape))
 
 
-def _photograph(file: Path, content: dict[str, Any]) -> Path:
+def photograph_of(file: Path, content: dict[str, Any]) -> Path:
     """Where ``imagePath`` leads; or, if that was a path on another computer, the file of its name beside this one."""
     stated = file.parent / str(content["imagePath"]).replace("\\", "/")
     beside = file.parent / stated.name
@@ -161,7 +163,7 @@ def _stated_shape(content: dict[str, Any], image: Path, orientation: Orientation
     raise InputError(f"it gives no image size, and {image} cannot be read")
 
 
-def _objects(shapes: list[dict[str, Any]], size: tuple[int, int]) -> list[StoredObject]:
+def labelme_objects(shapes: list[dict[str, Any]], size: tuple[int, int]) -> list[StoredObject]:
     """Shapes of one label and ``group_id`` are one object."""
     groups: dict[Any, list[dict[str, Any]]] = {}
     for index, shape in enumerate(shapes):
@@ -173,9 +175,15 @@ def _objects(shapes: list[dict[str, Any]], size: tuple[int, int]) -> list[Stored
             raise InputError(f"shape {index}: cannot draw a {kind} of {len(points)} points")
         key = index if shape.get("group_id") is None else (shape["label"], shape["group_id"])
         patch = _embedded(shape["mask"]).convert("L") if kind == "mask" else None
-        groups.setdefault(key, []).append(shape | {"shape_type": kind, "points": points, "mask": patch})
+        groups.setdefault(key, []).append(shape | {"shape_type": kind, "points": points, "mask": patch, "given": shape})
     return [
-        StoredObject(partial(_draw, parts, size), str(parts[0]["label"]), parts[0].get("score"))
+        StoredObject(
+            partial(_draw, parts, size),
+            str(parts[0]["label"]),
+            parts[0].get("score"),
+            is_box=len(parts) == 1 and parts[0]["shape_type"] == "rectangle",
+            record=tuple(part["given"] for part in parts),
+        )
         for parts in groups.values()
     ]
 

@@ -39,7 +39,7 @@ def read_annotations(
     if not source.exists():
         raise InputError(f"{source}: no such file or folder")
     recover(source if source.is_dir() else source.parent)
-    read = choose(_READERS, format, "annotation format") if format else _reader_of(source)
+    read = choose(_READERS, format or _format_of(source), "annotation format")
     found = {}
     for image in read(source, folder, orientation):
         name = _spelled(image.path, source)
@@ -50,11 +50,15 @@ def read_annotations(
     return found
 
 
-def _read_coco(path: Path, images: Path | None, _: Orientation) -> list[StoredImage]:
+def _coco_file(path: Path) -> Path:
     files = annotation_files(path) if path.is_dir() else [path]
     if len(files) != 1:
         raise InputError(f"{path}: name the COCO file to read" + "".join(f", {file}" for file in files))
-    with reading(files[0], "a COCO data set") as file:
+    return files[0]
+
+
+def _read_coco(path: Path, images: Path | None, _: Orientation) -> list[StoredImage]:
+    with reading(_coco_file(path), "a COCO data set") as file:
         return list(CocoFile(file, load_json(file)).stored_images(images))
 
 
@@ -67,22 +71,36 @@ _READERS: dict[str, _Reader] = {
 }
 
 
-def _reader_of(path: Path) -> _Reader:
-    if path.is_file() and path.suffix.lower() in CONFIG_SUFFIXES:
-        return read_yolo
-    if path.is_file():
-        return read_labelme if is_labelme(_content(path)) else _read_coco
+def find_data_set(path: Path, format: str | None = None) -> tuple[Path, str]:
+    """A set's file, or its folder if it has many; and its format, unless that is given."""
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder")
+    recover(path if path.is_dir() else path.parent)
+    format = format or _format_of(path)
+    return _coco_file(path) if format.startswith("coco") else path, format
+
+
+def formats_in(path: Path) -> list[str]:
+    """Those of the data sets that a folder holds."""
     signs = {
         "coco": any(is_coco(_content(file)) for file in annotation_files(path)),
         "labelme": any(labelme_files(path)),
         "yolo": config_file(path) or any(path.glob("labels/**/*.txt")),
     }
-    formats = [name for name, is_there in signs.items() if is_there]
+    return [name for name, is_there in signs.items() if is_there]
+
+
+def _format_of(path: Path) -> str:
+    if path.is_file() and path.suffix.lower() in CONFIG_SUFFIXES:
+        return "yolo"
+    if path.is_file():
+        return "labelme" if is_labelme(_content(path)) else "coco"
+    formats = formats_in(path)
     if len(formats) > 1:
         raise InputError(f"{path}: this folder holds {' and '.join(formats)} annotations; choose with format=")
     if not formats:
         raise InputError(f"{path}: expected COCO's annotations.json, LabelMe files or YOLO's data.yaml; name the file")
-    return _READERS[formats[0]]
+    return formats[0]
 
 
 def _content(file: Path) -> object:

@@ -5,7 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from numbers import Real
 from pathlib import Path
@@ -103,6 +103,7 @@ class AnnotationWriter:
     overwrite: bool = False
     class_names: tuple[str, ...] = ()
     orientation: Orientation = "upright"
+    category_ids: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         choose(FORMATS, self.format, "annotation format")
@@ -208,6 +209,8 @@ class AnnotationWriter:
 
     def _open(self, root: Path, classes: Sequence[str]) -> DataSet:
         data = FORMATS[self.format](absolute(self.file or self.path), root)
+        if isinstance(data, CocoSet):
+            data.preferred_ids = self.category_ids
         self._refuse([data.declare(classes)])
         return data
 

@@ -93,7 +93,7 @@ class YoloFiles:
         for file in filter(Path.is_file, (self.folder / "classes.txt", self.folder / "labels/classes.txt")):
             with reading(file, "a list of classes"):
                 return dict(enumerate(map(str.strip, file.read_text("utf-8-sig").rstrip().splitlines())))
-        numbers = [int(row[0]) for file in self.label_files() for row in _rows(file)]
+        numbers = [int(row[0]) for file in self.label_files() for row in label_rows(file)]
         return {number: str(number) for number in range(max(numbers, default=-1) + 1)}
 
 
@@ -157,7 +157,7 @@ def read_yolo(path: Path, images: Path | None, orientation: Orientation) -> Iter
                 raise InputError("cannot be read as an image")
             shape = as_shape(*(header.shape_as(orientation) if header else shapes[image]))
         with naming(file):
-            objects = [_object(row, shape, files.classes) for row in (_rows(file) if file.exists() else ())]
+            objects = [yolo_object(row, shape, files.classes) for row in (label_rows(file) if file.exists() else ())]
         yield StoredImage(image, shape, objects, tuple(files.classes.values()))
 
 
@@ -168,7 +168,8 @@ def _stated_classes(settings: dict[str, Any]) -> dict[int, str]:
     return dict(enumerate(names) if isinstance(names, list) else sorted((int(key), names[key]) for key in names))
 
 
-def _rows(file: Path) -> list[np.ndarray]:
+def label_rows(file: Path) -> list[np.ndarray]:
+    """The checked numbers of each line."""
     with reading(file, "YOLO labels"):
         rows = [np.array(line.split(), float) for line in file.read_text("utf-8-sig").splitlines() if line.strip()]
         for row in rows:
@@ -179,13 +180,14 @@ def _rows(file: Path) -> list[np.ndarray]:
         return rows
 
 
-def _object(row: np.ndarray, shape: tuple[int, int], classes: dict[int, str]) -> StoredObject:
+def yolo_object(row: np.ndarray, shape: tuple[int, int], classes: dict[int, str]) -> StoredObject:
     """A row is a class, then a polygon or a box's centre and size, and after either a predictor's confidence."""
     if int(row[0]) not in classes:
         raise InputError(f"the class {int(row[0])} is not among the set's {len(classes)} names")
     has_score = len(row) % 2 == 0
     points = as_points(row[1 : len(row) - has_score]) * shape[::-1]
-    return StoredObject(partial(_draw, points, shape), classes[int(row[0])], row[-1] if has_score else None)
+    score = row[-1] if has_score else None
+    return StoredObject(partial(_draw, points, shape), classes[int(row[0])], score, is_box=len(points) == 2)
 
 
 def _draw(points: np.ndarray, shape: tuple[int, int]) -> np.ndarray:

@@ -28,8 +28,9 @@ _JPEG_SUFFIXES = (".jfif", ".jpe")
 class YoloSet:
     """A `DataSet` of label files. Trainers find those by the images' paths, so images from elsewhere are copied in."""
 
-    def __init__(self, folder: Path, root: Path) -> None:
-        self._folder, self._root, self._files = folder, root, YoloFiles(folder)
+    def __init__(self, path: Path, root: Path) -> None:
+        self._root, self._files = root, YoloFiles(path)
+        self._folder = folder = self._files.folder
         self._classes = dict(self._files.classes)
         self._numbers = {name: number for number, name in reversed(self._classes.items())}
         self._noted: dict[str, Any] = self._files.record.get("images", {})
@@ -86,9 +87,7 @@ class YoloSet:
         image, lines = Path(entry["image"]), []
         place = self._places[located(image)]
         for each in entry["objects"]:
-            fractions = (np.reshape(each["outline"], (-1, 2)) + _OFFSET) / entry["shape"][::-1]
-            numbers = " ".join(f"{value:.6f}" for value in fractions.ravel().tolist())
-            lines.append(f"{self._numbers[each['class']]} {numbers}\n")
+            lines.append(f"{self._numbers[each['class']]} {polygon_text(each['outline'], entry['shape'])}\n")
         self._labels[label_file(place)] = labels = "".join(lines).encode()
         copy = self._noted.get(self._inside(place), {}).get("copy")
         noted = {**record, "source": relative_path(self._sources[place], self._folder), "shape": entry["shape"]}
@@ -168,6 +167,12 @@ class YoloSet:
         """Of the rows and their classes' names. An editor's line ends are no change."""
         rows = [line.split() for line in labels.decode(errors="replace").splitlines() if line.strip()]
         return checksum([(row, row[0].isdecimal() and self._classes.get(int(row[0]))) for row in rows])
+
+
+def polygon_text(outline: Any, shape: Sequence[int]) -> str:
+    """A polygon's x and y in pixels, as a line's fractions of an image of ``(H, W)``."""
+    fractions = (np.reshape(outline, (-1, 2)) + _OFFSET) / shape[::-1]
+    return " ".join(f"{value:.6f}" for value in fractions.ravel().tolist())
 
 
 def _key(image: Path) -> str:
