@@ -184,7 +184,7 @@ def video():
     count = 5 if on_cpu() else 100
     with tempfile.TemporaryDirectory() as name:
         clip, output = Path(name) / "clip.mp4", Path(name) / "flow"
-        with video_writer(clip, SINTEL[::-1], 25) as append:
+        with video_writer(clip, fps=25) as append:
             for frame in panning(count, SINTEL):
                 append(frame)
         for preset in ("fast", "default"):

@@ -1,22 +1,33 @@
-"""The bundled casenet on VOC2007 val, the CASENet paper's ablation, and what casenet adds downstream.
+"""The bundled CASENets, their objects, the CASENet paper's ablation, and what casenet adds downstream.
 
 The part ``ablation`` needs the runs of the recipes in edges/casenet-ablation.
 """
 
+import tempfile
+from collections import Counter, defaultdict
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import cv2
 import numpy as np
-from bench import RUNS, cached_edges, data_folder, median_seconds, paired, run_parts, with_cached_tokens
+from bench import RUNS, cached_edges, command_cost, data_folder, median_seconds, paired, run_parts, with_cached_tokens
+from skimage.measure import label
 
 import crispflow as cf
 from crispflow.comparison.tasks import Proposals, Semantic
+from crispflow.eval.curves import Curve
 from crispflow.eval.proposal_scores import mask_overlaps, true_objects
+from crispflow.eval.semantic_rules import PRESETS
+from crispflow.eval.semantic_scores import class_counts
 
 DATA = data_folder()
 VAL = cf.datasets.voc(DATA / "VOC2007", "val")
 TRUTHS = cf.eval.Lazy(lambda item: item.annotation(), VAL)
 
 
-def load(**options):
-    return with_cached_tokens(cf.load_detector("casenet", **options))
+def load(name="casenet", **options):
+    return with_cached_tokens(cf.load_detector(name, **options))
 
 
 def scored(detector, preset):
@@ -42,6 +53,120 @@ def segmentation():
     for name, found in labels.items():
         score = cf.eval.masks(found, TRUTHS)
         yield {"labels": name, "Jaccard": score.jaccard, "boundary IoU": score.boundary_iou}
+
+
+def by_class(detector, cases, fill_void=False):
+    """MF in per cent of each class that occurs, and their mean, on pairs of an image and its annotation.
+
+    The paper's rules here count objects' interiors. SEAL's also count the images that lack the class.
+    """
+    rules = {"paper": replace(PRESETS["sbd"], ignore_interiors=False), "SEAL": PRESETS["voc-seal"]}
+    counts = {name: [] for name in rules}
+    for image, truth in cases:
+        edges = detector(image)
+        for name, own in rules.items():
+            counts[name].append(class_counts(edges.classes, truth, None, replace(own, fill_void=fill_void), 49)[0])
+    rows = []
+    for index, title in enumerate(detector.class_names):
+        curves = {name: Curve(np.stack(own)[:, index]) for name, own in counts.items()}
+        if images := int((curves["paper"].counts[:, 0, 1] > 0).sum()):
+            rows.append({"class": title, "images": images, **{name: 100 * own.best.f for name, own in curves.items()}})
+    return [
+        *rows,
+        {
+            "class": "mean",
+            "images": len(counts["paper"]),
+            **{name: np.mean([row[name] for row in rows]) for name in rules},
+        },
+    ]
+
+
+def camvid_frames(split):
+    for file in sorted((DATA / "camvid" / split).iterdir()):
+        labels = cf.read_labels(DATA / f"camvid/{split}annot" / file.name)
+        yield cf.read_image(file), cf.Annotation(np.where(labels == 11, 255, labels + 1).astype(np.uint8))
+
+
+def cityscapes_frames():
+    """At 1024x512 and without the bonnet, in CamVid's classes. One of 200 px or fewer in a frame is void there."""
+    ids = {1: [23], 2: [11], 3: [17], 4: [7], 5: [8], 6: [21], 7: [19, 20], 9: [26, 27, 28], 10: [24]}
+    for item in cf.datasets.cityscapes(DATA / "cityscapes", "train"):
+        given = cv2.resize(cf.read_labels(item.class_path), (1024, 512), interpolation=cv2.INTER_NEAREST_EXACT)[8:400]
+        classes = np.zeros(given.shape, np.uint8)
+        for number, own in ids.items():
+            classes[np.isin(given, own)] = number if np.isin(given, own).sum() > 200 else 255
+        yield cv2.resize(item.image(), (1024, 512), interpolation=cv2.INTER_AREA)[8:400], cf.Annotation(classes)
+
+
+def camvid():
+    """casenet-streets on CamVid test"""
+    return by_class(load(name="casenet-streets"), camvid_frames("test"))
+
+
+def cityscapes():
+    """casenet-streets on the Cityscapes frames"""
+    return by_class(load(name="casenet-streets"), cityscapes_frames())
+
+
+def coco():
+    """casenet-coco on val2017"""
+    items = cf.datasets.coco(DATA / "coco", "val2017")
+    return by_class(load(name="casenet-coco"), ((item.image(), item.annotation()) for item in items))
+
+
+def average_precision(found):
+    """VOC's mask AP at an IoU of .5, from each image's labels, classes from 1, scores and annotation."""
+    hits, totals = defaultdict(list), Counter()
+    for labels, classes, scores, truth in found:
+        objects, true_classes = true_objects(truth)
+        totals.update(true_classes.tolist())
+        shared = np.zeros((len(classes) + 1, len(true_classes) + 2))
+        np.add.at(shared, (labels, objects + 2), 1)
+        ious = shared[1:, 2:] / (shared[1:, 1:].sum(1, keepdims=True) + shared[:, 2:].sum(0) - shared[1:, 2:])
+        # Objects do not overlap, so at most one matches a true one by more than half.
+        for kind, score, own in zip(classes, scores, ious, strict=True):
+            hits[kind].append((score, ((own > 0.5) & (true_classes == kind)).any()))
+    precisions = []
+    for kind, total in totals.items():
+        is_hit = np.array([hit for _, hit in sorted(hits[kind], key=lambda pair: -pair[0])], bool)
+        precision = is_hit.cumsum() / np.arange(1, len(is_hit) + 1)
+        precisions.append(np.maximum.accumulate(precision[::-1])[::-1][is_hit].sum() / total)
+    return 100 * np.mean(precisions)
+
+
+def objects():
+    """Mask AP on VOC2007 val, beside the connected parts of the same labels, with the same score for each"""
+    casenet, pipeline, found = load(), cf.SegmentationPipeline(None), defaultdict(list)
+    for item, truth in zip(VAL, TRUTHS, strict=True):
+        image = item.image()
+        own = pipeline.objects(image, edges=(edges := casenet(image)))
+        kinds = np.array([0, *(edges.class_names.index(name) + 1 for name in own.classes)])
+        found["objects"].append((own.labels, kinds[1:], own.scores, truth))
+        parts, count = label(classes := kinds[own.labels], return_num=True)
+        likelihood = np.take_along_axis(edges.class_scores, classes[None], 0)[0]
+        areas, sums, class_sums = (
+            np.bincount(parts.ravel(), each, count + 1)[1:] for each in (None, likelihood.ravel(), classes.ravel())
+        )
+        found["connected parts"].append(
+            (parts, np.rint(class_sums / areas), sums / (areas + 0.002 * parts.size), truth)
+        )
+        found["connected parts, scored by their mean"].append((parts, np.rint(class_sums / areas), sums / areas, truth))
+    return ({"method": name, "AP at .5": average_precision(own)} for name, own in found.items())
+
+
+def large():
+    """casenet-coco at 12 MP beside 0.3 MP: warm seconds, and the command's megabytes"""
+    detector, photograph = cf.load_detector("casenet-coco"), cf.read_image(min((DATA / "coco/val2017").iterdir()))
+    images = {size: cv2.resize(photograph, size, interpolation=cv2.INTER_CUBIC) for size in ((640, 480), (4000, 3000))}
+    small, full = median_seconds({size: partial(detector, image) for size, image in images.items()}, 2).values()
+    with tempfile.TemporaryDirectory() as folder:
+        cf.write_image(file := Path(folder, "large.jpg"), images[4000, 3000])
+        commands = {"edges": [], "segment": ["--objects"]}
+        peaks = {
+            f"MB, {name}": command_cost(name, file, "-d", "casenet-coco", "-o", Path(folder, f"{name}.png"), *own)[1]
+            for name, own in commands.items()
+        }
+    yield {"0.3 MP": small, "12 MP": full, "ratio": full / small, **peaks}
 
 
 def ablation():
@@ -92,4 +217,4 @@ def speed():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, accuracy, segmentation, ablation, proposals, speed)
+    run_parts(__doc__, accuracy, segmentation, camvid, cityscapes, coco, objects, large, ablation, proposals, speed)

@@ -22,14 +22,20 @@ from crispflow.edges.nets import network_from_weights
 from crispflow.edges.nets.base import EdgeNetwork
 from crispflow.edges.nets.casenet import SemanticNetwork
 from crispflow.edges.nets.ced import CED
+from crispflow.edges.nets.guided_casenet import GuidedCASENet
+from crispflow.edges.present_classes import present_edges
+from crispflow.edges.size_limit import detected_at
 from crispflow.edges.tiling import SMALLEST_TILE, run_tiled
 from crispflow.io.files import PathLike
 from crispflow.io.weights import read_weights
+from crispflow.ops.resizing import shrink
 from crispflow.types import EdgeMap, InputError, as_image, choose, naming, size_text
 from crispflow.types.limits import detector_pixels, require_pixels
 
 # A GPU batch holds the pixels of this many tiles: 18 frames of 1024x436.
 _TILES_PER_GPU_BATCH = 8
+# This file is older than the key max_size. It stays as it is, since the runs that start from it keep its checksum.
+_UNSTATED_SIZES = {BUNDLED / "casenet.safetensors": 512}
 
 
 class WithTokens(nn.Module):
@@ -44,7 +50,7 @@ class WithTokens(nn.Module):
 
 
 class LearnedDetector(Detector):
-    """A network with its device, precision and tiling. It takes any size from 1x1 up and never resizes.
+    """A network with its device, precision and tiling. It takes any size from 1x1 up.
 
     Attributes:
         network: the `torch.nn.Module`, in eval mode with batch norm folded into its convolutions.
@@ -52,6 +58,8 @@ class LearnedDetector(Detector):
         precision: the arithmetic that is used. With ``int8``, calls run a quantised copy of ``network``.
         class_names: those of `EdgeMap.classes`; none for a plain detector.
         card: the weights' name, version, training data, terms and recipe.
+        working_size: a larger image is shrunk to this longer side, and its edges are drawn again at full size.
+            It is the weights' own, or None if they have none or ``resizes`` is false.
         tile: images of more than ``tile`` squared pixels run in overlapping tiles, which bounds memory.
     """
 
@@ -67,6 +75,7 @@ class LearnedDetector(Detector):
         mirror: bool = False,
         classes: Sequence[str] | None = None,
         detail: float | None = None,
+        resizes: bool = True,
         remote: bool = False,
     ) -> None:
         if not (len(scales) and all(1 / 8 <= scale <= 4 for scale in scales)):
@@ -83,7 +92,8 @@ class LearnedDetector(Detector):
         self.class_names = tuple(dict.fromkeys(numbers if classes is None else classes))
         self._chosen = [choose(numbers, name, "class") for name in self.class_names]
         self._path = Path(weights).resolve()
-        self._options = (device, precision, self.scales, mirror, classes and self.class_names, self.detail)
+        self._options = (device, precision, self.scales, mirror, classes and self.class_names, resizes, self.detail)
+        self.working_size = self.layers.max_size or _UNSTATED_SIZES.get(self._path) if resizes else None
         fold_batch_norm(self.layers)
         self.layers.requires_grad_(False)
         with self.placement.memory_checked():
@@ -124,6 +134,7 @@ class LearnedDetector(Detector):
             "mirror": self.mirror,
             **({"classes": self.class_names} if self.class_names else {}),
             **({"backbone": self.tokens.checksum} if self.tokens else {}),
+            **({"working_size": self.working_size} if self.working_size else {}),
             **({} if self.detail is None else {"detail": self.detail}),
         }
 
@@ -148,7 +159,15 @@ class LearnedDetector(Detector):
         return _loaded(self._path, self.checksum, self.tile, *self._options[:-1], 1.0)
 
     def detect_all(self, images: Sequence[np.ndarray]) -> list[EdgeMap]:
+        if self._shrinks(images[0].shape):
+            return detected_at(self, images, self.working_size)
         self._require_size(images[0].shape)
+        is_plain = self.scales == (1,) and not self.mirror and images[0][..., 0].size <= self.tile**2
+        if isinstance(self.layers, GuidedCASENet) and self.layers.least_area and self.tokens and is_plain:
+            with self.placement.inference():
+                return [
+                    present_edges(self.layers, own, self.tokens(own), self._chosen) for own in map(self.pixels, images)
+                ]
         stacked = torch.from_numpy(images[0][None] if len(images) == 1 else np.stack(images))
         count, edge_maps = len(self.class_names), []
         for maps in self._maps(stacked.permute(0, 3, 1, 2)).numpy():
@@ -158,13 +177,13 @@ class LearnedDetector(Detector):
         return edge_maps
 
     def sides(self, image: Any) -> dict[str, np.ndarray]:
-        """A CASENet's side activations and fused output, as ``(H, W)`` maps in [0, 1]. The image is not tiled."""
+        """A CASENet's side activations and fused output, as ``(H, W)`` maps in [0, 1], at the working size."""
         if not isinstance(self.layers, SemanticNetwork):
             raise InputError(f"only a detector with classes has sides to show, not {self.card['name']}")
-        pixels = self.pixels(image)
+        pixels = self.pixels(shrink(as_image(image), self.working_size))
         with self.placement.inference():
             padded = self.layers.padded(pixels, self.tokens(pixels) if self.tokens else None)
-            fused, own, shared, _ = self.layers.activations(*padded)
+            fused, own, shared, *_ = self.layers.activations(*padded)
         crop = partial(self.layers.without_margin, size=pixels.shape[2:])
         own, shared, fused = list(map(crop, own)), list(map(crop, shared)), crop(fused)
         maps = {}
@@ -180,6 +199,8 @@ class LearnedDetector(Detector):
         return torch.from_numpy(np.asarray(as_image(image))).to(self.placement.device).permute(2, 0, 1)[None] / 255
 
     def _strengths(self, images: torch.Tensor) -> torch.Tensor:
+        if self._shrinks(images.shape[2:]):
+            return super()._strengths(images)
         self._require_size(images.shape[2:])
         return self._maps(images)[:, : 1 + len(self.class_names)]
 
@@ -191,6 +212,9 @@ class LearnedDetector(Detector):
         with self.placement.autocast():
             maps = run_tiled(partial(self._run, layers=self.layers), images, self.tile, len(images))
         return maps[:, : 1 + len(self.class_names)]
+
+    def _shrinks(self, shape: tuple[int, ...]) -> bool:
+        return self.working_size is not None and max(shape[:2]) > self.working_size
 
     def _require_size(self, shape: tuple[int, ...]) -> None:
         planes = (1 + len(self.class_names)) * (2 if self.layers.has_regions else 1)
@@ -264,7 +288,7 @@ def _set_detail(network: EdgeNetwork, detail: float, name: str) -> float:
 
 @lru_cache(maxsize=16)
 def _loaded(path: str | Path, checksum: str, tile: int, *options: Any) -> LearnedDetector:
-    names = ("device", "precision", "scales", "mirror", "classes", "detail")
+    names = ("device", "precision", "scales", "mirror", "classes", "resizes", "detail")
     detector = LearnedDetector(BUNDLED / path, **dict(zip(names, options, strict=True)))
     if detector.checksum != checksum:
         raise InputError(f"{path}: this process sees other weights than the one that sent the detector")

@@ -29,6 +29,8 @@ class Entry:
 
 _BSDS = "trained on BSDS500: non-commercial research and education"
 _BSDS_VOC = "trained on BSDS500 and VOC2007: non-commercial research and education"
+_CAMVID = "trained on CamVid, BSDS500 and VOC2007: non-commercial research and education"
+_COCO = "trained on COCO, BSDS500 and VOC2007: non-commercial research and education"
 _OPEN = "open: trained on CC BY photographs that SAM 2.1 labelled"
 
 DETECTORS = {
@@ -38,6 +40,12 @@ DETECTORS = {
     "ced-open": Entry(BUNDLED / "ced-open.safetensors", "as ced, and fit for products", _OPEN),
     "hed": Entry(BUNDLED / "hed.safetensors", "the baseline, with thick lines", _BSDS),
     "casenet": Entry(BUNDLED / "casenet.safetensors", "edges of VOC's 20 classes; needs the hub extra", _BSDS_VOC),
+    "casenet-streets": Entry(
+        BUNDLED / "casenet-streets.safetensors", "edges of 11 classes of streets; needs the hub extra", _CAMVID
+    ),
+    "casenet-coco": Entry(
+        BUNDLED / "casenet-coco.safetensors", "edges of COCO's 80 classes; needs the hub extra", _COCO
+    ),
     "sobel": Entry(Sobel(), "gradient magnitude", "MIT"),
     "canny": Entry(Canny(), "Canny's binary lines", "MIT"),
     "none": Entry(NoEdges(), "no edges, as a control", "MIT"),
@@ -83,22 +91,28 @@ def load_detector(
         mirror: and over the mirrored image.
         classes: keep only these of the detector's classes, in this order.
         max_size: on a larger image, decide which edges exist at this longer side, in pixels. They are drawn at
-            full size, as thin lines on the image's own contours.
+            full size, as thin lines on the image's own contours. The bundled CASENets have a bound of their own.
         detail: from 0, the outlines of objects, to 1, every real edge. 0.5 is the same as None.
         remote: the detector is for the workers of a cluster, which resolve ``device`` and ``precision`` themselves.
             This machine need not have the device, and keeps its own copy on the CPU.
     """
     options: dict[str, Any] = {"device": device, "precision": precision, "scales": scales, "mirror": mirror}
     options |= {"detail": detail, "remote": remote}
-    if max_size is not None:
-        max_size = require_max_size(max_size)
-        return SizeLimited(load_detector(name, weights=weights, classes=classes, **options), max_size)
+    if max_size is None:
+        return _load(name, weights, classes, options, resizes=True)
+    max_size = require_max_size(max_size)
+    return SizeLimited(_load(name, weights, classes, options, resizes=False), max_size)
+
+
+def _load(
+    name: str, weights: PathLike | None, classes: Sequence[str] | None, options: dict[str, Any], resizes: bool
+) -> Detector:
     if not isinstance(name, str):
         raise InputError(f"expected a detector's name, got {name!r}; pass a file as weights=")
     if "+" in name:
         if weights is not None or classes is not None:
             raise InputError(f"a combination such as {name!r} takes neither weights nor classes")
-        return Combined(tuple(load_detector(part, **options) for part in name.split("+")))
+        return Combined(tuple(_load(part, None, None, options, resizes) for part in name.split("+")))
     name, colon, listed = name.partition(":")
     classes = listed if colon else classes
     if isinstance(classes, str):
@@ -107,7 +121,7 @@ def load_detector(
     if isinstance(source, Path):
         from crispflow.edges.learned import LearnedDetector
 
-        return LearnedDetector(source if weights is None else weights, classes=classes, **options)
+        return LearnedDetector(source if weights is None else weights, classes=classes, resizes=resizes, **options)
     require_no_network_options(name, **options)
     if classes is not None:
         raise InputError(f"the detector {name!r} has no classes to choose from")

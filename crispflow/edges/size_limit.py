@@ -58,8 +58,7 @@ class SizeLimited(Detector):
     def detect_all(self, images: Sequence[np.ndarray]) -> list[EdgeMap]:
         if max(images[0].shape[:2]) <= self.max_size:
             return self.detector.detect_all(images)
-        small = self.detector.detect_all([shrink(image, self.max_size) for image in images])
-        return list(map(_enlarged, small, images))
+        return detected_at(self.detector, images, self.max_size)
 
     def _strengths(self, images: "torch.Tensor") -> "torch.Tensor":
         return (
@@ -71,6 +70,11 @@ class SizeLimited(Detector):
             size = size_text(images.shape[2:])
             raise InputError(f"edges are not differentiable above max_size={self.max_size}, and the images are {size}")
         return self.detector._differentiable_strengths(images)
+
+
+def detected_at(detector: Detector, images: Sequence[np.ndarray], max_size: int | None) -> list[EdgeMap]:
+    """The edges of the shrunken images, drawn again at full size."""
+    return list(map(_enlarged, detector.detect_all([shrink(image, max_size) for image in images]), images))
 
 
 def _enlarged(small: EdgeMap, image: np.ndarray) -> EdgeMap:

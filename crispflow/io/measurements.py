@@ -45,7 +45,10 @@ def _seen_from(table: Path, image: Path) -> str:
 
 def _as_written(row: dict[str, str]) -> dict[str, str | float]:
     """As text, a negative number would be taken for a formula."""
-    return {name: float(cell) if name != "image" and cell.startswith("-") else cell for name, cell in row.items()}
+    return {
+        name: float(cell) if name not in ("image", "class") and cell.startswith("-") else cell
+        for name, cell in row.items()
+    }
 
 
 def _rows(text: str) -> "csv.DictReader[str]":

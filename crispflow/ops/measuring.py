@@ -30,8 +30,8 @@ def measure(found: Any, image: Any = None, *, pixel_size: float = 1.0) -> dict[s
 
     The columns are ``label``, ``area``, ``perimeter``, ``perimeter_crofton`` (the more exact), ``feret_diameter_max``,
     ``equivalent_diameter_area``, ``axis_major_length``, ``axis_minor_length``, ``centroid-0`` (y), ``centroid-1`` (x)
-    and ``touches_frame``; and where they are known, ``score`` and ``intensity_mean``. That is over all channels, and
-    ``intensity_mean-0`` and so on are each channel's.
+    and ``touches_frame``; and where they are known, ``score``, ``class`` and ``intensity_mean``. That is over all
+    channels, and ``intensity_mean-0`` and so on are each channel's.
 
     Args:
         found: `Instances`, or the labels or masks that it takes. Masks may overlap.
@@ -53,6 +53,8 @@ def measure(found: Any, image: Any = None, *, pixel_size: float = 1.0) -> dict[s
     table["touches_frame"] = np.asarray(((corners == 0) | (ends == found.shape)).any(axis=1))
     if found.scores is not None:
         table["score"] = found.scores[table["label"] - 1]
+    if found.class_names and not isinstance(found.classes, str):
+        table["class"] = np.array([found.classes[index] for index, _ in objects], object)
     return table if image is None else table | _intensities([own for _, own in objects], image, found.shape)
 
 

@@ -32,8 +32,8 @@ class Recipe:
     """The keys of every recipe.
 
     Attributes:
-        task: what is trained: ``edges``, ``detail``, ``semantic-edges``, ``flow``, ``ranker``, ``refiner`` or
-            ``picker``.
+        task: what is trained: ``edges``, ``detail``, ``semantic-edges``, ``flow``, ``recovery``, ``ranker``,
+            ``refiner``, ``snapper`` or ``picker``.
         cache: a folder for features and a teacher's maps, which runs may share; by default inside the run's.
         intensity_range: the image values that become black and white, or ``"auto"`` for each image's own.
     """

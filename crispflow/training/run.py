@@ -25,9 +25,11 @@ from crispflow.training.flow_training import FlowRecipe, train_flow
 from crispflow.training.picker_training import PickerRecipe, train_picker
 from crispflow.training.ranker_training import RankerRecipe, train_ranker
 from crispflow.training.recipes import NetworkRecipe, Recipe, with_defaults
+from crispflow.training.recovery_training import RecoveryRecipe, train_recovery
 from crispflow.training.refiner_training import RefinerRecipe, train_refiner
 from crispflow.training.semantic_recipe import SemanticRecipe
 from crispflow.training.semantic_training import train_semantic_edges
+from crispflow.training.snapper_training import SnapperRecipe, train_snapper
 from crispflow.types import InputError, choose, naming
 
 TASKS: dict[str, tuple[type, Callable[[Any, Path, World, Report], Weights]]] = {
@@ -37,7 +39,9 @@ TASKS: dict[str, tuple[type, Callable[[Any, Path, World, Report], Weights]]] = {
     "flow": (FlowRecipe, train_flow),
     "picker": (PickerRecipe, train_picker),
     "ranker": (RankerRecipe, train_ranker),
+    "recovery": (RecoveryRecipe, train_recovery),
     "refiner": (RefinerRecipe, train_refiner),
+    "snapper": (SnapperRecipe, train_snapper),
 }
 
 

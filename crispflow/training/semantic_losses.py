@@ -39,6 +39,7 @@ class SemanticLoss:
         edges, labels = targets[:, :-1].bool(), targets[:, -1:].long()
         known, is_edge = (labels != VOID).float(), edges.any(dim=1, keepdim=True)
         on, off = self.positive * known, known
+        edges = edges if outputs.classes is None else edges[:, outputs.classes]
         if self.balanced:
             share = (known * is_edge).sum((2, 3), keepdim=True) / known.sum((2, 3), keepdim=True).clamp_min(1)
             on, off = (1 - share) * known, share * known

@@ -21,6 +21,7 @@ class SemanticArchitecture:
         pretrained: the backbone's ImageNet weights, as a hub name or a file.
         start: a detector's name or a weights file, whose layers are taken where they fit.
         lines: the ``ced-tiny`` that a ``guided-casenet`` keeps, frozen, for its sides.
+        token_stride: as in `GuidedCASENet`, as are ``max_size`` and ``least_area``. A ``max_size`` of 0 is none.
     """
 
     kind: str = "guided-casenet"
@@ -29,6 +30,9 @@ class SemanticArchitecture:
     pretrained: Source = Source("none")
     start: Source = Source("none")
     lines: Source = Source("ced-tiny")
+    token_stride: int | None = None
+    max_size: int | None = None
+    least_area: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,11 +42,14 @@ class SemanticRecipe(NetworkRecipe):
     Attributes:
         classes: the names of the labels 1, 2, ...; by default the data set's own.
         validation: if given, mean MF is measured as the run goes, and the best weights are the result.
+        region_steps: a ``guided-casenet`` first learns the classes' areas alone for so many steps, with rare classes
+            drawn more often. They then stay as they are.
     """
 
     data: SemanticData
     classes: tuple[str, ...] = ()
     validation: SemanticData | None = None
+    region_steps: int = 0
     network: SemanticArchitecture = SemanticArchitecture()
     labels: Labelling = Labelling()
     augmentation: Augmentation = Augmentation(zoom=1.3, rotation=0)
@@ -51,8 +58,11 @@ class SemanticRecipe(NetworkRecipe):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not 0 < len(self.class_names) < VOID:
+        # A COCO file has its own names, and is not read until the run starts.
+        if (self.classes or not self.data.coco) and not 0 < len(self.class_names) < VOID:
             raise InputError(f"expected the key 'classes' with 1 to {VOID - 1} names, for the labels 1, 2, ...")
+        if self.region_steps < 0 or (self.region_steps and self.network.kind != "guided-casenet"):
+            raise InputError("region_steps must not be negative, and are for the kind 'guided-casenet'")
         table = self.data.table_classes
         if self.classes and self.classes != table and set(self.classes) == set(table):
             raise InputError(f"expected the key 'classes' in the order of labelmap.txt: {', '.join(table)}")
@@ -65,5 +75,7 @@ class SemanticRecipe(NetworkRecipe):
     @property
     def architecture(self) -> dict[str, Any]:
         """What a weights file needs in order to rebuild the network."""
-        head = {"head": self.network.head} if self.network.head else {}
-        return {"kind": self.network.kind, "backbone": self.network.backbone, "classes": self.class_names, **head}
+        given = {key: getattr(self.network, key) for key in ("head", "token_stride", "max_size", "least_area")}
+        options = {key: value for key, value in given.items() if value}
+        options |= {"background": False} if not self.data.background and self.network.kind == "guided-casenet" else {}
+        return {"kind": self.network.kind, "backbone": self.network.backbone, "classes": self.class_names, **options}

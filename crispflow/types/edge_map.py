@@ -1,8 +1,9 @@
 """Edge maps and the detectors that make them."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 from weakref import WeakSet
 
@@ -49,6 +50,27 @@ class EdgeMap:
             raise InputError(f"got {len(self.class_names)} class names for {len(classes)} class maps")
         object.__setattr__(self, "classes", classes)
 
+    @classmethod
+    def of_few_classes(
+        cls, shape: Sequence[int], names: Sequence[str], present: Sequence[int], has_scores: bool
+    ) -> "EdgeMap":
+        """A map of zeros, for the caller to fill. The planes of classes that are not ``present`` take no memory.
+
+        The system backs zeros with memory only where they are written, and the usual checks would write a copy.
+        """
+        edges, count = object.__new__(cls), len(names)
+        scores = np.zeros((1 + count, *shape), np.float32) if has_scores else None
+        planes = {"strength": np.zeros(shape, np.float32), "classes": np.zeros((count, *shape), np.float32)}
+        vars(edges).update(planes, class_names=tuple(names), class_scores=scores, present=tuple(present))
+        return edges
+
+    @cached_property
+    def present(self) -> tuple[int, ...]:
+        """The indices into ``classes`` of those that may have an edge or an area. The others' planes are zero."""
+        scores, classes = self.class_scores, () if self.classes is None else self.classes
+        has_areas = scores is not None and len(scores) == 1 + len(classes)
+        return tuple(k for k, plane in enumerate(classes) if plane.any() or (has_areas and scores[k + 1].any()))  # type: ignore[index]
+
     @property
     def shape(self) -> tuple[int, int]:
         """``(H, W)``."""
@@ -56,8 +78,9 @@ class EdgeMap:
 
     @property
     def planes(self) -> int:
-        """The number of ``(H, W)`` maps that it holds: the strength, the classes and the class scores."""
-        return 1 + sum(len(stack) for stack in (self.classes, self.class_scores) if stack is not None)
+        """The number of ``(H, W)`` maps that take memory: the strength, and the present classes' edges and scores."""
+        absent = 0 if self.classes is None else len(self.classes) - len(self.present)
+        return 1 + sum(max(len(stack) - absent, 0) for stack in (self.classes, self.class_scores) if stack is not None)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.strength, dtype) if copy else np.asarray(self.strength, dtype)

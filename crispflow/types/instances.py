@@ -38,6 +38,21 @@ class Cutout(NamedTuple):
         return np.s_[self.y : self.y + self.mask.shape[0], self.x : self.x + self.mask.shape[1]]
 
     @property
+    def corners(self) -> tuple[int, int, int, int]:
+        """``x0, y0, x1, y1``, the ends exclusive."""
+        return self.x, self.y, self.x + self.mask.shape[1], self.y + self.mask.shape[0]
+
+    def moved(self, right: int, down: int) -> "Cutout":
+        """The same mask, so many pixels further on."""
+        return Cutout(self.x + right, self.y + down, self.mask)
+
+    def drawn(self, shape: tuple[int, ...]) -> np.ndarray:
+        """``(H, W)`` bool."""
+        mask = np.zeros(shape[:2], bool)
+        mask[self.window] = self.mask
+        return mask
+
+    @property
     def box(self) -> list[int]:
         """COCO's ``x, y, width, height``."""
         return [self.x, self.y, self.mask.shape[1], self.mask.shape[0]]

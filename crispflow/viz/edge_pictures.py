@@ -34,12 +34,16 @@ def class_picture(edges: EdgeMap, *, legend: bool = True) -> np.ndarray:
         raise InputError("expected edges with classes, as casenet gives them")
     count = len(edges.classes)
     hues = np.arange(count) * 255 / count
-    mixed = np.tensordot(hues, edges.classes, 1) / edges.classes.sum(axis=0).clip(1e-6)
-    picture = _from_hues(mixed, 255 * edges.classes.max(axis=0))
+    weighted, total, strongest = np.zeros((3, *edges.shape), np.float32)
+    for index in edges.present:
+        weighted += np.float32(hues[index]) * edges.classes[index]
+        total += edges.classes[index]
+        np.maximum(strongest, edges.classes[index], out=strongest)
+    picture = _from_hues(weighted / total.clip(1e-6), 255 * strongest)
     if not legend:
         return picture
     names = edges.class_names or [f"class {number + 1}" for number in range(count)]
-    seen = np.flatnonzero(edges.classes.max(axis=(1, 2)) >= _SEEN)
+    seen = [index for index in edges.present if edges.classes[index].max() >= _SEEN]
     sheet = Image.new("RGB", (picture.shape[1] + _LEGEND_WIDTH, max(len(picture), _LINE * len(seen) + 4)), "white")
     sheet.paste(Image.fromarray(picture))
     draw, colours = ImageDraw.Draw(sheet), _from_hues(hues[None], np.full((1, count), 255))[0]

@@ -10,6 +10,8 @@ from crispflow.backbones.base import Backbone, resample_to_stride
 
 # The coarsest stride of any network. Training crops are multiples of it.
 ALIGNMENT = 32
+# Tokens of any stride are resampled to cells of so many pixels.
+TOKEN_GRID = 8
 
 
 class EdgeNetwork(nn.Module):
@@ -20,6 +22,7 @@ class EdgeNetwork(nn.Module):
     Attributes:
         outputs: for each channel of `logits`, the target that it learns.
         has_regions: 1 + K more channels follow the classes' edges: the background's and each class's area.
+        max_size: a larger image is shrunk to this longer side, as the training images were.
         margin: pixels, a whole number of token cells, that keep the zero padding from showing as a line.
     """
 
@@ -27,6 +30,7 @@ class EdgeNetwork(nn.Module):
     outputs: tuple[str, ...]
     class_names: tuple[str, ...] = ()
     has_regions = False
+    max_size: int | None = None
     margin = 16
 
     def logits(self, images: torch.Tensor, tokens: torch.Tensor | None = None) -> torch.Tensor:
@@ -44,8 +48,7 @@ class EdgeNetwork(nn.Module):
         bottom, right = (_end_padding(side, self.margin) for side in size)
         images = _reflection_pad(_reflection_pad(images, 2, self.margin, bottom), 3, self.margin, right)
         if tokens is not None:
-            assert self.backbone.token_stride is not None
-            stride = int(self.backbone.token_stride)
+            stride = TOKEN_GRID
             tokens = resample_to_stride(tokens, size, stride)
             tokens = _reflection_pad(tokens, 2, self.margin // stride, bottom // stride)
             tokens = _reflection_pad(tokens, 3, self.margin // stride, right // stride)

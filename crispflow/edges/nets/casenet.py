@@ -24,12 +24,14 @@ class Activations(NamedTuple):
         class_sides: K channels each, finest first. They have losses of their own.
         shared_sides: one channel each, seen by every class.
         regions: ``(N, 1 + K, h, w)`` of a segmentation head, if there is one, in cells of 8 px.
+        classes: those that the other logits are of, from 0, if they are not all K.
     """
 
     fused: torch.Tensor
     class_sides: Sequence[torch.Tensor] = ()
     shared_sides: Sequence[torch.Tensor] = ()
     regions: torch.Tensor | None = None
+    classes: list[int] | None = None
 
 
 class GroupedFusion(nn.Module):
@@ -43,13 +45,15 @@ class GroupedFusion(nn.Module):
         self.weight = nn.Parameter(torch.tensor(start).repeat(classes, 1))
         self.bias = nn.Parameter(torch.zeros(classes))
 
-    def forward(self, own: Sequence[torch.Tensor], shared: Sequence[torch.Tensor]) -> torch.Tensor:
-        fused = self.bias[:, None, None]
+    def forward(
+        self, own: Sequence[torch.Tensor], shared: Sequence[torch.Tensor], classes: list[int] | slice = slice(None)
+    ) -> torch.Tensor:
+        weight, fused = self.weight[classes], self.bias[classes][:, None, None]
         if shared:
             with torch.autocast(fused.device.type, enabled=False):
-                fused = fused + torch.einsum("ks,nshw->nkhw", self.weight[:, len(own) :], torch.cat([*shared], dim=1))
+                fused = fused + torch.einsum("ks,nshw->nkhw", weight[:, len(own) :], torch.cat([*shared], dim=1))
         for index, logits in enumerate(own):
-            fused = fused.addcmul(self.weight[:, index, None, None], logits)
+            fused = fused.addcmul(weight[:, index, None, None], logits)
         return fused
 
 
@@ -69,7 +73,7 @@ class SemanticNetwork(EdgeNetwork):
         raise NotImplementedError
 
     def logits(self, images: torch.Tensor, tokens: torch.Tensor | None = None) -> torch.Tensor:
-        fused, _, _, regions = self.activations(images, tokens)
+        fused, _, _, regions, _ = self.activations(images, tokens)
         return fused if regions is None else torch.cat([fused, enlarge(regions, 8, images.shape[2:])], dim=1)
 
     def class_edges(self, fused: torch.Tensor) -> torch.Tensor:

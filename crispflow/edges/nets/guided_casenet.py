@@ -1,6 +1,6 @@
 """CASENet's fusion on frozen DINOv2 tokens, with a frozen CED among its side outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Self
 
 import torch
@@ -15,10 +15,13 @@ from crispflow.edges.nets.base import enlarge
 from crispflow.edges.nets.casenet import EDGE_PRIOR_LOGIT, Activations, GroupedFusion, SemanticNetwork
 from crispflow.edges.nets.ced import CED
 from crispflow.edges.nets.refinement import Refinement, SubPixel
+from crispflow.ops.resizing import require_max_size
 from crispflow.types import InputError
 
 _TINY_WIDTHS = (40, 32, 24, 16, 12)
 _WIDTH, _CLASS_WIDTH = 64, 16
+# The logit of what cannot be. Minus infinity would become NaN when it is enlarged.
+_IMPOSSIBLE = -200.0
 # Chosen by cross-validation on VOC2007 train, where these means add 2.5 points of Jaccard.
 _TEMPERATURES = (0.05, 0.12)
 
@@ -36,11 +39,15 @@ class RegionHead(nn.Module):
         nn.init.zeros_(self.classify.weight)
 
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+        return self.classify(self.drop(self.with_context(tokens))).float()
+
+    def with_context(self, tokens: torch.Tensor) -> torch.Tensor:
+        """``(N, C, h, w)``: what the linear layer sees."""
         last = tokens[:, -LAYER_CHANNELS:]
         keys = functional.avg_pool2d(last, 3, padding=1, ceil_mode=True, count_include_pad=False).flatten(2)
         similarity = functional.normalize(keys).mT @ functional.normalize(last.flatten(2))
         means = [(keys @ (similarity / each).softmax(dim=1)).view(last.shape) for each in _TEMPERATURES]
-        return self.classify(self.drop(torch.cat([tokens[:, -2 * LAYER_CHANNELS :], *means], dim=1))).float()
+        return torch.cat([tokens[:, -2 * LAYER_CHANNELS :], *means], dim=1)
 
 
 class ClassOutlines(nn.Module):
@@ -71,12 +78,30 @@ class GuidedCASENet(SemanticNetwork):
 
     Departures from the paper: the class logits are drawn around the areas of a segmentation head, and the
     shared sides are a frozen ``ced-tiny``'s location and confidence, and a learned outline of any object.
+
+    Args:
+        background: whether a pixel may be of no class.
+        token_stride: the pixels that a token covers. The time falls faster than its square.
+        max_size: as in `EdgeNetwork`.
+        least_area: a class that is nowhere this likely is absent, and has neither area nor edges.
     """
 
     has_regions = True
 
-    def __init__(self, backbone: Backbone, classes: Sequence[str]) -> None:
+    def __init__(
+        self,
+        backbone: Backbone,
+        classes: Sequence[str],
+        background: bool = True,
+        token_stride: int = 8,
+        max_size: int | None = None,
+        least_area: float = 0.0,
+    ) -> None:
         super().__init__(backbone, classes)
+        if not (4 <= token_stride <= 32 and 0 <= least_area < 1):
+            raise InputError("expected a token_stride from 4 to 32, and a least_area from 0 to below 1")
+        self.has_background, self.least_area, backbone.token_stride = background, least_area, token_stride
+        self.max_size = None if max_size is None else require_max_size(max_size)
         if backbone.channels != (TOKEN_CHANNELS,):
             raise InputError("a network of the kind 'guided-casenet' needs the backbone 'dinov2'")
         self.lines = CED(BACKBONES["tiny"](), _TINY_WIDTHS).requires_grad_(False)
@@ -92,12 +117,28 @@ class GuidedCASENet(SemanticNetwork):
         self.lines.eval()
         return self
 
-    def activations(self, images: torch.Tensor, tokens: torch.Tensor | None = None) -> Activations:
+    def activations(
+        self, images: torch.Tensor, tokens: torch.Tensor | None = None, needed: Collection[int] | None = None
+    ) -> Activations:
+        """With ``needed``, the edges are only of those classes, counted from 0, and of the present ones."""
         size, (grid,), stages = images.shape[2:], self.backbone(images, tokens), self.lines.backbone(images)
         regions, features = self.regions(grid), self.mix(self.reduce(grid))
-        own = enlarge(self.outlines(regions.softmax(dim=1)[:, 1:], features), 4, size)
+        if not self.has_background:
+            regions = torch.cat([torch.full_like(regions[:, :1], _IMPOSSIBLE), regions[:, 1:]], dim=1)
+        is_present = regions.softmax(dim=1).amax(dim=(2, 3), keepdim=True) >= self.least_area
+        is_pruned = self.least_area > 0 and not self.training
+        if is_pruned:
+            regions = torch.cat([regions[:, :1], torch.where(is_present, regions, _IMPOSSIBLE)[:, 1:]], dim=1)
+        # A convolution takes no empty batch, so one class is always there.
+        classes = (
+            None if needed is None else sorted({*needed, *is_present[:, 1:].any(dim=0).nonzero()[:, 0].tolist()}) or [0]
+        )
+        chosen: list[int] | slice = slice(None) if classes is None else classes
+        own = enlarge(self.outlines(regions.softmax(dim=1)[:, 1:][:, chosen], features), 4, size)
         for refinement, skip in zip(self.path, stages[1::-1], strict=True):
             features = refinement(skip, features)
         crisp = self.lines.decode(stages, size)[:, 1:] - EDGE_PRIOR_LOGIT
         shared = [enlarge(self.side(features), 1, size), *crisp.split(1, dim=1)]
-        return Activations(self.fuse([own], shared), [own], shared, regions)
+        fused = self.fuse([own], shared, chosen)
+        fused = torch.where(is_present[:, 1:][:, chosen], fused, _IMPOSSIBLE) if is_pruned else fused
+        return Activations(fused, [own], shared, regions, classes)

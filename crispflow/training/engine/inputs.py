@@ -22,7 +22,8 @@ def input_checksums(recipe: Recipe) -> dict[str, str]:
     for field in fields(recipe):
         data = getattr(recipe, field.name)
         if isinstance(data, Data | SemanticData):
-            checksums[field.name] = digest(parallel_map(item_digest, _items(data)))
+            own = [file_digest(data.coco)] if isinstance(data, SemanticData) and data.coco else []
+            checksums[field.name] = digest(parallel_map(item_digest, _items(data)) + own)
     return checksums
 
 
@@ -47,7 +48,7 @@ def _weights_files(table: Any, prefix: str = "") -> Iterator[tuple[str, Path]]:
         key, value = prefix + field.name, getattr(table, field.name)
         if is_dataclass(value):
             yield from _weights_files(value, f"{key}.")
-        elif field.type in (Source, tuple[Source, ...]):
+        elif field.type in (Source, tuple[Source, ...], tuple[Source, ...] | None):
             for source in [value] if isinstance(value, str) else value:
                 file = DETECTORS[source].source if source in DETECTORS else None
                 if isinstance(file, Path):

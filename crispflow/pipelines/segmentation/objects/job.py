@@ -1,5 +1,6 @@
 """The job of finding every object: closed outlines make regions, of which those that are not ground are objects."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
@@ -15,6 +16,7 @@ from crispflow.pipelines.outputs import as_hierarchies
 from crispflow.pipelines.runner import converted
 from crispflow.pipelines.scales import with_other_scales
 from crispflow.pipelines.segmentation.objects.brightening import brightened
+from crispflow.pipelines.segmentation.objects.by_class import class_objects
 from crispflow.pipelines.segmentation.objects.cells import tiled_regions
 from crispflow.pipelines.segmentation.objects.ground import ground_regions
 from crispflow.pipelines.segmentation.objects.outlines import (
@@ -26,7 +28,7 @@ from crispflow.pipelines.segmentation.objects.outlines import (
 from crispflow.pipelines.segmentation.objects.shapes import joined_parts, part_at_necks
 from crispflow.pipelines.segmentation.working_image import Source, WorkingImage
 from crispflow.pipelines.working_size import AUTO_PIXELS
-from crispflow.types import InputError, as_array
+from crispflow.types import EdgeMap, InputError, as_array
 from crispflow.types.edge_map import checked_already
 from crispflow.types.instances import Instances
 
@@ -43,12 +45,16 @@ _BAND = 512
 
 @dataclass(frozen=True)
 class ObjectJob:
-    """Finds objects among the regions of the hierarchy that ``build`` makes. The others are as in the pipeline."""
+    """Finds objects among the regions of the hierarchy that ``build`` makes. The others are as in the pipeline.
+
+    ``classify`` gives the classes at the working size, if the edges come with their scores.
+    """
 
     build: Builder
     min_area: float | None = None
     max_area: float | None = None
     drop_cut: bool = False
+    classify: Callable[[WorkingImage], np.ndarray] | None = None
 
     def __post_init__(self) -> None:
         areas = [area for area in (self.min_area, self.max_area) if area is not None]
@@ -58,10 +64,16 @@ class ObjectJob:
     def objects(self, source: Source, examples: Any = None) -> Instances:
         """The objects, numbered by their first pixel along the rows."""
         points = None if examples is None else _as_points(examples, source.image.shape)
-        work, labels, scores = self._well_seen(replace(source, image=brightened(source.image)))
-        labels = work.size.full_labels(labels, work.edges)
-        if source.edges is None:
-            snap_to_steps(labels, source.image)
+        given = source.edges if isinstance(source.edges, EdgeMap) else source.detector if source.edges is None else None
+        work, kinds = source.at_working_size() if getattr(given, "class_names", ()) else None, None
+        if work and work.edges.class_scores is not None and self.classify:
+            labels, kinds, scores = work.run("objects", class_objects, self.classify(work), work.edges)
+            labels = work.size.full_labels(labels, work.edges)
+        else:
+            work, labels, scores = self._well_seen(replace(source, image=brightened(source.image)))
+            labels = work.size.full_labels(labels, work.edges)
+            if source.edges is None:
+                snap_to_steps(labels, source.image)
         areas = np.bincount(labels.ravel(), minlength=len(scores))
         is_kept = (areas >= (self.min_area or 1)) & (areas <= (np.inf if self.max_area is None else self.max_area))
         if self.drop_cut:
@@ -75,7 +87,8 @@ class ObjectJob:
         in_order = starts[np.sort(np.unique(starts, return_index=True)[1])]
         kept, numbers = in_order[is_kept[in_order]], np.zeros(len(areas), np.int32)
         numbers[kept] = np.arange(1, len(kept) + 1)
-        return Instances(numbers[labels], scores=scores[kept], soft=False)
+        classes, names = (None, ()) if kinds is None else (kinds[kept], work.edges.class_names)
+        return Instances(numbers[labels], classes, scores[kept], class_names=names, soft=False)
 
     def _well_seen(self, source: Source) -> tuple[WorkingImage, np.ndarray, np.ndarray]:
         """`_found` at the first size, and then the first detail, that shows the objects well."""
