@@ -28,12 +28,13 @@ from .io.matches import write_matches as write_matches
 from .io.proposals import read_proposals as read_proposals
 from .io.proposals import write_proposals as write_proposals
 from .io.videos import write_video as write_video
+from .labelling.serving import label as label
 from .ops.class_edges import class_edges as class_edges
 from .ops.contours import contours as contours
+from .ops.frame_interpolation import interpolate_frame as interpolate_frame
 from .ops.measuring import measure as measure
 from .ops.motion import compose_flows as compose_flows
 from .ops.motion import forward_backward_occlusion as forward_backward_occlusion
-from .ops.motion import interpolate_frame as interpolate_frame
 from .ops.motion import splat as splat
 from .ops.points import edge_points as edge_points
 from .ops.suppression import nms as nms

@@ -17,9 +17,11 @@ from crispflow.cli import (
     evaluate,
     export,
     flow,
+    label,
     listing,
     propose,
     segment,
+    slow_motion,
     track,
     train,
 )
@@ -37,8 +39,10 @@ app.command()(demo.demo)
 app.command()(edges.edges)
 app.command()(flow.flow)
 app.command(context_settings=epicflow.CONTEXT)(epicflow.epicflow)
+app.command()(slow_motion.slow_motion)
 app.command()(propose.propose)
 app.command()(segment.segment)
+app.command()(label.label)
 app.command()(track.track)
 app.command()(compare.compare)
 app.command()(train.train)
