@@ -18,5 +18,5 @@ validation:
   omitted_files: warn
 nav:
   - index.md
-  - Jobs: [edges.md, classes.md, flow.md, proposals.md, segmentation.md, objects.md, tracking.md, annotations.md, runs.md, scoring.md, compare.md, training.md, pytorch.md]
+  - Jobs: [edges.md, classes.md, flow.md, proposals.md, segmentation.md, objects.md, labelling.md, tracking.md, annotations.md, runs.md, scoring.md, compare.md, training.md, pytorch.md]
   - Reference: [conventions.md, labels.md, formats.md, benchmarks.md, migrating.md, architecture.md, api.md, credits.md]

@@ -9,13 +9,14 @@ import pytest
 import crispflow as cf
 from crispflow.io.weights import read_weights
 from crispflow.pipelines.segmentation import LearnedPicker, SegmentationPipeline
+from crispflow.training.recipes import with_defaults
 from crispflow.training.run import read_recipe
 
 ROOT = Path(__file__).parents[1]
 RECIPES = {path.stem: path for folder in ("edges", "pipelines") for path in (ROOT / folder).rglob("*.toml")}
 BUNDLED = {path.stem: read_weights(path) for path in (ROOT / "crispflow").rglob("*.safetensors")}
 OPEN = [name for name, weights in BUNDLED.items() if weights.card["terms"].startswith("open")]
-DATA_KEYS = ("bsds", "voc", "sbd", "cityscapes", "images", "edges", "labels")
+DATA_KEYS = ("bsds", "voc", "coco", "sbd", "cityscapes", "images", "edges", "labels")
 WEIGHTS_KEYS = ("start", "weights", "detector", "detectors", "lines", "encoder", "pretrained")
 UNRESTRICTED = ("none", "sobel", "canny", "timm/resnet18.a1_in1k")
 
@@ -52,8 +53,9 @@ def restricted(name):
 
 @pytest.mark.parametrize("name", OPEN)
 def test_open_weights_come_from_their_recipe_and_it_reads_nothing_restricted(name):
-    card, settings = BUNDLED[name].card, json.loads(json.dumps(read_recipe(RECIPES[name]).settings))
-    stored = card.get("detail_recipe", card["recipe"])
+    card, recipe = BUNDLED[name].card, read_recipe(RECIPES[name])
+    stored = with_defaults(card.get("detail_recipe", card["recipe"]), recipe)
+    settings = json.loads(json.dumps(recipe.settings))
     assert {**stored, "checksums": None} == {**settings, "checksums": None} and restricted(name) == set()
 
 
@@ -75,14 +77,19 @@ def test_cards_name_every_file_in_use():
     def names(stage):
         return {card["name"] for card in cf.model_cards(stage)}
 
-    assert names(cf.SegmentationPipeline(cf.load_detector("sobel+hed"))) == {"hed", "refiner", "scg", "picker", "ced"}
+    stages = {"refiner", "snapper", "scg", "picker", "ced"}
+    assert names(cf.SegmentationPipeline(cf.load_detector("sobel+hed"))) == {"hed", *stages}
     assert names(cf.ProposalPipeline.from_preset("accurate", None)) == {"accurate", "facebook/dinov2-small"}
-    assert names(cf.FlowPipeline.from_preset("accurate", None)) == {"flow"}
+    assert names(cf.FlowPipeline.from_preset("accurate", None)) == {
+        "flow",
+        "recovery",
+        "ced-open",
+        "facebook/dinov2-small",
+    }
     assert names(cf.FlowPipeline.from_preset("epicflow", None)) == set()
     assert names(cf.SegmentationPipeline(None).objects) == names(cf.SegmentationPipeline(None))
     with pytest.raises(cf.InputError, match="load it first"):
         cf.model_cards("ced")
-    # Its file names no encoder.
     assert names(LearnedPicker()) == {"picker", "ced"}
 
 

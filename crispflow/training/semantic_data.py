@@ -44,7 +44,6 @@ class SemanticData:
     voc: Path | None = None
     sbd: Path | None = None
     cityscapes: Path | None = None
-    coco: Path | None = None
     split: str = "train"
     images: Path | None = None
     labels: Path | None = None
@@ -52,6 +51,7 @@ class SemanticData:
     void: int | None = None
     soft: bool | None = None
     colours: str | None = None
+    coco: Path | None = None
     background: bool = True
     every: int = 1
 

@@ -1,3 +1,4 @@
+import json
 import sys
 
 import numpy as np
@@ -92,3 +93,40 @@ def test_labels_agree_with_seals(data):
     instances = truth["Segmentation"]
     ours = cf.class_edges(cf.Annotation(np.append(0, truth["Categories"])[instances], instances), 20)
     assert (ours & theirs).sum() / (ours | theirs).sum() > 0.99
+
+
+@pytest.fixture(scope="module")
+def coco(dinov2):
+    return cf.load_detector("casenet-coco", device="cpu", precision="fp32")
+
+
+def test_absent_classes_are_left_out_and_the_others_are_the_networks_own(coco, photo):
+    edges, person = coco(photo), coco.class_names.index("person")
+    assert len(edges.class_names) == 80 and person in edges.present and len(edges.present) < 15
+    whole = coco.batch(photo.transpose(2, 0, 1)[None] / 255)[0]
+    np.testing.assert_allclose(edges.classes, whole[1:], atol=1e-4)
+    np.testing.assert_allclose(edges.class_scores.sum(axis=0), 1, atol=1e-4)
+
+
+def test_a_large_image_is_seen_at_the_working_size_and_gets_thin_lines(coco, photo, monkeypatch):
+    assert coco.working_size == 640
+    monkeypatch.setattr(coco, "working_size", 256)
+    small, large = coco(photo), coco(photo.repeat(4, axis=0).repeat(4, axis=1))
+    assert large.classes.shape == (80, 1024, 1024) and list(large.present) == list(small.present)
+    assert (large.class_scores[:, 2::4, 2::4].argmax(axis=0) == small.class_scores.argmax(axis=0)).mean() > 0.98
+    assert 0 < (large.strength > 0.3).mean() < (small.strength > 0.3).mean() / 3
+
+
+def test_a_street_has_no_background(dinov2, photo):
+    edges = cf.load_detector("casenet-streets")(photo[:96, :128])
+    assert edges.class_scores[0].max() < 1e-6
+    assert cf.SegmentationPipeline(None)(photo[:96, :128], edges=edges).labels.min() > 0
+
+
+def test_a_first_labelling_has_cocos_own_ids(tmp_path, dinov2, photo, run):
+    cf.write_image(image := tmp_path / "a.png", photo)
+    options = ("-d", "casenet-coco:dog,person", "--objects", "--format", "coco")
+    assert run("segment", image, *options, "-o", file := tmp_path / "a.json").code == 0
+    stored = json.loads(file.read_text())
+    assert {each["name"]: each["id"] for each in stored["categories"]} == {"person": 1, "dog": 18}
+    assert max(stored["annotations"], key=lambda each: each["area"])["category_id"] == 1

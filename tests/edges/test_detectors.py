@@ -17,7 +17,7 @@ CED_FILE = DETECTORS["ced"].source
 
 @pytest.fixture(scope="module", params=DETECTORS)
 def detector(request):
-    if request.param in ("ced-large", "casenet"):
+    if request.param.startswith(("ced-large", "casenet")):
         request.getfixturevalue("dinov2")
     return cf.load_detector(request.param, device="cpu", precision="fp32")
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -5,6 +7,7 @@ from scipy import ndimage
 from skimage import data as samples
 
 import crispflow as cf
+from crispflow.io.weights import write_weights
 from crispflow.ops.outlines import label_boundaries
 from crispflow.pipelines.flow.cost import automatic_edge_scale
 from crispflow.pipelines.normalisation import StrengthNormaliser
@@ -63,8 +66,15 @@ def test_a_line_is_as_strong_in_a_denser_crowd():
     assert automatic_edge_scale(maps[2], "mean") == pytest.approx(0.12 / 0.15)
 
 
-def test_stored_stages_that_name_no_scaling_keep_their_ranks():
-    assert cf.ProposalPipeline(None).scaling == SEGMENT.pick.scaling == "rank"
+def test_stored_stages_that_name_no_scaling_keep_their_ranks(tmp_path):
+    def stored(stage):
+        architecture = {key: value for key, value in stage.model.architecture.items() if key != "scaling"}
+        write_weights(file := tmp_path / type(stage).__name__, replace(stage.model, architecture=architecture))
+        return type(stage)(file)
+
+    proposals = cf.ProposalPipeline(None)
+    assert proposals.scaling == SEGMENT.pick.scaling == "height"
+    assert replace(proposals, rank=stored(proposals.rank)).scaling == stored(SEGMENT.pick).scaling == "rank"
 
 
 def test_the_coins_are_counted(ced):
@@ -155,3 +165,17 @@ def test_seams_cut_no_object_and_count_none_twice(monkeypatch):
     monkeypatch.setattr(cells, "_MARGIN", 16)
     tiled = objects(truth).labels
     assert tiled.max() == whole.max() == len(np.unique(truth)) - 1 and least_iou(tiled, whole) > 0.9
+
+
+def test_two_touching_objects_of_a_class_are_parted_along_its_edges():
+    truth = np.zeros((90, 150), np.int32)
+    truth[20:70, 10:45], truth[20:70, 45:80], truth[30:60, 100:140] = 1, 2, 3
+    kinds = np.array([0, 1, 1, 3])[truth]
+    lines = np.float32([label_boundaries(truth * (kinds == kind)) for kind in (1, 2, 3)])
+    scores = np.float32([kinds == kind for kind in range(4)])
+    edges = cf.EdgeMap(lines.max(axis=0), lines, ("person", "cat", "dog"), scores)
+    found = SEGMENT.objects(np.uint8(60 * truth), edges=edges)
+    assert found.classes == ("person", "person", "dog") and (found.labels == truth).mean() > 0.99
+    assert list(cf.measure(found)["class"]) == list(found.classes)
+    nothing = cf.EdgeMap(0 * lines[0], 0 * lines, edges.class_names, np.float32([kinds >= 0, *0 * scores[1:]]))
+    assert len(SEGMENT.objects(np.uint8(60 * truth), edges=nothing)) == 0

@@ -151,7 +151,7 @@ def test_an_image_is_enlarged_only_up_to_the_detectors_limit(monkeypatch, classe
 
     def detector(image):
         seen.append(image.shape[:2])
-        return cf.EdgeMap(np.zeros(seen[-1]), np.zeros((classes, *seen[-1])) if classes else None)
+        return cf.EdgeMap(np.zeros(seen[-1]), np.full((classes, *seen[-1]), 0.1) if classes else None)
 
     cf.SegmentationPipeline(detector)(np.zeros((80, 160), np.uint8), regions=1)
     assert seen == [(80, 160), (40, 80), largest]

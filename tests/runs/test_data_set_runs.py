@@ -22,7 +22,8 @@ def photos(tmp_path, toy):
 
 
 def test_coco_keeps_all_but_the_outlines(tmp_path, photos, toy, run, refused):
-    crowd = '{ "id":9, "image_id":7, "category_id":18, "iscrowd":1, "area":1.50, "segmentation":{"size":[96,120],"counts":[0,9,11511]}}'
+    crowd = '{ "id":9, "image_id":7, "category_id":18, "iscrowd":1, "area":1.50, '
+    crowd += '"segmentation":{"size":[96,120],"counts":[0,9,11511]}}'
     content = {
         "licenses": ["mine"],
         "images": [
@@ -77,7 +78,7 @@ def test_yolo_becomes_a_set_of_its_own(tmp_path, photos, toy, run):
 
 def test_a_bad_image_keeps_its_objects_and_stops_no_other(tmp_path, photos, toy, run):
     grown = cv2.dilate(np.uint8(toy[1]), np.ones((7, 7), np.uint8)) > 0
-    cf.write_annotations(tmp_path / "labels.json", {image: grown for image in sorted(photos.iterdir())})
+    cf.write_annotations(tmp_path / "labels.json", dict.fromkeys(sorted(photos.iterdir()), grown))
     (photos / "a.png").write_text("damaged")
     assert run("segment", photos, "--coarse", tmp_path / "labels.json", "-o", tmp_path / "out/better.json").code == 2
     first, second = cf.read_annotations(tmp_path / "out/better.json").values()

@@ -47,8 +47,11 @@ def test_edge_maps_are_float32_in_the_unit_range():
 
 
 def test_an_edge_map_counts_its_planes():
-    stack = np.zeros((3, 4, 5))
+    stack = np.full((3, 4, 5), 0.25)
     assert cf.EdgeMap(stack[0]).planes == 1 and cf.EdgeMap(stack[0], stack[1:], class_scores=stack).planes == 6
+    stack[1] = 0
+    one_class = cf.EdgeMap(stack[0], stack[1:], class_scores=stack)
+    assert list(one_class.present) == [1] and one_class.planes == 4
 
 
 def test_a_flip_shifts_an_edge_map_by_one_pixel(photo):

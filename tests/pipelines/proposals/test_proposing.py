@@ -41,10 +41,10 @@ def test_a_trained_ranker_can_be_used(tmp_path, tiny_voc, toy, preset):
 
 
 def test_weights_with_no_backbone_and_no_box_network_still_rank(tmp_path, ced, toy):
-    """As version 0.1 wrote them."""
+    """As version 0.1 wrote them, but on the edges' scale that these tensors learned from."""
     model = LearnedRanker("scg").model
     tensors = {name: tensor for name, tensor in model.tensors.items() if not name.startswith("box.")}
-    architecture = {"kind": "ranker", "features": 1, "embedding": False}
+    architecture = {"kind": "ranker", "features": 1, "embedding": False, "scaling": model.architecture["scaling"]}
     write_weights(tmp_path / "old.safetensors", Weights(architecture, tensors, model.card))
     bundled = cf.ProposalPipeline.from_preset("scg", ced)
     old = cf.ProposalPipeline.from_preset("scg", ced, rank=LearnedRanker(tmp_path / "old.safetensors"))

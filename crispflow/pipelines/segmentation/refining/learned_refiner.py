@@ -53,15 +53,15 @@ class LearnedRefiner(OnDevice):
     Attributes:
         weights: for scores of a low resolution: a file from ``crispflow train``, or by default the bundled one. With
             None they are enlarged, and go to the ``snapper`` too.
-        snapper: likewise, for masks of about the image's size.
         device: where the networks run.
         precision: ``auto`` is fp32 on every device.
+        snapper: weights for masks of about the image's size.
     """
 
     weights: PathLike | None = BUNDLED
-    snapper: PathLike = BUNDLED_SNAPPER
     device: str = "auto"
     precision: str = "auto"
+    snapper: PathLike = BUNDLED_SNAPPER
 
     cacheable = thread_safe = True
 
