@@ -57,7 +57,7 @@ def folder_of(images):
 
 
 def wait_until_ready(page):
-    page.wait_for_function("document.body.dataset.ready === 'true'", timeout=240_000)
+    page.locator("body[data-ready=true]").wait_for(timeout=240_000)
 
 
 def settle(page):
@@ -123,16 +123,13 @@ def many():
 
 def picture():
     """The manual's picture of the page"""
-    images = [data.coffee(), data.coins(), data.chelsea(), data.astronaut(), data.rocket()]
-    with folder_of(images) as folder, opened(folder, "--class", "cup", "--class", "spoon") as page:
-        for key, box in (("1", (170, 16, 412, 306)), ("2", (322, 62, 428, 328))):
-            page.keyboard.press("Enter")
-            page.keyboard.press(key)
-            page.mouse.move(*page.evaluate(ON_SCREEN, box[:2]))
-            page.mouse.down()
-            page.mouse.move(*page.evaluate(ON_SCREEN, box[2:]), steps=3)
-            page.mouse.up()
-            settle(page)
+    images = [data.coins(), data.coffee(), data.chelsea(), data.astronaut(), data.rocket()]
+    with folder_of(images) as folder, opened(folder, "--class", "coin", "--class", "medal") as page:
+        page.keyboard.press("f")
+        settle(page)
+        page.mouse.click(*page.evaluate(ON_SCREEN, (335, 43)))
+        page.keyboard.press("2")
+        settle(page)
         page.screenshot(path=PICTURES / "labelling.jpg", quality=80)
         yield {"objects": page.locator("#objects button").count()}
 

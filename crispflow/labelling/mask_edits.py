@@ -22,7 +22,7 @@ def changed_at(difference: np.ndarray, x: int, y: int) -> np.ndarray:
     )
     body = cv2.morphologyEx(own, cv2.MORPH_OPEN, brush)
     body[seed[::-1]] = 1
-    cv2.floodFill(body, None, seed, 2)  # type: ignore[call-overload]
+    cv2.floodFill(body, None, seed, 2)
     part[cutout.window] = cv2.dilate((body == 2).view(np.uint8), brush).view(bool) & cutout.mask
     return part
 

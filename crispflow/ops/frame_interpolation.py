@@ -104,7 +104,7 @@ class FrameInterpolator:
         )
         search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
         search.setFinestScale(1)
-        left = search.calc(*(cv2.cvtColor(own, cv2.COLOR_RGB2GRAY) for own in moved), None)  # type: ignore[call-overload]
+        left = search.calc(*(cv2.cvtColor(own, cv2.COLOR_RGB2GRAY) for own in moved), None)
         return np.dstack([reading[..., :2] + left, reading[..., 2:]])
 
     def _rendered(self, reading: np.ndarray, time: float) -> tuple[np.ndarray, np.ndarray]:

@@ -126,7 +126,7 @@ def test_a_street_has_no_background(dinov2, photo):
 def test_a_first_labelling_has_cocos_own_ids(tmp_path, dinov2, photo, run):
     cf.write_image(image := tmp_path / "a.png", photo)
     options = ("-d", "casenet-coco:dog,person", "--objects", "--format", "coco")
-    assert run("segment", image, *options, "-o", file := tmp_path / "a.json").code == 0
-    stored = json.loads(file.read_text())
+    assert run("segment", image, *options, "-o", tmp_path / "a.json").code == 0
+    stored = json.loads((tmp_path / "a.json").read_text())
     assert {each["name"]: each["id"] for each in stored["categories"]} == {"person": 1, "dog": 18}
     assert max(stored["annotations"], key=lambda each: each["area"])["category_id"] == 1

@@ -118,4 +118,4 @@ class LabelmeEditor(LabelmeSet):
         return self._texts[file]
 
 
-_EMPTY = {"version": LABELME_VERSION, "flags": {}, "shapes": [], "imagePath": "", "imageData": None}
+_EMPTY: dict[str, Any] = {"version": LABELME_VERSION, "flags": {}, "shapes": [], "imagePath": "", "imageData": None}

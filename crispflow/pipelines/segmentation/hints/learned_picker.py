@@ -43,8 +43,8 @@ _SHIFTS, _ENCLOSED_SHIFT, _GOOD_FIT = (0.4, 0.85, 1.4, 2.0, 2.75), 2.5, 0.85
 _OTHER_COLOUR = 15
 # As a share of the largest part.
 _LEAST_PART = 0.01
-# On the scale of the pool's colour steps.
-_SAME_COLOUR, _SMOOTHING_STEPS = 0.05, 2
+# On the scale of the pool's colour steps. The steps carry a click across a plain face, in which no outline can lie.
+_SAME_COLOUR, _SMOOTHING_STEPS = 0.025, 40
 
 
 @dataclass(frozen=True)
