@@ -1,5 +1,6 @@
 """The rule that a run adds: it replaces only files of our own, and no folder mixes the frames of two runs."""
 
+import hashlib
 import re
 import threading
 import uuid
@@ -58,13 +59,32 @@ def claiming(
         yield
 
 
-def marking(files: Iterable[Path]) -> AbstractContextManager[None]:
+def claiming_whole(
+    files: Paths, inputs: Paths, covered: Sequence[Path], *, covers_all: bool, overwrite: bool
+) -> AbstractContextManager[None]:
+    """As `claiming`, for outputs that hold the work on several images, and are replaced whole.
+
+    Unless the run ``covers_all`` images that there are, it replaces only the work on those same images.
+    """
+    outputs, marks = [path for path in files if path], cache(Marks)
+    require_writable(outputs, inputs, overwrite=overwrite)
+    series = hashlib.sha256(b"\0".join(sorted(bytes(image.resolve()) for image in covered))).hexdigest()[:SERIES_LENGTH]
+    for path in () if covers_all or overwrite else filter(Path.exists, outputs):
+        if marks(path.parent).series(path) not in (series, None):
+            raise InputError(
+                f"{path}: this holds the work on other images, which would be lost. Name all images at once; "
+                "or go on from this set, into a new one; or pass --overwrite (overwrite=True)"
+            )
+    return marking(outputs, series)
+
+
+def marking(files: Iterable[Path], series: str = NO_SERIES) -> AbstractContextManager[None]:
     """A context in which these files are marked as ours when any thread writes them."""
     planned = {path.absolute() for path in files}
 
     def mark_planned(partial: Path, final: Path) -> None:
         if final.absolute() in planned:
-            mark(partial, final, NO_SERIES)
+            mark(partial, final, series)
 
     return before_replacing(mark_planned)
 

@@ -38,9 +38,11 @@ class LabelStore:
             pass
 
     def overview(self, images: Sequence[Path]) -> dict[str, Any]:
-        """The classes, and for each image whether it is done."""
+        """The classes, and for each image whether it is done. One that only a run of crispflow labelled is not."""
         with self._opened(None) as editor:
-            return {"classes": list(editor.classes), "done": list(map(editor.has, images))}
+            # Claims change an editor, so they get one of their own.
+            claim = open_editor(self._path, self._format, self._root, tolerance=0).claim
+            return {"classes": list(editor.classes), "done": [editor.has(own) and bool(claim(own)) for own in images]}
 
     def objects(self, image: Path, shape: Shape) -> list[dict[str, Any]]:
         """The image's, as the page takes them."""

@@ -14,7 +14,7 @@ from crispflow.io.annotations.photographs import absolute, common_folder
 from crispflow.io.annotations.reading import find_data_set
 from crispflow.io.files import PathLike, atomic, list_files, require_suffix, write_text
 from crispflow.io.labels import mask_suffixes
-from crispflow.io.outputs import claiming, require_folder
+from crispflow.io.outputs import claiming_whole, require_folder
 from crispflow.io.tables import csv_text
 from crispflow.pipelines.segmentation import SegmentationPipeline
 from crispflow.runs.edge_provider import EdgeProvider
@@ -102,7 +102,8 @@ def refine_annotations(
 
     files = [*editor.copied(absolute(output)), Path(table) if table else None]
     read = [source, *(file for job in jobs for file in (job.image, *editor.files(job.image))), *provider.files.values()]
-    with claiming(files, read, overwrite=options.get("overwrite", False)):
+    covered, overwrite = [job.image for job in jobs], options.get("overwrite", False)
+    with claiming_whole(files, read, covered, covers_all=len(jobs) >= len(editor), overwrite=overwrite):
         outcomes = run_jobs(jobs, work, lambda _: [], [], options, detector=provider.detector)
         outcomes = [each.then(lambda found, image=each.image: _revise(editor, image, *found)) for each in outcomes]  # type: ignore[misc]
         for path, content in editor.copied(absolute(output)).items():

@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 from scipy.io import loadmat
 
 import crispflow as cf
@@ -103,7 +104,7 @@ def coco(dinov2):
 def test_absent_classes_are_left_out_and_the_others_are_the_networks_own(coco, photo):
     edges, person = coco(photo), coco.class_names.index("person")
     assert len(edges.class_names) == 80 and person in edges.present and len(edges.present) < 15
-    whole = coco.batch(photo.transpose(2, 0, 1)[None] / 255)[0]
+    whole = coco.batch(torch.tensor(photo).permute(2, 0, 1)[None] / 255)[0]
     np.testing.assert_allclose(edges.classes, whole[1:], atol=1e-4)
     np.testing.assert_allclose(edges.class_scores.sum(axis=0), 1, atol=1e-4)
 

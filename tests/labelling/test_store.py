@@ -126,3 +126,13 @@ def test_a_set_that_cannot_be_added_to_is_refused_at_the_start(tmp_path, photos,
     command = "label", photos[0], "-d", "sobel", "--no-browser", "-o"
     assert "holds yolo" in refused(*command, tmp_path / "set", "--format", "coco")
     assert "no COCO data set" in refused(*command, tmp_path / "notes.json")
+
+
+@pytest.mark.parametrize("format", FILES)
+def test_what_a_run_labelled_is_done_only_once_it_is_checked(tmp_path, photos, format):
+    images = [photos[0] / f"{number}.png" for number in range(3)]
+    cf.write_annotations(tmp_path / "set", {image: cf.Instances(photos[1][0]) for image in images[:2]}, format)
+    store = store_of(tmp_path, format)
+    assert store.overview(images)["done"] == [False] * 3
+    store.edit(images[1], SHAPE, [], [])
+    assert store.overview(images)["done"] == store_of(tmp_path, format).overview(images)["done"] == [False, True, False]

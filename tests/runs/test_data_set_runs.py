@@ -83,3 +83,17 @@ def test_a_bad_image_keeps_its_objects_and_stops_no_other(tmp_path, photos, toy,
     assert run("segment", photos, "--coarse", tmp_path / "labels.json", "-o", tmp_path / "out/better.json").code == 2
     first, second = cf.read_annotations(tmp_path / "out/better.json").values()
     assert np.array_equal(first.masks[0], grown) and iou(second.masks[0], toy[1]) > 0.97
+
+
+@pytest.mark.parametrize("format", ["coco", "labelme", "yolo"])
+def test_a_run_on_other_images_does_not_undo_the_last(tmp_path, photos, toy, format):
+    images, pipeline = sorted(photos.iterdir()), cf.SegmentationPipeline(cf.load_detector("sobel"))
+    cf.write_annotations(tmp_path / "rough", dict.fromkeys(images, np.roll(toy[1], 3, axis=1)), format)
+
+    def refine(chosen, **options):
+        return len(cf.runs.refine_annotations(chosen, tmp_path / "rough", tmp_path / "better", pipeline, **options))
+
+    assert refine(images[:1]) == refine(images[:1]) == 1
+    with pytest.raises(cf.InputError, match="work on other images, which would be lost"):
+        refine(images[1:])
+    assert refine(images) == 2 and refine(images[1:], overwrite=True) == 1

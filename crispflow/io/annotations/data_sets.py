@@ -17,7 +17,7 @@ from crispflow.version import __version__
 FORMAT_VERSION = 2
 ABOUT = {"format_version": FORMAT_VERSION, "version": __version__}
 
-NOT_OURS = "was not made by this version of crispflow, or was edited since"
+NOT_OURS = "was not made by a run of this crispflow, or was edited or checked since, and would be lost"
 MOVED = "is of a photograph of this name that is no longer where it was"
 
 # One image's path, shape, classes and encoded objects, in the types of JSON.

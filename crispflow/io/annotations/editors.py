@@ -18,6 +18,12 @@ Shape = tuple[int, int]
 class Editor(Protocol):
     """A data set in memory. An image is named by its path, and ``shape`` is its upright ``(H, W)``."""
 
+    def __len__(self) -> int:
+        """The number of images."""
+
+    def claim(self, image: Path) -> str | None:
+        """As in `DataSet`: there is no objection unless people have made or checked the image's objects."""
+
     @property
     def classes(self) -> Sequence[str]:
         """The names, in the set's order."""

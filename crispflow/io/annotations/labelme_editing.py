@@ -7,7 +7,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from crispflow.io.annotations.data_sets import StoredObject
+from crispflow.io.annotations.data_sets import StoredObject, own_record
 from crispflow.io.annotations.json_text import JsonText
 from crispflow.io.annotations.labelme import LABELME_VERSION, LabelmeSet, is_labelme, labelme_objects, photograph_of
 from crispflow.io.annotations.photographs import located, relative_path
@@ -78,6 +78,9 @@ class LabelmeEditor(LabelmeSet):
         content["shapes"] = [part for _, part in sorted(placed, key=lambda pair: pair[0])]
         if not file.exists():
             content |= {"imagePath": relative_path(image, file.parent), "imageHeight": shape[0], "imageWidth": shape[1]}
+        if record := own_record(content):
+            # With no checksum, no later run takes the image for its own.
+            content["crispflow"] = record | {"checksum": None}
         self._changed.add(file)
 
     def changes(self) -> Changes:

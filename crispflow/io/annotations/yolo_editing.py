@@ -28,6 +28,9 @@ class YoloEditor(YoloSet):
     def classes(self) -> Sequence[str]:
         return list(self._classes.values())
 
+    def __len__(self) -> int:
+        return len(set(self._places.values()))
+
     def has(self, image: Path) -> bool:
         place = self._places.get(located(image)) or self._own_copy(image)
         return place is not None and label_file(place).is_file()
@@ -60,8 +63,8 @@ class YoloEditor(YoloSet):
         file, lines = self._label_file(image), [each.record for each in objects]
         if not file.exists():
             self.put({"image": str(image), "shape": shape, "objects": []}, {})
-            # With no checksum, no later run takes the image for its own.
-            self._noted[self._inside(self._places[located(image)])]["checksum"] = None
+        # With no checksum, no later run takes the image for its own.
+        self._noted.get(self._inside(self._places[located(image)]), {})["checksum"] = None
         self._lines[file] = lines
         ended = [line if line.endswith(("\n", "\r")) else f"{line}\n" for line in lines[:-1]]
         self._labels[file] = "".join(ended + lines[-1:]).encode()

@@ -52,7 +52,7 @@ const COMMANDS = [
   { key: "Delete", hint: "Remove the object", run: edit(() => desk.remove(desk.active ? [desk.active] : [])) },
   { key: "A", hint: "The image before", run: () => open(wanted - 1) },
   { key: "D", hint: "The next image", run: () => open(wanted + 1) },
-  { key: "U", hint: "The next image that is not done", run: () => open(done.indexOf(false, wanted + 1)) },
+  { key: "U", hint: "The next image that is not done", run: openUnfinished },
   { key: "V", hint: "Show the edges", run: toggle("edges") },
   { key: "M", hint: "Show the masks", run: toggle("masks") },
   { key: "+", hint: "Zoom in, as the wheel does", run: zoom(1.5) },
@@ -183,6 +183,11 @@ function escape() {
   if (pointer.gesture) pointer.cancel();
   else if (tracking) tracking.abort();
   else desk.inTurn(() => desk.select(null));
+}
+
+function openUnfinished() {
+  if (!done.includes(false)) return say("All images are done.");
+  open(done.indexOf(false, done.includes(false, wanted + 1) ? wanted + 1 : 0));
 }
 
 function markDone() {

@@ -5,6 +5,7 @@ from skimage import data
 
 import crispflow as cf
 from crispflow.pipelines.flow import MotionRecoverer
+from crispflow.pipelines.flow.recover import recovery
 from crispflow.pipelines.flow.recover.unexplained import Unexplained
 
 
@@ -20,7 +21,10 @@ def waving(degrees, zoom=1):
     return [cv2.resize(each, None, fx=zoom, fy=zoom) for each in (scene, outer, arm)]
 
 
-@pytest.mark.parametrize(("preset", "zoom"), [("default", 1), ("fast", 1), ("fast", 3)])
+TOO_FAR = pytest.mark.xfail(strict=True, reason="a jump of 250 px is not believed, as most such matches are wrong")
+
+
+@pytest.mark.parametrize(("preset", "zoom"), [("default", 1), ("fast", 1), pytest.param("fast", 3, marks=TOO_FAR)])
 def test_a_swinging_arm_gets_its_own_motion(ced, preset, zoom):
     (first, outer, arm), (second, _, later) = waving(-35, zoom), waving(20, zoom)
     flows = [
@@ -30,6 +34,11 @@ def test_a_swinging_arm_gets_its_own_motion(ced, preset, zoom):
     assert without > 0.8 and found < 0.4
     far = cv2.dilate(arm, np.ones((15 * zoom,) * 2, np.uint8)) == 0
     assert np.mean(np.linalg.norm(flows[1][far], axis=1) > 3) < 0.01
+
+
+def test_a_frame_that_is_looked_at_shrunken_gets_full_size_motion(ced, monkeypatch):
+    monkeypatch.setattr(recovery, "_MOST_PIXELS", 320 * 240)
+    test_a_swinging_arm_gets_its_own_motion(ced, "fast", 2)
 
 
 def test_a_right_flow_leaves_only_the_hidden_strip_unexplained_and_stays(rng):

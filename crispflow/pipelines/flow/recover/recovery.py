@@ -35,8 +35,7 @@ _LEAST_SIDE, _LEAST_NODES = 32, 4
 # A match is coarse, so it may fit the colours worse than the flow by so many grey levels, summed over the channels.
 _SLACK = 30
 # A wrong match does harm by its length, so one that is so many px from the flow must win by one more logit.
-# That ends at a long jump, or no limb of a large frame could ever win.
-_JUMP_A_LOGIT, _LONG_JUMP = 38, 130
+_JUMP_A_LOGIT = 38
 
 
 @dataclass(frozen=True)
@@ -163,7 +162,7 @@ class ClipRecoverer:
         pairs = pair_nodes(left, last.features or self.stage.described(first), theirs, expected)
         logits = self.stage.network(pair_features(left, pairs, cost, matches))
         jumps = np.linalg.norm(pairs.motion - left.flow[tuple(pairs.sources.T[::-1])], axis=1)
-        is_taken = (logits + pairs.around(logits)) / 2 > self.stage.margin + jumps.clip(0, _LONG_JUMP) / _JUMP_A_LOGIT
+        is_taken = (logits + pairs.around(logits)) / 2 > self.stage.margin + jumps / _JUMP_A_LOGIT
         # The backward flow of a pair comes between it and the next.
         if not is_return:
             self._last = _Memory((first, second), theirs, _arrived(pairs, is_taken, left.flow.shape))
