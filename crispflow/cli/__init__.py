@@ -6,6 +6,7 @@ import logging
 import os
 import sys
 import warnings
+from typing import Annotated
 
 import typer
 
@@ -27,6 +28,7 @@ from crispflow.cli import (
 )
 from crispflow.cli.messages import say
 from crispflow.cli.options import join_range
+from crispflow.version import __version__
 
 app = typer.Typer(
     help="Learned edges put to work: optical flow, object proposals, segmentation, tracking and their benchmarks.",
@@ -49,6 +51,19 @@ app.command()(train.train)
 app.command()(export.export)
 app.command("list")(listing.list_models)
 app.add_typer(evaluate.app, name="eval")
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        typer.echo(f"crispflow {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common_options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -10,6 +10,9 @@ from crispflow.comparison.pooling import Section
 from crispflow.comparison.tables import milliseconds
 from crispflow.comparison.task import Plot, Task
 
+# Two dots say no more than the table does.
+_LEAST_DOTS = 3
+
 
 def report_plots(tasks: Sequence[Task], sections: Sequence[Section], timings: Mapping[str, Any]) -> Iterator[Plot]:
     """The plots across detectors use each task's headline metric in its first section."""
@@ -28,12 +31,12 @@ def report_plots(tasks: Sequence[Task], sections: Sequence[Section], timings: Ma
 
         times = {name: milliseconds(timings, name, own[0]) for name in values}
         points = _points({name: time for name, time in times.items() if time}, values)
-        if points:
+        if len(points) >= _LEAST_DOTS:
             time_title = "detector's milliseconds an image"
             yield Plot(f"Accuracy against time, {task.title}", time_title, title, points, markers=True, log_x=True)
         if first is None:
             first = metric.title, title, values
-        elif len(points := _points(first[2], values)) > 1:
+        elif len(points := _points(first[2], values)) >= _LEAST_DOTS:
             yield Plot(f"{first[0]} against {task.title}", first[1], title, points, markers=True)
 
 

@@ -81,6 +81,17 @@ class Report:
             found.append(entry)
         return found
 
+    @property
+    def overview(self) -> list[dict[str, Any]]:
+        """For each task, over all its data sets: its headline ``metric``, each detector's figure, and a sentence."""
+        first: dict[str, dict[str, Any]] = {}
+        for section, verdicts in zip(self.sections, self.verdicts, strict=True):
+            key, title = next(iter(self.metrics(section))), self.protocol["tasks"][section["task"]]["title"]
+            figures = {row["detector"]: row["figures"][key] for row in section["rows"]}
+            entry = {"title": title, "metric": self.metrics(section)[key], "figures": figures}
+            first.setdefault(section["task"], entry | {"sentence": _sentence(verdicts)})
+        return list(first.values())
+
     def to_dict(self) -> dict[str, Any]:
         """What ``report.json`` holds: all but the pictures."""
         fields = {name: value for name, value in vars(self).items() if name not in ("charts", "gallery")}
@@ -116,3 +127,13 @@ class Report:
 
     def _tables(self) -> list[tables.Table]:
         return [tables.Table(each, self.protocol["tasks"][each["task"]], self.timings) for each in self.sections]
+
+
+def _sentence(verdicts: dict[str, Any]) -> str:
+    relations = {BETTER: "better than", WORSE: "worse than", UNDECIDED: "not distinguishable from"}
+    clauses = [
+        f"{', '.join(names)} {'is' if len(names) == 1 else 'are'} {relation} {verdicts['baseline']}"
+        for verdict, relation in relations.items()
+        if (names := verdicts[verdict])
+    ]
+    return f"By {verdicts['metric']}, {'; '.join(clauses)}." if clauses else "There is nothing to compare."

@@ -20,6 +20,7 @@ from crispflow.comparison.report import REPORT_FILES, Report
 from crispflow.comparison.running import ItemResult, Scales, run_item
 from crispflow.comparison.task import Plot, Task, describe_task
 from crispflow.comparison.tasks import TaskSpec, open_tasks
+from crispflow.comparison.tasks.diagnosis import shift_cautions
 from crispflow.comparison.training_overlap import training_cautions
 from crispflow.eval.scores import plain
 from crispflow.io.cache import Cache
@@ -154,6 +155,7 @@ def compare(
         *(caution for dataset in used_sets for caution in dataset.cautions),
         *(caution for each in maps.values() for caution in each.cautions(is_limited=limit is not None)),
         *_map_warnings(results),
+        *shift_cautions(tables),
         *_left_out(used_tasks if tasks else [], scales, [] if tasks else all_sets, used_sets),
         *(f"No pictures of {each['task']} on {each['item']}: {each['error']}" for each in gallery if "error" in each),
     ]

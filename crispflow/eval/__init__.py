@@ -4,6 +4,7 @@ from crispflow.eval.boundary_counts import boundary_verdicts
 from crispflow.eval.boundary_scores import BoundaryScore, boundaries
 from crispflow.eval.coco_scores import CocoRecallScore, coco_recall
 from crispflow.eval.crispness_scores import CrispnessScore, crispness
+from crispflow.eval.diagnosis_scores import Diagnosis, diagnose
 from crispflow.eval.flow_scores import FlowScore, flow
 from crispflow.eval.human_scores import HumanScore, human_agreement
 from crispflow.eval.items import Lazy
@@ -19,6 +20,7 @@ __all__ = [
     "BoundaryScore",
     "CocoRecallScore",
     "CrispnessScore",
+    "Diagnosis",
     "FlowScore",
     "HumanScore",
     "Lazy",
@@ -33,6 +35,7 @@ __all__ = [
     "boundary_verdicts",
     "coco_recall",
     "crispness",
+    "diagnose",
     "flow",
     "human_agreement",
     "masks",

@@ -1,5 +1,6 @@
 """Edges from files to files, for images and for the frames of a clip."""
 
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -33,6 +34,8 @@ from crispflow.types import EdgeDetector, EdgeMap, InputError
 from crispflow.viz.edge_pictures import class_picture, sides_picture
 
 _Append = Callable[[np.ndarray], None]
+# A map is almost empty if under this share of its pixels have this strength.
+_ALMOST_EMPTY, _CLEAR_EDGE = 0.003, 0.5
 
 
 def edges(
@@ -125,6 +128,7 @@ class _Work:
         """
         detector: Any = self.provider.detector
         found = StageRunner().edges(detector, image, edges or self.provider.stored(job.name, image))
+        _suggest_detail(detector, image, found)
         return partial(self._write, job, image, found, detector.sides(image) if self.sides else {}, append)
 
     def _write(
@@ -146,6 +150,13 @@ class _Work:
             write_image(self.pictures[job.name], 1 - found.strength if found.classes is None else class_picture(found))
         if self.sides:
             write_image(self.sides[job.name], sides_picture(activations))
+
+
+def _suggest_detail(detector: Any, image: np.ndarray, found: EdgeMap) -> None:
+    """The default draws the outlines of objects, of which gravel, text or cells may have none."""
+    is_almost_empty = np.count_nonzero(found.strength > _CLEAR_EDGE) < _ALMOST_EMPTY * found.strength.size
+    if is_almost_empty and hasattr(detector, "finest") and np.ptp(image) and detector.finest() != detector:
+        warnings.warn("a map is almost empty; --detail 1 (detail=1) also draws texture, text and cells", stacklevel=2)
 
 
 def _clip(images: Inputs | Frames, output: Path, options: RunOptions) -> Frames | list[Path]:

@@ -61,7 +61,7 @@ def test_latex_has_intervals_times_and_the_best_detector_in_bold(tmp_path):
     table = (tmp_path / "tables.tex").read_text()
     # The control is lower still, but is no detector.
     assert re.findall(r"\\textbf\{(.*?)\}", table) == ["0.350"] and "$[-0.250, -0.250]$" in table
-    assert re.search(r"\na & 0.600 & [\d.]+ ", table) and "Accuracy against time, corner" in report.charts
+    assert re.search(r"\na & 0.600 & [\d.]+ ", table)
     if shutil.which("pdflatex"):
         document = r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{tables}\end{document}"
         subprocess.run(["pdflatex", "-halt-on-error", document], cwd=tmp_path, check=True, input=b"", timeout=60)
@@ -133,3 +133,13 @@ def test_the_further_data_sets_open_by_name(data):
     pair = next(item for item in pairs.items if item.name == "middlebury2003/Teddy")
     assert pair["flow"].shape[:2] == pair.frames[1].shape[:2] and 0.02 < pair.source.occluded().mean() < 0.3
     assert np.unique(coco.items[0]["objects"].instances).tolist() == [0, 1] and "classes" not in coco.items[0]
+
+
+def test_the_report_opens_with_an_overview_and_plots_no_mere_two_dots():
+    two = scripted(Corner(), a=[0.5, 0.7], b=[0.25, 0.45])
+    three = scripted(Corner(), a=[0.5, 0.7], b=[0.25, 0.45], c=[0.7, 0.5])
+    assert not two.charts and "Accuracy against time, corner" in three.charts
+    (task,) = three.overview
+    assert task["figures"]["b"]["value"] == pytest.approx(0.35)
+    assert task["sentence"] == "By value, b is worse than a; c is not distinguishable from a."
+    assert task["sentence"] in three.to_html().partition("<h2>")[0]

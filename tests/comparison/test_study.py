@@ -18,7 +18,8 @@ def test_all_tasks_run_with_controls_and_none_of_our_networks(tmp_path, own, run
     result = run("compare", "-d", "sobel", "-d", "canny", "--own", own, "-o", tmp_path / "out")
     sections = json.loads((tmp_path / "out/report.json").read_text())["sections"]
     assert result.code == 0, result.err
-    assert [s["task"] for s in sections] == ["boundaries", "crispness", "regions", "flow", "proposals", "refinement"]
+    tasks = ["boundaries", "crispness", "diagnosis", "regions", "flow", "proposals", "refinement"]
+    assert [s["task"] for s in sections] == tasks
     for section in sections:
         assert [row["detector"] for row in section["rows"]] == ["sobel", "canny", "no edges", "true boundaries"]
 

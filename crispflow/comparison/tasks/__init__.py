@@ -8,6 +8,7 @@ from crispflow.comparison.plugins import import_object
 from crispflow.comparison.task import Metric, Task
 from crispflow.comparison.tasks.boundaries import Boundaries
 from crispflow.comparison.tasks.crispness import Crispness
+from crispflow.comparison.tasks.diagnosis import Diagnosis
 from crispflow.comparison.tasks.flow import Flow
 from crispflow.comparison.tasks.proposals import Proposals
 from crispflow.comparison.tasks.refinement import Refinement
@@ -21,6 +22,7 @@ from crispflow.types import InputError, choose
 TASKS: dict[str, Any] = {
     "boundaries": Boundaries,
     "crispness": Crispness,
+    "diagnosis": Diagnosis,
     "regions": Regions,
     "flow": Flow,
     "video-flow": VideoFlow,

@@ -13,7 +13,7 @@ from crispflow.types import EdgeMap
 
 # Two parts of a class are two objects if the class's edge between them is this strong on average. It counts for less
 # beside a part that has less than this share of the class's area.
-_LEVEL, _SMALL = 0.25, 0.05
+_LEVEL, _SMALL = 0.55, 0.1
 # A class's edges are bands, whose ridges this blur in px finds.
 _RIDGE_BLUR = 1.0
 # An object of this share of the image has half the score that its class's probability would give it.

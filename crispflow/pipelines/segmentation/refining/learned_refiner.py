@@ -14,7 +14,8 @@ from crispflow.io.weights import Weights
 from crispflow.ops.kernels import parallel_map
 from crispflow.ops.outlines import outline_length
 from crispflow.pipelines.segmentation.coarse import Coarse
-from crispflow.pipelines.segmentation.refining.filters import Refinement
+from crispflow.pipelines.segmentation.refining.filters import Refinement, filtered
+from crispflow.pipelines.segmentation.refining.hand_made import RegionVoter
 from crispflow.pipelines.segmentation.refining.outline_windows import BLOCK, outline_windows
 from crispflow.pipelines.segmentation.refining.own_resolution import at_own_resolution
 from crispflow.pipelines.segmentation.refining.refiner_inputs import LARGEST_STRIDE, RefinerInput, refiner_input
@@ -42,6 +43,7 @@ ARCHITECTURE = {"kind": "refiner", "inputs": 1}
 # The weight of the network's result against the plain enlargement, where that is not 1.
 _LABELS_WEIGHT, _FINE_WEIGHT = 0.65, 0.55
 _FULL_SIZE_STRIDE, _FINE_STRIDE, _TRUSTED_STRIDE = 1.5, 3, 8
+_CELLS_ACROSS, _BLURRED_STRIDE = 1.5, 28
 # One window's filters overlap another's network, which has threads of its own.
 _WINDOWS_AT_ONCE = 2
 
@@ -160,6 +162,14 @@ class _LearnedFilter:
     def refined(self, coarse: Coarse) -> Refinement:
         """All classes, less the specks that noisy scores leave."""
         image, strength = self.image, self.strength
+        # A detector's objects on a background are blurred and large, where voting beats the bundled weights. A scene
+        # with no background, such as a street, has thin classes that voting would erase.
+        if coarse.is_from_detector and 0 in coarse.present and Path(self.refiner.weights or BUNDLED) == BUNDLED:
+            return filtered(RegionVoter()(image, strength), coarse, strength.shape)
+        if coarse.is_from_detector and self.refiner.weights is not None:
+            present = coarse.present.tolist()
+            patches = self.refiner.patches(image, strength, (_as_unsure(coarse.plane(index)) for index in present))
+            return Refinement(ClassScores(coarse.classes, dict(zip(present, patches, strict=True)), strength.shape))
         # The network judges its input by its resolution and its certainty, so it gets the true ones.
         given = at_own_resolution(coarse).without_floor() if strength.min() < strength.max() else coarse
         stride = math.sqrt(strength.size / math.prod(given.shape))
@@ -192,6 +202,12 @@ class _Tile:
         shared = intersection(self.part, self.patch.window)
         scores = self.patch.scores[relative(shared, self.patch.window)]
         scores += self.weight * (refined[relative(shared, self.window)] - scores)
+
+
+def _as_unsure(plane: np.ndarray) -> np.ndarray:
+    """A detector's blurred scores in cells as large as their class can bear, so that its outlines may move far."""
+    stride = np.clip(_mean_thickness(plane) / _CELLS_ACROSS, _TRUSTED_STRIDE, _BLURRED_STRIDE)
+    return resize_scores(plane, [max(1, round(side / stride)) for side in plane.shape])
 
 
 def _tiles(plane: np.ndarray, patch: Patch, shape: tuple[int, ...]) -> list[_Tile]:
