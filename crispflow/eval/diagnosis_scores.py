@@ -65,7 +65,7 @@ class Diagnosis(Score):
 
     @property
     def summary(self) -> Row:
-        return _figures({key: sum(record[key] for record in self.records) for key in self.records[0]})
+        return _figures({key: np.sum([record[key] for record in self.records], axis=0) for key in self.records[0]})
 
     @property
     def per_image(self) -> list[Row]:
@@ -94,7 +94,10 @@ def diagnose(
 def diagnosis_record(edges: Any, truths: Any) -> Record:
     """One image's correlation under ``offset``, and a numerator with its denominator for each other figure."""
     strength, lines = as_edges_and_boundaries(edges, truths)
-    votes, reach = np.mean(lines, axis=0, dtype=np.float32), max(_LEAST_REACH, _REACH_SHARE * np.hypot(*strength.shape))
+    votes, reach = (
+        np.asarray(np.mean(lines, axis=0), np.float32),
+        max(_LEAST_REACH, _REACH_SHARE * np.hypot(*strength.shape)),
+    )
     heights, widths = np.hstack([_lines_across(strength, own, reach) for own in lines])
     is_drawn = heights > (np.percentile(heights, 90) / 4 if len(heights) else 0)
     far_mass = strength[distance_to(votes > 0) > 2 * reach].sum(dtype=float)

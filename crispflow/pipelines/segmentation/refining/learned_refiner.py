@@ -207,7 +207,7 @@ class _Tile:
 def _as_unsure(plane: np.ndarray) -> np.ndarray:
     """A detector's blurred scores in cells as large as their class can bear, so that its outlines may move far."""
     stride = np.clip(_mean_thickness(plane) / _CELLS_ACROSS, _TRUSTED_STRIDE, _BLURRED_STRIDE)
-    return resize_scores(plane, [max(1, round(side / stride)) for side in plane.shape])
+    return resize_scores(plane, tuple(max(1, round(side / stride)) for side in plane.shape))
 
 
 def _tiles(plane: np.ndarray, patch: Patch, shape: tuple[int, ...]) -> list[_Tile]:
