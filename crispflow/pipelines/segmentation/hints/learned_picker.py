@@ -43,8 +43,9 @@ _SHIFTS, _ENCLOSED_SHIFT, _GOOD_FIT = (0.4, 0.85, 1.4, 2.0, 2.75), 2.5, 0.85
 _OTHER_COLOUR = 15
 # As a share of the largest part.
 _LEAST_PART = 0.01
-# On the scale of the pool's colour steps. The steps carry a click across a plain face, in which no outline can lie.
-_SAME_COLOUR, _SMOOTHING_STEPS = 0.025, 40
+# The colour step across which neighbours should agree, and for how many rounds. Many rounds carry a click across a
+# plain face, but with a box they would let the outside seep in.
+_CLICK_SMOOTHING, _BOX_SMOOTHING = (0.025, 40), (0.05, 2)
 
 
 @dataclass(frozen=True)
@@ -122,18 +123,16 @@ class _Predictor:
         self.pool, self.features = pool, SuperpixelFeatures(pool)
         self.score, self.decide = (Perceptron.of(tensors, name) for name in ("candidates", "superpixels"))
         self.superpixels = pool.graph.superpixels
-        # Neighbours of one colour should agree, or a loose box would take in bits of a plain background.
-        links = pool.graph.matrix(pool.graph.lengths * np.exp(-np.square(pool.colour_steps / _SAME_COLOUR)))
-        links = links + diags_array(np.sqrt(pool.graph.areas))
-        self.smoothing = diags_array(1 / links.sum(axis=1)) @ links
+        self.smoothing = {colour: _averaging(pool, colour) for colour, _ in (_CLICK_SMOOTHING, _BOX_SMOOTHING)}
 
     def __call__(self, hints: Hints, start: np.ndarray | None) -> Prediction:
         prompt = Prompt.of(self.pool.graph, hints, start)
         sets, _, logits = scored_candidates(self.pool, prompt, self.score)
         members, chances = voters(self.pool, sets, logits)
         shares = expit(_completed(self.pool, prompt, self.decide(self.features(prompt, members, chances))))
-        for _ in range(_SMOOTHING_STEPS):
-            shares = self.smoothing @ np.where(prompt.on | prompt.off, prompt.on, shares)
+        colour, rounds = _CLICK_SMOOTHING if prompt.box is None else _BOX_SMOOTHING
+        for _ in range(rounds):
+            shares = self.smoothing[colour] @ np.where(prompt.on | prompt.off, prompt.on, shares)
         shares = np.where(_islands(self.pool.graph, shares > 0.5, prompt.on), 1 - shares, shares)
         shares = np.where(prompt.on, 1, np.where(prompt.off, 0, shares)).astype(np.float32)
         if start is not None and prompt.start is not None:
@@ -147,6 +146,13 @@ class _Predictor:
         if hints.is_one_click:
             others = _other_readings(shares > 0.5, self.pool, sets, logits)
         return Prediction(probability, tuple(other.take(self.superpixels) for other in others), self.superpixels)
+
+
+def _averaging(pool: CandidatePool, colour_step: float) -> Any:
+    """A sparse mean over neighbours of one colour, without which a loose box would take in bits of a plain ground."""
+    links = pool.graph.matrix(pool.graph.lengths * np.exp(-np.square(pool.colour_steps / colour_step)))
+    links = links + diags_array(np.sqrt(pool.graph.areas))
+    return diags_array(1 / links.sum(axis=1)) @ links
 
 
 def _completed(pool: CandidatePool, prompt: Prompt, logits: np.ndarray) -> np.ndarray:
