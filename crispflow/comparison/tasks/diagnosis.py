@@ -38,6 +38,9 @@ class Diagnosis(Task):
     def run(self, item: Item, edges: EdgeMap) -> Record:
         return diagnosis_record(edges, item["boundaries"])
 
+    def true_boundaries(self, item: Item, frame: int) -> np.ndarray:
+        return np.mean(item["boundaries"], axis=0)
+
     def curves(self, records: Sequence[Sums]) -> dict[str, Any]:
         return {"offset": correlation_peaks(np.sum([record["offset"][""] for record in records], axis=0)).tolist()}
 
