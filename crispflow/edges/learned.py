@@ -152,9 +152,14 @@ class LearnedDetector(Detector):
         path = self._path.name if self._path.parent == BUNDLED else self._path
         return _loaded, (path, self.checksum, self.tile, *self._options)
 
+    @property
+    def is_detail_unset(self) -> bool:
+        """Whether it has a dial for detail, which the user has left alone."""
+        return self.detail is None and getattr(self.layers, "detail_branch", None) is not None
+
     def finest(self) -> "LearnedDetector":
         """This detector at ``detail=1``; itself if it has no dial, or if its dial was set."""
-        if self.detail is not None or getattr(self.layers, "detail_branch", None) is None:
+        if not self.is_detail_unset:
             return self
         return _loaded(self._path, self.checksum, self.tile, *self._options[:-1], 1.0)
 

@@ -155,7 +155,7 @@ class _Work:
 def _suggest_detail(detector: Any, image: np.ndarray, found: EdgeMap) -> None:
     """The default draws the outlines of objects, of which gravel, text or cells may have none."""
     is_almost_empty = np.count_nonzero(found.strength > _CLEAR_EDGE) < _ALMOST_EMPTY * found.strength.size
-    if is_almost_empty and hasattr(detector, "finest") and np.ptp(image) and detector.finest() != detector:
+    if is_almost_empty and getattr(detector, "is_detail_unset", False) and np.ptp(image):
         warnings.warn("a map is almost empty; --detail 1 (detail=1) also draws texture, text and cells", stacklevel=2)
 
 

@@ -46,7 +46,8 @@ def _parted(mask: np.ndarray, strength: np.ndarray) -> np.ndarray:
     if basins.max() < 2:
         return basins
     graph = RegionGraph.of(cv2.copyMakeBorder(basins, 1, 1, 1, 1, cv2.BORDER_CONSTANT))
-    ridges = np.pad(relief, 1).ravel()
+    # The blur would halve a thin line.
+    ridges = np.pad(np.maximum(relief, strength), 1).ravel()
     arcs = graph.arc_means(np.maximum(ridges[graph.here], ridges[graph.there]))
     # Nothing merges with the outside, however small it is.
     tree = merge_regions(graph, np.where(graph.pairs[:, 0] == 0, 1e6, arcs), _SMALL * mask.sum() / graph.areas.sum())
