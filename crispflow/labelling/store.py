@@ -7,13 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from crispflow.io.annotations.data_sets import StoredObject, checksum
-from crispflow.io.annotations.editors import Editor, open_editor
+from crispflow.io.annotations.editors import Editor, Shape, open_editor
 from crispflow.io.annotations.transactions import changing, commit, recover
 from crispflow.labelling.row_masks import from_rows, to_rows
 from crispflow.types import InputError
 from crispflow.types.instances import Cutout, as_names
-
-Shape = tuple[int, int]
 
 
 class LabelStore:
@@ -39,10 +37,12 @@ class LabelStore:
 
     def overview(self, images: Sequence[Path]) -> dict[str, Any]:
         """The classes, and for each image whether it is done. One that only a run of crispflow labelled is not."""
-        with self._opened(None) as editor:
+        recover(self._folder)
+        with self._lock:
             # Claims change an editor, so they get one of their own.
-            claim = open_editor(self._path, self._format, self._root, tolerance=0).claim
-            return {"classes": list(editor.classes), "done": [editor.has(own) and bool(claim(own)) for own in images]}
+            editor = open_editor(self._path, self._format, self._root, tolerance=0)
+            done = [editor.has(image) and bool(editor.claim(image)) for image in images]
+            return {"classes": list(editor.classes), "done": done}
 
     def objects(self, image: Path, shape: Shape) -> list[dict[str, Any]]:
         """The image's, as the page takes them."""

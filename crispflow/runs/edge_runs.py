@@ -154,8 +154,10 @@ class _Work:
 
 def _suggest_detail(detector: Any, image: np.ndarray, found: EdgeMap) -> None:
     """The default draws the outlines of objects, of which gravel, text or cells may have none."""
+    if not getattr(detector, "is_detail_unset", False):
+        return
     is_almost_empty = np.count_nonzero(found.strength > _CLEAR_EDGE) < _ALMOST_EMPTY * found.strength.size
-    if is_almost_empty and getattr(detector, "is_detail_unset", False) and np.ptp(image):
+    if is_almost_empty and np.ptp(image):
         warnings.warn("a map is almost empty; --detail 1 (detail=1) also draws texture, text and cells", stacklevel=2)
 
 

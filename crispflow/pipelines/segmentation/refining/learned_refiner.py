@@ -81,7 +81,7 @@ class LearnedRefiner(OnDevice):
 
     @property
     def scaling(self) -> str:
-        """The scale on which it wants its edges. The bundled weights learned from ranks, and do as well by height."""
+        """The scale of its edges. The bundled weights learned from ranks, and by height lose a little at stride 16."""
         return "height" if self.weights is None or Path(self.weights) == BUNDLED else trained_scaling(self.model)
 
     @property
