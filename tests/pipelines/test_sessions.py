@@ -127,3 +127,11 @@ def test_sam2_names_a_folder_that_is_not_there(ced, scene, monkeypatch):
     monkeypatch.setenv("CRISPFLOW_SAM2", "nowhere")
     with pytest.raises(cf.InputError, match="CRISPFLOW_SAM2 is nowhere"):
         replace(cf.SegmentationPipeline(ced), pick=Sam2Picker()).prepare(scene[0])
+
+
+def test_the_outside_of_a_box_does_not_seep_into_its_object(data, ced):
+    item = cf.datasets.coco_mval(data / "COCO_MVal")[2]
+    mask = item.annotation().classes == 1
+    y, x = np.nonzero(mask)
+    found = cf.SegmentationPipeline(ced)(item.image(), box=(x.min(), y.min(), x.max() + 1, y.max() + 1))
+    assert iou(found.labels == 1, mask) > 0.7

@@ -131,8 +131,12 @@ class _Predictor:
         members, chances = voters(self.pool, sets, logits)
         shares = expit(_completed(self.pool, prompt, self.decide(self.features(prompt, members, chances))))
         colour, rounds = _CLICK_SMOOTHING if prompt.box is None else _BOX_SMOOTHING
+        unsmoothed, areas = shares, self.pool.graph.areas
         for _ in range(rounds):
             shares = self.smoothing[colour] @ np.where(prompt.on | prompt.off, prompt.on, shares)
+        # A boxed object of its ground's colour can be averaged away altogether.
+        if prompt.box is not None and areas @ (shares > 0.5) < areas @ (unsmoothed > 0.5) / 2:
+            shares = unsmoothed
         shares = np.where(_islands(self.pool.graph, shares > 0.5, prompt.on), 1 - shares, shares)
         shares = np.where(prompt.on, 1, np.where(prompt.off, 0, shares)).astype(np.float32)
         if start is not None and prompt.start is not None:
