@@ -1,11 +1,13 @@
-"""Each command at its usual size and at ten times the pixels: the whole process, with compiled kernels."""
+"""Each command at its usual size and at ten times the pixels: the whole process; and what compiling adds."""
 
+import os
 import tempfile
 from pathlib import Path
 
 import cv2
 import numpy as np
 from bench import command_cost, data_folder, run_parts
+from skimage import data
 
 import crispflow as cf
 
@@ -73,5 +75,23 @@ def video():
         yield {"frames": count, "s": seconds, "MB": peak}
 
 
+def first_run():
+    """CPU seconds of demo, a track and a click together: from an empty kernel cache, and again"""
+    with tempfile.TemporaryDirectory() as name:
+        clip, seconds = Path(name, "clip"), {}
+        for number in range(3):
+            cf.write_image(clip / f"{number}.png", data.coffee()[:, 4 * number :][:, :500])
+        for run in ("first", "second"):
+            before = sum(os.times()[2:4])
+            for command in (
+                ("demo", "-o", Path(name, run, "demo")),
+                ("track", clip, "--box", "170,15,412,310", "-o", Path(name, run, "masks")),
+                ("segment", clip / "0.png", "--click", "290,150", "-o", Path(name, run, "cup.png")),
+            ):
+                command_cost(*command, NUMBA_CACHE_DIR=str(Path(name, "kernels")))
+            seconds[run] = sum(os.times()[2:4]) - before
+    yield {**seconds, "ratio": seconds["first"] / seconds["second"]}
+
+
 if __name__ == "__main__":
-    run_parts(__doc__, images, flow, video)
+    run_parts(__doc__, images, flow, video, first_run)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from crispflow.ops.kernels import kernel
+from crispflow.ops.kernels import filled, kernel
 
 
 def border_pairs(labels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -32,7 +32,7 @@ def symmetric_csr(pairs: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray
 def _border_pairs(labels: np.ndarray, width: int, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     here, there = np.empty(2 * len(labels), np.int64), np.empty(2 * len(labels), np.int64)
     # Borders are chained by their smaller label, which groups them without a sort.
-    head, following = np.full(count, -1, np.int64), np.empty(2 * len(labels), np.int64)
+    head, following = filled(count, -1, np.int64), np.empty(2 * len(labels), np.int64)
     borders = 0
     for row in range(0, len(labels), width):
         for pixel in range(row, row + width):
@@ -43,7 +43,7 @@ def _border_pairs(labels: np.ndarray, width: int, count: int) -> tuple[np.ndarra
                     head[smaller] = borders
                     borders += 1
     pairs, link = np.empty((borders, 2), np.int32), np.empty(borders, np.int64)
-    row_of = np.full(count, -1, np.int64)
+    row_of = filled(count, -1, np.int64)
     found = 0
     for smaller in range(count):
         first_row, border = found, head[smaller]
@@ -55,4 +55,4 @@ def _border_pairs(labels: np.ndarray, width: int, count: int) -> tuple[np.ndarra
                 found += 1
             link[border] = row_of[larger]
             border = following[border]
-    return pairs[:found].copy(), link, here[:borders], there[:borders]
+    return pairs[:found], link, here[:borders], there[:borders]

@@ -2,9 +2,11 @@
 
 Kernels release the GIL and run on plain Python threads. numba's own parallel layers are avoided because,
 depending on which one is installed, they abort after a fork or when two threads call at once.
+
+Every user waits once for each kernel to compile, so a kernel holds only what numpy cannot do as quickly. Assigning
+an array to a slice, array arithmetic, sets and dicts each cost seconds. A literal argument compiles its callee again.
 """
 
-import logging
 import os
 import threading
 from collections.abc import Callable, Iterable
@@ -15,8 +17,10 @@ from itertools import pairwise
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from numba.core import event
 
+from crispflow.ops.compilation import CompilationListener
 from crispflow.ops.kernel_cache import KernelCache
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -27,26 +31,11 @@ _WORKER_PREFIX = "crispflow-worker"
 # Lets sums vectorise, but keeps NaN and infinity meaningful.
 _REORDERING = {"reassoc", "contract", "nsz", "arcp"}
 
-
-class _FirstCompilation(event.Listener):
-    """Logs once that kernels are being compiled, to explain the wait."""
-
-    has_logged = False
-
-    def on_start(self, started: Any) -> None:
-        if not self.has_logged and started.data["dispatcher"].py_func.__module__.startswith("crispflow."):
-            self.has_logged = True
-            logging.getLogger("crispflow").warning("crispflow is compiling kernels for this job; later runs reuse them")
-
-    def on_end(self, _: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _FirstCompilation())
+event.register("numba:compile", CompilationListener())
 
 
 def _compiled(function: F, **options: Any) -> F:
-    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     # numba raises this when neither the package's folder nor the user's cache folder can be written.
     with suppress(RuntimeError):
         compiled._cache = KernelCache(function)
@@ -66,6 +55,14 @@ def vector_kernel(function: F) -> F:
 def inline_kernel(function: F) -> F:
     """Compile a helper that is inlined into the kernels that call it, which avoids reference counting on its arrays."""
     return numba.njit(inline="always", error_model="numpy")(function)
+
+
+@inline_kernel
+def filled(shape: Any, value: Any, dtype: Any) -> np.ndarray:
+    """``np.full`` for kernels. That and ``np.zeros`` compile three functions of numba's for each type."""
+    array = np.empty(shape, dtype)
+    array[:] = value
+    return array
 
 
 def thread_count() -> int:

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+from numba.extending import register_jitable
 
-from crispflow.ops.kernels import inline_kernel, kernel
+from crispflow.ops.kernels import filled, kernel
 from crispflow.types import InputError
 
 
@@ -64,7 +65,17 @@ class MaskSequence:
 
 def thin(mask: np.ndarray) -> np.ndarray:
     """Thin an ``(H, W)`` mask to lines one pixel wide; returns ``(H, W)`` bool."""
-    return threshold_sequence(mask != 0, np.array([True]), thinned=True).last()
+    if mask.ndim != 2:
+        raise InputError(f"expected a map of shape (H, W), got {mask.shape}")
+    padded = np.pad(mask != 0, 1).view(np.uint8)
+    pixels, width = np.flatnonzero(padded), padded.shape[1]
+    codes, state = np.zeros(padded.size, np.uint8), np.zeros(padded.size, np.uint8)
+    for bit, offset in enumerate(_offsets(width)):
+        codes[pixels - offset] |= 1 << bit
+    is_deletable, queue = _DELETES[codes[pixels]] != 0, np.empty_like(pixels)
+    state[pixels], queue[: is_deletable.sum()] = _ALIVE + is_deletable, pixels[is_deletable]
+    _thin_until_stable(queue, is_deletable.sum(), np.empty_like(pixels), state, codes, width, _DELETES)
+    return state.reshape(padded.shape)[1:-1, 1:-1] != _DELETED
 
 
 def threshold_sequence(values: np.ndarray, thresholds: np.ndarray, *, thinned: bool) -> MaskSequence:
@@ -80,12 +91,13 @@ def threshold_sequence(values: np.ndarray, thresholds: np.ndarray, *, thinned: b
         return MaskSequence(values.shape, pixels, np.arange(len(pixels)), np.append(0, sizes), sizes)
     height, width = values.shape
     padded = pixels + 2 * (pixels // width) + width + 3
-    changes, starts, sizes = _thin_growing(padded, sizes, height + 2, width + 2, _DELETES)
+    work = np.zeros((3, (height + 2) * (width + 2)), np.uint8)
+    changes, starts, sizes = _thin_growing(padded, sizes, work, width + 2, _DELETES)
     used = np.bincount(changes, minlength=len(pixels)) > 0
     return MaskSequence(values.shape, pixels[used], (used.cumsum() - 1)[changes], starts, sizes)
 
 
-@inline_kernel
+@register_jitable
 def _offsets(width: int) -> tuple[int, ...]:
     return 1, 1 - width, -width, -1 - width, -1, width - 1, width, width + 1
 
@@ -127,17 +139,17 @@ def _thin_until_stable(
 
 @kernel
 def _thin_growing(
-    pixels: np.ndarray, counts: np.ndarray, height: int, width: int, deletes: np.ndarray
+    pixels: np.ndarray, counts: np.ndarray, work: np.ndarray, width: int, deletes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Thin ``pixels[:count]`` for each count, keeping the unthinned mask's neighbour codes from step to step."""
     offsets = _offsets(width)
-    whole, codes, state = np.zeros((3, height * width), np.uint8)
-    queue, to_delete = np.empty_like(pixels), np.empty_like(pixels)
-    was_on = np.zeros(len(pixels), np.uint8)
+    whole, codes, state = work[0], work[1], work[2]
+    queue, to_delete = np.empty(len(pixels), np.int64), np.empty(len(pixels), np.int64)
+    was_on = filled(len(pixels), 0, np.uint8)
     changes, starts, sizes = (
         np.empty(len(pixels), np.int64),
-        np.zeros(len(counts) + 1, np.int64),
-        np.zeros_like(counts),
+        filled(len(counts) + 1, 0, np.int64),
+        np.empty(len(counts), np.int64),
     )
     added = changed = size = 0
     for step, count in enumerate(counts):
@@ -145,7 +157,7 @@ def _thin_growing(
             for index in range(added, count):
                 for bit in range(8):
                     whole[pixels[index] - offsets[bit]] |= 1 << bit
-            added, queued = count, 0
+            added, queued = count, np.int64(0)
             for index in range(count):
                 pixel = pixels[index]
                 codes[pixel] = whole[pixel]
@@ -154,7 +166,9 @@ def _thin_growing(
                 queued += is_deletable
             _thin_until_stable(queue, queued, to_delete, state, codes, width, deletes)
             if changed + count > len(changes):
-                changes = np.concatenate((changes, changes))
+                shorter, changes = changes, np.empty(2 * len(changes), np.int64)
+                for index in range(changed):
+                    changes[index] = shorter[index]
             size = 0
             for index in range(count):
                 on = state[pixels[index]]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crispflow.ops.kernels import vector_kernel
+from crispflow.ops.kernels import filled, vector_kernel
 from crispflow.types import InputError
 
 # Standardised features are clipped to this, so that an odd picture cannot drive a network far from what it saw.
@@ -37,7 +37,7 @@ class Perceptron:
     def __call__(self, features: np.ndarray) -> np.ndarray:
         if features.shape[1:] != self.parameters[0].shape:
             raise InputError(f"these weights take {len(self.parameters[0])} features, not {features.shape[1]}")
-        return _forward(features, *self.parameters)
+        return _forward(np.ascontiguousarray(features), *self.parameters)
 
 
 @vector_kernel
@@ -72,7 +72,7 @@ def _forward(
     weight2: np.ndarray,
     bias2: np.ndarray,
 ) -> np.ndarray:
-    logits, inputs = np.empty(len(features), np.float32), np.zeros((len(mean), _BLOCK), np.float32)
+    logits, inputs = np.empty(len(features), np.float32), filled((len(mean), _BLOCK), 0, np.float32)
     first, second = np.empty((len(bias0), _BLOCK), np.float32), np.empty((len(bias1), _BLOCK), np.float32)
     third, limit = np.empty((len(bias2), _BLOCK), np.float32), np.float32(FEATURE_LIMIT)
     for start in range(0, len(features), _BLOCK):
@@ -86,5 +86,6 @@ def _forward(
         _layer(inputs, weight0, bias0, np.float32(0), first)
         _layer(first, weight1, bias1, np.float32(0), second)
         _layer(second, weight2, bias2, np.float32(-1e30), third)
-        logits[start : start + count] = third[0, :count]
+        for sample in range(count):
+            logits[start + sample] = third[0, sample]
     return logits

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from crispflow.ops.filters import blur, corners_to_pixels
-from crispflow.ops.kernels import kernel
+from crispflow.ops.kernels import filled, kernel
 from crispflow.ops.partitions import find_root
 from crispflow.pipelines.hierarchy.graph import RegionGraph
 
@@ -37,7 +37,7 @@ def oriented_watershed(strength: np.ndarray) -> tuple[RegionGraph, np.ndarray]:
 def _basins(relief: np.ndarray) -> np.ndarray:
     """Watershed by steepest descent: ``(H, W)`` int32 basins from 0. A plateau is one basin."""
     width, heights = relief.shape[1], relief.ravel()
-    parents, is_plateau = np.arange(len(heights)), np.zeros(len(heights), np.bool_)
+    parents, is_plateau = np.empty(len(heights), np.int64), filled(len(heights), 0, np.bool_)
     for row in range(0, len(heights), width):
         for pixel in range(row, row + width):
             left, above = max(pixel - 1, row), pixel - width if row else pixel
@@ -51,7 +51,7 @@ def _basins(relief: np.ndarray) -> np.ndarray:
                 for other in (left, above):
                     if is_plateau[other]:
                         parents[find_root(parents, pixel)] = find_root(parents, other)
-    labels, count = np.full(len(heights), -1, np.int32), 0
+    labels, count = filled(len(heights), -1, np.int32), 0
     for pixel in range(len(heights)):
         root = find_root(parents, pixel)
         if labels[root] < 0:

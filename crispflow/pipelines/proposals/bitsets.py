@@ -61,7 +61,9 @@ def hash_set(words: np.ndarray) -> np.uint64:
 def node_sets(leaves: np.ndarray, merges: np.ndarray) -> np.ndarray:
     """``(2S - 1, W)``: for every node of a tree, the union of its leaves' ``(S, W)`` sets."""
     sets = np.empty((len(leaves) + len(merges), leaves.shape[1]), np.uint64)
-    sets[: len(leaves)] = leaves
+    for leaf in range(len(leaves)):
+        for word in range(sets.shape[1]):
+            sets[leaf, word] = leaves[leaf, word]
     for index in range(len(merges)):
         for word in range(sets.shape[1]):
             sets[len(leaves) + index, word] = sets[merges[index, 0], word] | sets[merges[index, 1], word]

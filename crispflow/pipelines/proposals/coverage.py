@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crispflow.ops.kernels import kernel, vector_kernel
+from crispflow.ops.kernels import filled, kernel, vector_kernel
 from crispflow.pipelines.proposals.bitsets import area_table, as_proposals, set_areas, sets_of, shared_area
 from crispflow.pipelines.proposals.diversity import Diversifier
 from crispflow.types import Proposals
@@ -47,8 +47,9 @@ class CoverageDiversifier(Diversifier):
 
 @kernel
 def _pairwise_ious(sets: np.ndarray, areas: np.ndarray, table: np.ndarray) -> np.ndarray:
-    ious = np.eye(len(sets), dtype=np.float32)
+    ious = np.empty((len(sets), len(sets)), np.float32)
     for row in range(len(sets)):
+        ious[row, row] = 1
         for other in range(row):
             shared = shared_area(table, sets, row, sets, other)
             ious[row, other] = ious[other, row] = shared / (areas[row] + areas[other] - shared)
@@ -59,7 +60,7 @@ def _pairwise_ious(sets: np.ndarray, areas: np.ndarray, table: np.ndarray) -> np
 def _covering(ious: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:
     """The rows that raise ``sum(chances * ious[taken].max(axis=0))`` most, in turn."""
     size = len(scores)
-    chances, gains, best = np.empty(size), np.zeros(size), np.zeros(size, np.float32)
+    chances, gains, best = np.empty(size), filled(size, 0, np.float64), filled(size, 0, np.float32)
     for row in range(size):
         duplicates = 0.0
         for other in range(size):
@@ -69,8 +70,10 @@ def _covering(ious: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:
             gains[other] += chances[row] * ious[row, other]
     taken = np.empty(min(count, size), np.int64)
     for rank in range(len(taken)):
-        taken[rank] = chosen = gains.argmax()
-        gains[chosen] = -1
+        chosen = 0
+        for row in range(size):
+            chosen = row if gains[row] > gains[chosen] else chosen
+        taken[rank], gains[chosen] = chosen, -1
         for row in range(size):
             before, after = best[row], ious[chosen, row]
             if after > before:

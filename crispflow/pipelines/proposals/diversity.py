@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from crispflow.ops.heap import heap_pop, heap_push
-from crispflow.ops.kernels import inline_kernel, kernel, vector_kernel
+from crispflow.ops.kernels import filled, inline_kernel, kernel, vector_kernel
 from crispflow.pipelines.proposals.bitsets import area_table, as_proposals, sets_of, shared_area, word_area
 from crispflow.types import InputError, Proposals
 from crispflow.types.errors import require_positive
@@ -73,7 +73,7 @@ def _choose(
 ) -> tuple[np.ndarray, np.ndarray]:
     words = sets.shape[1]
     keys, queued, size = np.empty(len(sets) + 1), np.empty(len(sets) + 1, np.int64), 0
-    parts, areas = np.empty(sets.shape, np.int32), np.zeros(len(sets), np.int32)
+    parts, areas = np.empty(sets.shape, np.int32), filled(len(sets), 0, np.int32)
     for row in range(len(sets)):
         for word in range(words):
             parts[row, word] = word_area(table, word, sets[row, word])
@@ -83,7 +83,11 @@ def _choose(
     rows, values, taken = np.empty(count, np.int64), np.empty(count), 0
     taken_parts, taken_areas = np.empty((words, count), np.int32), np.empty(count, np.int32)
     # A value can only fall, so a candidate is compared with the newly taken only when it comes to the top.
-    overlaps, compared, bounds = np.zeros(len(sets)), np.zeros(len(sets), np.int64), np.empty(count, np.float32)
+    overlaps, compared, bounds = (
+        filled(len(sets), 0, np.float64),
+        filled(len(sets), 0, np.int64),
+        np.empty(count, np.float32),
+    )
     while size and taken < count:
         row = queued[0]
         size = heap_pop(keys, queued, size)
@@ -99,7 +103,9 @@ def _choose(
         if size and -value > keys[0]:
             size = heap_push(keys, queued, size, -value, row)
         else:
-            rows[taken], values[taken], taken_areas[taken], taken_parts[:, taken] = row, value, areas[row], parts[row]
+            rows[taken], values[taken], taken_areas[taken] = row, value, areas[row]
+            for word in range(words):
+                taken_parts[word, taken] = parts[row, word]
             taken += 1
     return rows[:taken], values[:taken]
 

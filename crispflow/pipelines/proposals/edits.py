@@ -15,7 +15,8 @@ def filled(scene: Scene, sets: np.ndarray) -> np.ndarray:
     on_frame = np.zeros((1, len(scene.neighbours)), bool)
     for side in (scene.superpixels[[0, -1]], scene.superpixels[:, [0, -1]]):
         on_frame[0, side] = True
-    result = ~_flood_fill(sets, pack(on_frame)[0], scene.neighbours) & pack(np.ones_like(on_frame))
+    outside = _flood_fill(sets, pack(on_frame) & ~sets, np.zeros_like(sets), scene.neighbours)
+    result = ~outside & pack(np.ones_like(on_frame))
     # A set that covers the whole border would be filled to the whole image, so it stays as it is.
     return np.where((pack(on_frame) & ~sets).any(axis=1, keepdims=True), result, sets)
 
@@ -24,12 +25,12 @@ def edited(scene: Scene, sets: np.ndarray, each: int) -> np.ndarray:
     """Add or remove one region: up to ``each`` edits per set and tree, by its coarsest regions that are no larger."""
     table = area_table(scene.graph.areas)
     areas = set_areas(table, sets)
-    return np.vstack([_edits(sets, areas, *tree, set_areas(table, tree[0]), table, each) for tree in scene.regions])
+    edits = [_edits(sets, ~sets, areas, *tree, set_areas(table, tree[0]), table, each) for tree in scene.regions]
+    return np.vstack(edits)
 
 
 @kernel
-def _flood_fill(blocked: np.ndarray, starts: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
-    reached, done = starts & ~blocked, np.zeros_like(blocked)
+def _flood_fill(blocked: np.ndarray, reached: np.ndarray, done: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
     for row in range(len(blocked)):
         word = 0
         while word < blocked.shape[1]:
@@ -50,6 +51,7 @@ def _flood_fill(blocked: np.ndarray, starts: np.ndarray, neighbours: np.ndarray)
 @kernel
 def _edits(
     sets: np.ndarray,
+    outside: np.ndarray,
     areas: np.ndarray,
     regions: np.ndarray,
     touched: np.ndarray,
@@ -58,7 +60,6 @@ def _edits(
     each: int,
 ) -> np.ndarray:
     results, count = np.empty((len(sets) * each, sets.shape[1]), np.uint64), 0
-    outside = ~sets
     for row in range(len(sets)):
         least, stop = _MIN_CHANGE * areas[row], count + each
         for region in range(len(regions)):
@@ -67,10 +68,12 @@ def _edits(
                 continue
             shared = shared_area(table, sets, row, regions, region)
             if size - shared >= least and count < stop:
-                results[count] = sets[row] | regions[region]
+                for word in range(sets.shape[1]):
+                    results[count, word] = sets[row, word] | regions[region, word]
                 count += 1
             if least <= shared <= areas[row] / 2 and count < stop and intersects(outside, row, touched, region):
-                results[count] = sets[row] & ~regions[region]
+                for word in range(sets.shape[1]):
+                    results[count, word] = sets[row, word] & ~regions[region, word]
                 count += 1
             if count == stop:
                 break

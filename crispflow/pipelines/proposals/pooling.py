@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from crispflow.ops.adjacency import symmetric_csr
-from crispflow.ops.kernels import vector_kernel
+from crispflow.ops.kernels import filled, vector_kernel
 from crispflow.pipelines.hierarchy.graph import RegionGraph
 from crispflow.pipelines.proposals.bitsets import ONE, contains, lowest_bit
 from crispflow.types.proposals import label_boxes
@@ -61,9 +61,9 @@ def _pool(
     starts: np.ndarray,
     neighbours: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    inside = np.zeros((len(sets), regions.shape[1]), np.float32)
-    outline = np.zeros((len(sets), arcs.shape[1]), np.float32)
-    least, leaving = np.full((len(sets), 4), 1 << 30, np.int32), np.empty(len(arcs) + 1, np.uint64)
+    inside = filled((len(sets), regions.shape[1]), 0, np.float32)
+    outline = filled((len(sets), arcs.shape[1]), 0, np.float32)
+    least, leaving = filled((len(sets), 4), 1 << 30, np.int32), np.empty(len(arcs) + 1, np.uint64)
     for row in range(len(sets)):
         count = 0
         for word in range(sets.shape[1]):

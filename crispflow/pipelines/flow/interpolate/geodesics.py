@@ -7,7 +7,7 @@ import numpy as np
 
 from crispflow.ops.adjacency import border_pairs, symmetric_csr
 from crispflow.ops.heap import heap_pop, heap_push
-from crispflow.ops.kernels import kernel, parallel_map
+from crispflow.ops.kernels import filled, kernel, parallel_map
 from crispflow.types import InputError, as_array
 
 _MAX_SWEEPS = 40
@@ -141,7 +141,7 @@ def _dijkstra(
     distances: np.ndarray,
 ) -> None:
     best = np.empty(len(own_cost), np.float32)
-    seen_from = np.full(len(own_cost), -1, np.int32)
+    seen_from = filled(len(own_cost), -1, np.int32)
     keys, nodes = np.empty(len(neighbours) + 2, np.float32), np.empty(len(neighbours) + 2, np.int32)
     for row in range(len(indices)):
         origin = first + row

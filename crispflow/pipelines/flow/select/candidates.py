@@ -200,7 +200,11 @@ def candidates(
         np.empty((most, FEATURES), np.float32),
     )
     groups, totals = np.empty((_MAX_GROUPS + 1, _V + 1), np.float32), np.empty(_SUPPORT, np.float32)
-    patch_weights, priorities, found = np.empty(len(_PATCH), np.float32), np.empty(_MAX_GROUPS + 1, np.float32), 0
+    patch_weights, priorities, found = (
+        np.empty(len(_PATCH), np.float32),
+        np.empty(_MAX_GROUPS + 1, np.float32),
+        np.int64(0),
+    )
     for index in range(len(pixels)):
         y, x = pixels[index, 0], pixels[index, 1]
         own_u, own_v = flow[y, x, 0], flow[y, x, 1]
@@ -248,13 +252,15 @@ def candidates(
                     total += patch_weights[entry]
                 for entry in range(len(_PATCH)):
                     patch_weights[entry] /= total
-                _describe(x, y, first, second, nodes, owners, patch_weights, groups, 0, totals, features, found, 0)
             else:
                 for entry in range(_OWN_FEATURES):
                     features[found, entry] = features[start, entry]
-            _describe(
-                x, y, first, second, nodes, owners, patch_weights, groups, best, totals, features, found, _OWN_FEATURES
-            )
+            # The pixel's own motion is described once, and then the candidate.
+            for side in range(int(found > start), 2):
+                group, offset = side * best, side * _OWN_FEATURES
+                _describe(
+                    x, y, first, second, nodes, owners, patch_weights, groups, group, totals, features, found, offset
+                )
             u, v, shared = groups[best, _U], groups[best, _V], 2 * _OWN_FEATURES
             jump = math.sqrt((u - own_u) ** 2 + (v - own_v) ** 2) + 1e-3
             speed, own_speed = math.sqrt(u * u + v * v), math.sqrt(own_u * own_u + own_v * own_v)

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from crispflow.ops.filters import blur
-from crispflow.ops.kernels import inline_kernel, kernel, parallel_map
+from crispflow.ops.kernels import filled, inline_kernel, kernel, parallel_map
 from crispflow.pipelines.flow.flow_gradient import flow_gradient
 from crispflow.pipelines.flow.interpolate.geodesics import pixels_of
 from crispflow.types import Matches
@@ -148,7 +148,7 @@ def _fill(
 @kernel
 def _best_sources(nodes: np.ndarray) -> np.ndarray:
     rows, columns, _ = nodes.shape
-    owners, least = np.full((rows, columns), -1, np.int32), np.full((rows, columns), np.inf, np.float32)
+    owners, least = filled((rows, columns), -1, np.int32), filled((rows, columns), np.inf, np.float32)
     for row in range(rows):
         for column in range(columns):
             x, y = column + nodes[row, column, FLOW] / 2 + 0.5, row + nodes[row, column, FLOW + 1] / 2 + 0.5
