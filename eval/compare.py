@@ -1,14 +1,19 @@
-"""The comparison of all detectors, the CED paper's claims, and what a comparison costs. Reports go to runs/."""
+"""Our detectors compared, what each task needs from edges, the CED paper's claims, and what a comparison costs."""
 
 import json
 import tempfile
+from functools import cache
 from pathlib import Path
 
-from bench import RUNS, command_cost, data_folder, run_parts
+from bench import PICTURES, RUNS, command_cost, data_folder, run_parts, with_cached_tokens
 
 import crispflow as cf
-from crispflow.comparison.tables import number
+from crispflow.comparison import Dataset, Item
+from crispflow.comparison.sensitivity_plots import plot_sensitivity
+from crispflow.comparison.tables import marked
+from crispflow.comparison.tasks import TASKS
 from crispflow.ops.kernels import thread_count
+from crispflow.viz.plots import save_plot
 
 DATA = data_folder()
 SETS = {
@@ -18,32 +23,78 @@ SETS = {
     "kitti": DATA / "kitti2015",
     "voc": DATA / "VOC2007",
 }
-HEADLINES = ("ods", "ods_quarter", "covering", "aee_geometric", "aee_boundary", "ji_100", "ji_regions", "boundary_iou")
+HEADLINES = ("ods", "ods_quarter", "width", "gaps", "clutter", "aee_geometric", "ji_100", "boundary_iou", "j_and_f")
+LIMIT, CLIP_FRAMES = 30, 5
 
 
-def study():
-    """Every detector; (+) and (-) are verdicts against ced"""
-    names = ("ced", "ced-large", "ced-tiny", "hed", "casenet", "sobel", "canny")
-    detectors = {name: name for name in names} | {"gPb": DATA / "reference/gpb/ucm2"}
-    report = cf.compare(detectors, output=RUNS / "study", **SETS)
+def report_of(names, **options):
+    """All studies share one cache, so that `ced` is scored once."""
+    sets = {"bsds": SETS["bsds"], "voc": SETS["voc"], "limit": LIMIT}
+    return cf.compare(names, output=RUNS / "study", **sets | options)
+
+
+def short_clips():
+    """The first frames of the DAVIS clips. Tracking a whole one costs as much as dozens of images."""
+    items = [
+        Item(
+            clip.name,
+            clip.frame_paths[:CLIP_FRAMES],
+            {"tracks": list(map(cf.read_labels, clip.truth_paths[:CLIP_FRAMES]))},
+        )
+        for clip in cf.datasets.davis(DATA / "DAVIS")
+    ]
+    return Dataset("davis", items)
+
+
+def headline_rows(report):
     for name in report.detectors:
         row = {"detector": name}
         for metric in HEADLINES:
             try:
-                figure = report.figure(name, metric)
-                row[metric] = number(figure["value"]) + {"better": " (+)", "worse": " (-)"}.get(
-                    figure.get("verdict"), ""
-                )
+                row[metric] = marked(report.figure(name, metric))
             except cf.InputError:
                 row[metric] = None
         yield row
+
+
+@cache
+def main_report():
+    detectors = {name: name for name in ("ced", "ced-tiny", "hed", "sobel")} | {"gPb": DATA / "reference/gpb/ucm2"}
+    tasks = [task for task in TASKS if task not in ("video-flow", "semantic", "regions")]
+    report = report_of(detectors, **SETS, datasets=[short_clips()], tasks=tasks, sensitivity=True)
+    report.write(RUNS / "study/main")
+    return report
+
+
+def study():
+    """The bundled detectors that need no download; (+) and (-) are verdicts against ced"""
+    return headline_rows(main_report())
+
+
+def sensitivity():
+    """Each task's headline figure as ced's maps are spoiled. The plot goes to docs/pictures"""
+    report = main_report()
+    curves = [curve for curve in report.sensitivity if curve["task"] not in ("boundaries", "crispness")]
+    save_plot(PICTURES / "sensitivity.png", plot_sensitivity(curves, report.sections, report.protocol["tasks"]))
+    for fault, levels in curves[0]["faults"].items():
+        for step, level in enumerate(levels):
+            figures = {curve["task"]: marked(curve["faults"][fault][step]) for curve in report.sensitivity}
+            yield {"maps": level["level"], "measured": level["measured"], **figures}
+
+
+def large():
+    """The detectors on DINOv2, on the still images alone"""
+    detectors = {name: with_cached_tokens(cf.load_detector(name)) for name in ("ced", "ced-large", "casenet")}
+    return headline_rows(
+        report_of(detectors, tasks=["boundaries", "crispness", "diagnosis", "proposals", "refinement"])
+    )
 
 
 def claims():
     """CED against HED: one encoder, BSDS500 only, one loss, plain sigmoid outputs (edges/ablation)"""
     detectors = {name: RUNS / f"{name}/{name}.safetensors" for name in ("plain-hed", "plain-ced")}
     report = cf.compare(detectors, output=RUNS / "claims", **SETS)
-    for metric in (*HEADLINES, "ods_raw", "ji"):
+    for metric in (*HEADLINES[:-1], "aee_boundary", "ji"):
         yield {"metric": metric, **report.figure("plain-ced", metric)}
 
 
@@ -60,4 +111,4 @@ def cost():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, study, claims, cost)
+    run_parts(__doc__, study, sensitivity, large, claims, cost)

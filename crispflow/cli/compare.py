@@ -36,6 +36,9 @@ def compare(
     ] = None,
     dataset: Annotated[list[str] | None, typer.Option(help=_DATASET_HELP)] = None,
     baseline: Annotated[str | None, typer.Option(help="The detector to compare with. Default: the first.")] = None,
+    sensitivity: Annotated[
+        bool, typer.Option("--sensitivity", help="Also spoil the baseline's maps, to see what each task needs.")
+    ] = False,
     task: Annotated[list[str] | None, typer.Option(help=_TASK_HELP)] = None,
     tolerance: Annotated[
         float | None, typer.Option(help="Boundary matching radius, as a share of the diagonal. Default: 0.0075.")
@@ -75,6 +78,7 @@ def compare(
             own=own,
             output=output,
             baseline=baseline,
+            sensitivity=sensitivity,
             tasks=task,
             tolerance=tolerance,
             coarse=coarse,

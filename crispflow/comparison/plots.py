@@ -5,10 +5,12 @@ import io
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from crispflow.comparison.detectors import CONTROLS, NO_EDGES
 from crispflow.comparison.pooling import Section
 from crispflow.comparison.tables import milliseconds
-from crispflow.comparison.task import Plot, Task
+from crispflow.comparison.task import Plot, Task, interval_of
 
 # Two dots say no more than the table does.
 _LEAST_DOTS = 3
@@ -28,16 +30,17 @@ def report_plots(tasks: Sequence[Task], sections: Sequence[Section], timings: Ma
         title = f"{metric.title}, {own[0]['dataset']}"
         values = {row["detector"]: row["figures"][key]["value"] for row in own[0]["rows"]}
         values = {name: value for name, value in values.items() if name not in CONTROLS and value is not None}
+        bars: Any = {row["detector"]: [interval_of(row["figures"][key])] for row in own[0]["rows"]}
 
         times = {name: milliseconds(timings, name, own[0]) for name in values}
         points = _points({name: time for name, time in times.items() if time}, values)
         if len(points) >= _LEAST_DOTS:
-            time_title = "detector's milliseconds an image"
-            yield Plot(f"Accuracy against time, {task.title}", time_title, title, points, markers=True, log_x=True)
+            titles = f"Accuracy against time, {task.title}", "detector's milliseconds an image", title
+            yield Plot(*titles, points, markers=True, log_x=True, intervals=bars)
         if first is None:
             first = metric.title, title, values
         elif len(points := _points(first[2], values)) >= _LEAST_DOTS:
-            yield Plot(f"{first[0]} against {task.title}", first[1], title, points, markers=True)
+            yield Plot(f"{first[0]} against {task.title}", first[1], title, points, markers=True, intervals=bars)
 
 
 def _points(x: Mapping[str, float], y: Mapping[str, float]) -> dict[str, Any]:
@@ -46,6 +49,8 @@ def _points(x: Mapping[str, float], y: Mapping[str, float]) -> dict[str, Any]:
 
 def draw_plot(plot: Plot, detectors: Sequence[str]) -> str:
     """A PNG as a data URI. A detector's place in ``detectors`` gives it the same colour in every plot."""
+    from matplotlib.ticker import LogLocator, NullFormatter
+
     from crispflow.viz import plots
 
     figure, axes = plots.new_axes(plot.x_title, plot.y_title)
@@ -55,17 +60,33 @@ def draw_plot(plot: Plot, detectors: Sequence[str]) -> str:
         axes.grid(color="0.9")
     handles: dict[str, Any] = {}
     for name, (x, y) in plot.lines.items():
-        # Ten colours, and then the same ones with another marker.
-        marker, colour = divmod(detectors.index(name) if name in detectors else len(handles), 10)
-        style = {"color": f"C{colour}", "linestyle": "-" if len(x) > 1 else ""}
+        style = marker_style(detectors.index(name) if name in detectors else len(handles))
+        style["linestyle"] = "-" if len(x) > 1 else ""
         if name in CONTROLS:
-            style = {"color": "0.6" if name == NO_EDGES else "black", "linestyle": "--"}
-        if plot.markers or len(x) == 1:
-            style["marker"] = "osD^"[marker % 4]
+            style |= {"color": "0.6" if name == NO_EDGES else "black", "linestyle": "--"}
+        if not plot.markers and len(x) > 1:
+            del style["marker"]
         (handles[name],) = axes.plot(x, y, **style)
+        if name in plot.intervals:
+            axes.vlines(x, *np.array(plot.intervals[name], float).T, color=style["color"], alpha=0.6)
     if plot.log_x:
         axes.set_xscale("log")
+        decades = np.ptp(np.log10(axes.get_xlim()))
+        axes.xaxis.set_major_locator(LogLocator(subs=(1,) if decades > 3 else (1, 2, 5)))
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_formatter(NullFormatter())
     plots.add_legend(axes, handles, "best")
+    return as_data_uri(figure)
+
+
+def marker_style(number: int) -> dict[str, str]:
+    """Ten colours, and then the same ones with another marker."""
+    marker, colour = divmod(number, 10)
+    return {"color": f"C{colour}", "marker": "osD^"[marker % 4]}
+
+
+def as_data_uri(figure: Any) -> str:
+    """A matplotlib figure as a PNG for an ``img``."""
     encoded = io.BytesIO()
     figure.savefig(encoded, format="png", dpi=100)
     return f"data:image/png;base64,{base64.b64encode(encoded.getvalue()).decode()}"

@@ -1,7 +1,7 @@
 """The result of a comparison, and its files."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from crispflow.comparison import tables
 from crispflow.comparison.detectors import CONTROLS
+from crispflow.comparison.plots import as_data_uri
+from crispflow.comparison.sensitivity_plots import plot_sensitivity
 from crispflow.comparison.statistics import BETTER, UNDECIDED, WORSE
 from crispflow.eval.scores import table
 from crispflow.io.files import PathLike, write_text
@@ -34,6 +36,8 @@ class Report:
         timings: each detector's seconds an image by data set, and the seconds of work that this run took.
         charts: plots as data URIs, by title.
         gallery: the items on which the detectors differ most.
+        sensitivity: if it was asked for, each task's headline figure as the baseline's maps are spoiled: under
+            ``faults``, the levels of each of the four, from none.
     """
 
     detectors: dict[str, Any]
@@ -44,6 +48,7 @@ class Report:
     timings: dict[str, Any]
     charts: dict[str, str]
     gallery: list[dict[str, Any]]
+    sensitivity: list[dict[str, Any]] = field(default_factory=list)
 
     def figure(
         self, detector: str, metric: str, dataset: str | None = None, *, task: str | None = None
@@ -104,6 +109,9 @@ class Report:
         )
         pages.filters |= {"number": tables.number, "time": tables.time_text}
         names = {"controls": CONTROLS, "kinds": (BETTER, WORSE, UNDECIDED), "milliseconds": tables.milliseconds}
+        if self.sensitivity:
+            figure = plot_sensitivity(self.sensitivity, self.sections, self.protocol["tasks"])
+            names["sensitivity_plot"] = as_data_uri(figure)
         return pages.get_template("report.html").render(report=self, version=__version__, **names)
 
     def write(self, folder: PathLike, *, overwrite: bool = False) -> None:
@@ -123,6 +131,7 @@ class Report:
             f"{each.title}\n{table([dict(zip(each.header, row, strict=True)) for row in each.cells])}"
             for each in self._tables()
         ]
+        parts += [f"Sensitivity of {curve['task']}: {curve['sentence']}" for curve in self.sensitivity]
         return "\n\n".join([*parts, "\n".join([tables.MARKS_NOTE, *self.cautions])])
 
     def _tables(self) -> list[tables.Table]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from crispflow.comparison import statistics
 from crispflow.comparison.datasets import DatasetSpec, ReadOptions, open_datasets
-from crispflow.comparison.detectors import EdgeSource, find_maps, open_detectors, sources_of
+from crispflow.comparison.detectors import CONTROLS, EdgeSource, find_maps, open_detectors, sources_of
 from crispflow.comparison.gallery import Example, examples
 from crispflow.comparison.items import Dataset, Item
 from crispflow.comparison.planning import SAMPLE, plan_scales, time_detectors
@@ -18,6 +18,7 @@ from crispflow.comparison.plots import draw_plot, report_plots
 from crispflow.comparison.pooling import Section, sections
 from crispflow.comparison.report import REPORT_FILES, Report
 from crispflow.comparison.running import ItemResult, Scales, run_item
+from crispflow.comparison.sensitivity import LEVELS, run_spoiled, sensitivity_curves
 from crispflow.comparison.task import Plot, Task, describe_task
 from crispflow.comparison.tasks import TaskSpec, open_tasks
 from crispflow.comparison.tasks.diagnosis import shift_cautions
@@ -45,6 +46,11 @@ _RULES = {
     "timing": f"A time is the detector's median over a data set's first {SAMPLE} images, with no other part of the "
     "comparison running. It is cached like any result.",
 }
+_SENSITIVITY = (
+    "The maps of {} are spoiled by known amounts, and each task runs on them at the automatic edge scale. Bands and "
+    "verdicts are against the unspoiled maps, with Holm's correction over a task's twelve levels. Where the diagnosis "
+    "ran, a fault is plotted as it measured it, and each detector is a dot at its own fault and uncalibrated score."
+)
 
 
 def compare(
@@ -62,6 +68,7 @@ def compare(
     output: PathLike | None = None,
     overwrite: bool = False,
     baseline: str | None = None,
+    sensitivity: bool = False,
     tolerance: float | None = None,
     coarse: PathLike | None = None,
     split: str | None = None,
@@ -87,6 +94,7 @@ def compare(
         output: a folder for the report's files and for the cache, from which a later run goes on.
         overwrite: replace files of the report's names that we did not write.
         baseline: the name that the others are set against; by default the first.
+        sensitivity: also spoil the baseline's maps in four ways, by three amounts each, and score every task on those.
         tolerance: the matching distance of ``boundaries`` and ``crispness``, as a share of the diagonal (0.0075).
         coarse: a folder of a network's masks for ``refinement``, which otherwise refines shrunken ground truth.
         split: of VOC and SBD; by default ``val``.
@@ -125,6 +133,8 @@ def compare(
     # Workers resolve the device and the precision, so they are the ones to say what runs.
     identities = dict(spread(lambda source: (source.name, source.identity), sources, executor))
     choose(identities, baseline := baseline or sources[0].name, "baseline")
+    if sensitivity and baseline in CONTROLS:
+        raise InputError(f"a sensitivity study spoils the baseline's maps, so expected a detector, got {baseline!r}")
     maps = find_maps(sources, item_tasks)
     item_sources = {item: sources_of(item, sources, maps) for item in item_tasks}
     if cache.folder:
@@ -142,6 +152,12 @@ def compare(
     if failures and not tables:
         first = failures[0]
         raise InputError(f"every item failed, the first being {first['name']} in {first['tasks'][0]}: {first['cause']}")
+    curves = []
+    if sensitivity:
+        originals = {item: source for item, own in item_sources.items() for source in own if source.name == baseline}
+        spoiled = run_spoiled(item_tasks, originals, executor, progress)
+        curves = plain(list(sensitivity_curves(used_tasks, spoiled)))
+        failures += [failure for failure in _failures(spoiled) if failure["cause"].startswith(tuple(LEVELS))]
 
     # Report it.
     scored = [task for task in used_tasks if any(section["task"] == task.name for section in tables)]
@@ -160,9 +176,11 @@ def compare(
         *(f"No pictures of {each['task']} on {each['item']}: {each['error']}" for each in gallery if "error" in each),
     ]
     gallery = [example for example in gallery if "error" not in example]
-    settings = {"limit": limit, "void": void, "soft": soft, "intensity_range": intensity_range}
+    settings: dict[str, Any] = {"limit": limit, "void": void, "soft": soft, "intensity_range": intensity_range}
+    settings |= {"sensitivity": _SENSITIVITY.format(baseline)} if sensitivity else {}
     protocol = plain({**_RULES, **settings, "tasks": {task.name: describe_task(task) for task in scored}})
-    report = Report(*printable([plain(identities), tables, protocol, cautions, failures, timings, charts, gallery]))
+    parts = [plain(identities), tables, protocol, cautions, failures, timings, charts, gallery, curves]
+    report = Report(*printable(parts))
     if output is not None:
         report.write(output, overwrite=overwrite)
     return report

@@ -76,7 +76,7 @@ class Table:
     def cells(self) -> list[list[str]]:
         """A row of text for each detector."""
         return [
-            [row["detector"], *map(_marked, row["figures"].values()), time_text(self.time(row))]
+            [row["detector"], *map(marked, row["figures"].values()), time_text(self.time(row))]
             for row in self.section["rows"]
         ]
 
@@ -85,7 +85,8 @@ class Table:
         return milliseconds(self.timings, row["detector"], self.section)
 
 
-def _marked(figure: Mapping[str, Any]) -> str:
+def marked(figure: Mapping[str, Any]) -> str:
+    """A figure's value, with the sign of its verdict."""
     return number(figure["value"]) + _MARKS.get(figure.get("verdict", ""), "")
 
 

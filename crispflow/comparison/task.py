@@ -55,7 +55,10 @@ class Metric:
 
 @dataclass(frozen=True)
 class Plot:
-    """A plot of the report as plain data. ``lines`` has each detector's x and y values."""
+    """A plot of the report as plain data. ``lines`` has each detector's x and y values.
+
+    ``intervals`` has, for any of those detectors, the two ends of a bar through each of its points.
+    """
 
     title: str
     x_title: str
@@ -65,6 +68,15 @@ class Plot:
     markers: bool = False
     log_x: bool = False
     iso_f: bool = False
+    intervals: dict[str, Sequence[tuple[float, float]]] = field(default_factory=dict)
+
+
+def interval_of(figure: Mapping[str, Any]) -> tuple[float, float]:
+    """A figure's paired interval, round its value. It holds the baseline's value if the difference may be zero."""
+    if figure.get("low") is None or figure.get("high") is None:
+        return figure["value"], figure["value"]
+    baseline = figure["value"] - figure["difference"]
+    return baseline + figure["low"], baseline + figure["high"]
 
 
 class Task:

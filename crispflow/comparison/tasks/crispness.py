@@ -8,7 +8,7 @@ import numpy as np
 
 from crispflow.comparison.detectors import CONTROLS
 from crispflow.comparison.items import Item
-from crispflow.comparison.task import Metric, Plot, Rows, Task
+from crispflow.comparison.task import Metric, Plot, Rows, Task, interval_of
 from crispflow.comparison.tasks.boundaries import THRESHOLDS, TOLERANCE, Boundaries, after_nms, ods
 from crispflow.eval.boundary_counts import as_edges_and_boundaries, boundary_counts, matching_radius
 from crispflow.types import EdgeMap
@@ -54,10 +54,11 @@ class Crispness(Task):
     def plots(self, dataset: str, rows: Rows) -> Iterator[Plot]:
         at_full_tolerance = rows.get((Boundaries.name, dataset), {})
         tolerances = [self.tolerance / 4, self.tolerance / 2, self.tolerance]
-        plot = Plot(f"Score against tolerance, {dataset}", "tolerance", "ODS", markers=True)
+        plot = Plot(f"Score against tolerance, {dataset}", "tolerance, as a share of the diagonal", "ODS", markers=True)
         for detector, row in rows[self.name, dataset].items():
             figures = row["figures"] | at_full_tolerance.get(detector, {}).get("figures", {})
-            values = [figures[key]["value"] for key in ("ods_quarter", "ods_half", "ods") if key in figures]
+            shown = [figures[key] for key in ("ods_quarter", "ods_half", "ods") if key in figures]
             if detector not in CONTROLS:
-                plot.lines[detector] = tolerances[: len(values)], values
+                plot.lines[detector] = tolerances[: len(shown)], [figure["value"] for figure in shown]
+                plot.intervals[detector] = [interval_of(figure) for figure in shown]
         yield plot
