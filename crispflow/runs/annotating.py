@@ -45,10 +45,12 @@ def collecting(
     classes: Sequence[str],
     record: Mapping[str, Any],
     detector: Any = None,
+    is_by_class: bool = False,
 ) -> Iterator[Callable[[Job, Any], None]]:
     """Check the jobs and the ``classes`` that they may use, then yield ``add(job, masks)``. It writes on exit.
 
-    Classes keep the category ids that the ``detector`` was trained with, where those are free.
+    Classes keep the category ids that the ``detector`` was trained with, where those are free. A run that
+    ``is_by_class`` finds only its ``classes``, so it may not replace objects of others.
     """
     if writer is None:
         yield lambda job, masks: None
@@ -56,4 +58,6 @@ def collecting(
     root = common_folder([path if path.is_dir() else path.parent for path in as_paths(images)])
     writer = replace(writer, category_ids=getattr(detector, "card", {}).get("category_ids", {}))
     with writer.adding([job.image for job in jobs], root, classes, record) as add:
+        if is_by_class:
+            writer.require_no_other_classes([job.image for job in jobs], root, classes)
         yield lambda job, masks: add(job.image, masks)

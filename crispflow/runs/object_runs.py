@@ -89,10 +89,10 @@ def objects(
         return write
 
     read, known = list(provider.files.values()), getattr(provider.detector, "class_names", ())
+    is_by_class = bool(known and not class_name)
+    classes = known if is_by_class else [name]
     with claiming([Path(table)] if table else [], read, overwrite=overwrite):
-        with collecting(
-            writer, jobs, images, [name] if class_name or not known else known, record, provider.detector
-        ) as annotate:
+        with collecting(writer, jobs, images, classes, record, provider.detector, is_by_class) as annotate:
             outcomes = run_jobs(jobs, work, outputs, read, options, detector=provider.detector)
         if table:
             add_measurements(Path(table), {each.image: each.result for each in outcomes if not each.error}, pixel_size)

@@ -8,6 +8,8 @@ from scipy.io import loadmat
 
 import crispflow as cf
 from crispflow.backbones import dinov2 as backbone
+from crispflow.io.annotations.editors import open_editor
+from crispflow.types.instances import Cutout
 
 PERSON = 14
 
@@ -131,3 +133,25 @@ def test_a_first_labelling_has_cocos_own_ids(tmp_path, dinov2, photo, run):
     stored = json.loads((tmp_path / "a.json").read_text())
     assert {each["name"]: each["id"] for each in stored["categories"]} == {"person": 1, "dog": 18}
     assert max(stored["annotations"], key=lambda each: each["area"])["category_id"] == 1
+
+    editor = open_editor(tmp_path / "a.json", "coco", tmp_path, None)
+    speck = Cutout(0, 0, np.ones((2, 2), bool))
+    typed = [editor.revised(image, photo.shape[:2], None, name, speck) for name in ("helmet", "horse")]
+    assert [each.record["category_id"] for each in typed] == [91, 19]
+
+
+@pytest.mark.parametrize("format", ["coco", "labelme", "yolo"])
+def test_a_run_for_other_classes_erases_nothing(tmp_path, dinov2, photo, run, format):
+    cf.write_image(image := tmp_path / "a.png", photo[::2, ::2])
+
+    def label(classes, *options):
+        result = run("segment", image, "-d", f"casenet:{classes}", "--objects", "--format", format, *options)
+        (found,) = cf.read_annotations(tmp_path / "set").values()
+        return result, set(found.classes)
+
+    output = ("-o", tmp_path / "set")
+    assert label("person", *output)[1] == {"person"}
+    refused, kept = label("dog", *output)
+    assert refused.code == 2 and "'person', which this run would erase" in refused.err and kept == {"person"}
+    assert label("dog,person", *output)[0].code == 0
+    assert label("dog", *output, "--overwrite")[1] == set()

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, count, islice
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any
 
 from crispflow.io.annotations.coco_files import CocoFile, category_id, is_coco
@@ -24,10 +23,9 @@ class CocoSet:
     """A `DataSet` in one JSON file. Whatever does not concern the images that are put stays as it is.
 
     Attributes:
-        preferred_ids: a new class takes its id from these, if that is free.
+        preferred_ids: a new class takes its id from these, if that is free, and any other class an id after them.
+            The file keeps them, so that a class which is added by hand takes none of a detector's.
     """
-
-    preferred_ids: Mapping[str, Any] = MappingProxyType({})
 
     def __init__(self, path: Path, root: Path) -> None:
         text, content = path.read_bytes().strip() if path.exists() else b"", None
@@ -40,6 +38,7 @@ class CocoSet:
         with reading(path, "a COCO data set"):
             self._file = file = CocoFile(path, content)
             self._marks: dict[str, Any] = file.record.get("images", {})
+            self.preferred_ids: dict[str, Any] = dict(file.record.get("category_ids", {}))
             self._folder, self._has_moved = self._find_photographs()
         self._keys = {located(file.photograph(key, self._folder)): key for key in file.images}
         self._make_room()
@@ -119,6 +118,7 @@ class CocoSet:
             "image_folder": folder,
             "made_file": self._file.is_ours,
             "images": self._marks,
+            **({"category_ids": self.preferred_ids} if self.preferred_ids else {}),
         }
         info = self._content.get("info") or {}
         info = {**(info if isinstance(info, dict) else {"description": info}), "crispflow": record}

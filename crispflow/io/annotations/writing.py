@@ -15,6 +15,7 @@ import numpy as np
 
 from crispflow.io.annotations.coco_sets import CocoSet
 from crispflow.io.annotations.data_sets import DataSet, Entry, checksum
+from crispflow.io.annotations.editors import open_editor
 from crispflow.io.annotations.labelme import LabelmeSet
 from crispflow.io.annotations.photographs import (
     Orientation,
@@ -173,6 +174,17 @@ class AnnotationWriter:
             self._refuse([data.claim(image) for image in paths])
         return is_new
 
+    def require_no_other_classes(self, images: Sequence[PathLike], root: Path, classes: Sequence[str]) -> None:
+        """Raise if a run that looks for only these classes would erase objects of others."""
+        if self.overwrite or not (self.file or self.path).exists():
+            return
+        editor = open_editor(self.file or self.path, self.format, root, None)
+        for image in filter(editor.has, _below(images, root)[0]):
+            stored = editor.objects(image, header.shape) if (header := read_header(image)) else []
+            if others := sorted({each.name for each in stored} - set(classes)):
+                lost = f"{image.name} has objects of the class {others[0]!r}, which this run would erase"
+                self._refuse([f"{self.path}: {lost}; name all classes at once"])
+
     def encode(self, image: PathLike, masks: Any, void: int | None = None) -> Entry:
         """Encode one image's objects in JSON's types, upright. Errors name the image."""
         with naming(image):
@@ -210,7 +222,7 @@ class AnnotationWriter:
     def _open(self, root: Path, classes: Sequence[str]) -> DataSet:
         data = FORMATS[self.format](absolute(self.file or self.path), root)
         if isinstance(data, CocoSet):
-            data.preferred_ids = self.category_ids
+            data.preferred_ids |= self.category_ids
         self._refuse([data.declare(classes)])
         return data
 
