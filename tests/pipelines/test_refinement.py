@@ -270,3 +270,20 @@ def test_a_street_gains_from_unsure_logits_of_large_cells(segment, data):
         for labels in (enlarged(softmax(logits, axis=0), truth.shape), segment(image, coarse=logits).labels)
     )
     assert after > before
+
+
+@pytest.mark.parametrize("as_logits", [False, True])
+def test_an_object_of_one_cell_is_not_worn_away(segment, street, as_logits):
+    image, truth = street
+    cells = shares(truth, 16).argmax(axis=0)
+    cells[1, 1] = 3
+    coarse = 8 * np.float32(cells == np.arange(4)[:, None, None]) - 4 if as_logits else cells
+    given, refined = (segment(image, coarse=coarse, reach=reach).labels[:40, :40] == 3 for reach in (0, None))
+    assert given.sum() > 100 and refined[given].all()
+
+
+def test_the_refiner_gets_the_ranks_that_it_learned_from(street, ced):
+    image, truth = street
+    strength = ced(image).strength
+    usual, cubed = (LearnedRefiner()(image, edges)(shares(truth, 8)) for edges in (strength, strength**3))
+    assert np.abs(usual - cubed).max() < 0.1

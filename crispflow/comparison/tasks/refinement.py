@@ -49,6 +49,8 @@ class Refinement(PipelineTask):
     masks: Mapping[tuple[str, str], tuple[Path, LabelReader, LabelCoding]] = field(default_factory=dict, repr=False)
 
     name = "refinement"
+    # The refiner ranks its edges, which no scale changes.
+    scale_factors = ()
 
     cacheable = thread_safe = True
 

@@ -13,6 +13,7 @@ from crispflow.io.files import PathLike
 from crispflow.io.weights import Weights
 from crispflow.ops.kernels import parallel_map
 from crispflow.ops.outlines import outline_length
+from crispflow.pipelines.normalisation import StrengthNormaliser
 from crispflow.pipelines.segmentation.coarse import Coarse
 from crispflow.pipelines.segmentation.refining.filters import Refinement, filtered
 from crispflow.pipelines.segmentation.refining.hand_made import RegionVoter
@@ -20,7 +21,7 @@ from crispflow.pipelines.segmentation.refining.outline_windows import BLOCK, out
 from crispflow.pipelines.segmentation.refining.own_resolution import at_own_resolution
 from crispflow.pipelines.segmentation.refining.refiner_inputs import LARGEST_STRIDE, RefinerInput, refiner_input
 from crispflow.pipelines.segmentation.refining.snapping import SNAPPER_ARCHITECTURE, snapped_classes
-from crispflow.pipelines.segmentation.refining.specks import without_specks
+from crispflow.pipelines.segmentation.refining.specks import small_objects, without_specks
 from crispflow.pipelines.segmentation.score_patches import (
     ClassScores,
     Patch,
@@ -29,7 +30,8 @@ from crispflow.pipelines.segmentation.score_patches import (
     relative,
     resize_scores,
 )
-from crispflow.pipelines.stage_weights import read_stage_weights, trained_scaling
+from crispflow.pipelines.stage_weights import read_stage_weights
+from crispflow.types import EdgeMap
 from crispflow.types.stages import OnDevice
 
 if TYPE_CHECKING:
@@ -80,11 +82,6 @@ class LearnedRefiner(OnDevice):
         return read_stage_weights(self.snapper, SNAPPER_ARCHITECTURE, "a mask snapper")
 
     @property
-    def scaling(self) -> str:
-        """The scale of its edges. The bundled weights learned from ranks, and by height lose a little at stride 16."""
-        return "height" if self.weights is None or Path(self.weights) == BUNDLED else trained_scaling(self.model)
-
-    @property
     def cards(self) -> list[dict[str, Any]]:
         """Those of the weights in use."""
         return [*[self.model.card] * (self.weights is not None), self.snapping_model.card]
@@ -92,7 +89,7 @@ class LearnedRefiner(OnDevice):
     @property
     def identity(self) -> dict[str, Any]:
         """What decides the output."""
-        placement, checksums = self._placement, [self.model.checksum, self.snapping_model.checksum, self.scaling]
+        placement, checksums = self._placement, [self.model.checksum, self.snapping_model.checksum]
         return {"checksums": checksums, "device": placement.device.type, "precision": placement.precision}
 
     def load(self) -> None:
@@ -103,8 +100,15 @@ class LearnedRefiner(OnDevice):
         """A filter from ``(k, h, w)`` probabilities of any size to ``(k, H, W)``, for edges on the common scale."""
         return _LearnedFilter(self, image, strength)
 
-    def patches(self, image: np.ndarray, strength: np.ndarray, planes: Iterable[np.ndarray]) -> list[Patch]:
-        """Each class's refined probabilities, from ``(h, w)`` coarse ones that span the image."""
+    def patches(
+        self, image: np.ndarray, strength: np.ndarray, planes: Iterable[np.ndarray], kept: np.ndarray | None = None
+    ) -> list[Patch]:
+        """Each class's refined probabilities, from ``(h, w)`` coarse ones that span the image.
+
+        Where the ``(H, W)`` mask ``kept`` is true, they are only enlarged.
+        """
+        # This network learns from edges by their rank, and the snapper by their height.
+        strength = StrengthNormaliser.of(EdgeMap(strength))(strength)
         has_edges, patches, tiles = strength.min() < strength.max(), [], []
         for given in planes:
             plane = np.asarray(given, np.float32)
@@ -120,7 +124,7 @@ class LearnedRefiner(OnDevice):
         def work_off_queue(_: int) -> None:
             for tile in queue:
                 inputs = refiner_input(image, strength, tile.plane, tile.window, tile.stated_stride)
-                tile.blend_in(_probabilities(network, placement, inputs))
+                tile.blend_in(_probabilities(network, placement, inputs), kept)
 
         # A GPU's work stays in the caller's thread, and so on the caller's stream.
         parallel_map(work_off_queue, range(_WINDOWS_AT_ONCE if placement.device.type == "cpu" else 1))
@@ -176,14 +180,20 @@ class _LearnedFilter:
         if self.refiner.weights is None or stride < (_FINE_STRIDE if given.planes.ndim == 2 else _FULL_SIZE_STRIDE):
             return Refinement(self.refiner.snapped(image, strength, given.enlarged(strength.shape)))
         present = given.present.tolist()
-        patches = self.refiner.patches(image, strength, map(given.plane, present))
+        confidence = np.ones(given.shape, np.float32) if given.planes.ndim == 2 else given.planes.max(axis=0)
+        # So few cells tell the network nothing of a shape, and it would wear the object away.
+        kept = small_objects(given.enlarged(strength.shape).labels(), confidence)
+        patches = self.refiner.patches(image, strength, map(given.plane, present), kept)
         scores = ClassScores(given.classes, dict(zip(present, patches, strict=True)), strength.shape)
         if given.planes.ndim == 2:
             return Refinement(scores)
-        winners, confidence = given.classes[given.present[given.planes.argmax(axis=0)]], given.planes.max(axis=0)
-        return Refinement(
-            scores, lambda own: without_specks(own.labels(), own.margins(), strength, winners, confidence)
-        )
+        winners = given.classes[given.present[given.planes.argmax(axis=0)]]
+
+        def to_labels(own: ClassScores) -> np.ndarray:
+            labels = own.labels()
+            return np.where(kept, labels, without_specks(labels, own.margins(), strength, winners, confidence))
+
+        return Refinement(scores, to_labels)
 
 
 @dataclass(frozen=True)
@@ -197,11 +207,12 @@ class _Tile:
     stated_stride: float
     weight: float
 
-    def blend_in(self, refined: np.ndarray) -> None:
+    def blend_in(self, refined: np.ndarray, kept: np.ndarray | None) -> None:
         """Move the patch's scores towards the window's refined ones. The parts are disjoint, so threads may."""
         shared = intersection(self.part, self.patch.window)
         scores = self.patch.scores[relative(shared, self.patch.window)]
-        scores += self.weight * (refined[relative(shared, self.window)] - scores)
+        weight = self.weight if kept is None else np.where(kept[shared], 0, np.float32(self.weight))
+        scores += weight * (refined[relative(shared, self.window)] - scores)
 
 
 def _as_unsure(plane: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Removing the specks and holes that noise in a network's scores leaves in its labels."""
+"""Telling the specks and holes that noise in a network's scores leaves in its labels from small objects."""
 
 import cv2
 import numpy as np
@@ -11,6 +11,7 @@ from crispflow.pipelines.hierarchy.graph import RegionGraph
 _OUTLINE_COST, _FAINT_EDGE = 1.5, 1 / 16
 _CERTAIN, _PURE_SHARE = 0.98, 0.15
 _PASSES = 3
+_SMALL_CELLS, _SURE = 2, 0.9
 
 
 def without_specks(
@@ -50,6 +51,17 @@ def without_specks(
         savings = np.bincount(option_of, np.append(evidence[part], costs.data[arcs]))
         current[part] = options[savings.argmax()]
     return current[parts]
+
+
+def small_objects(labels: np.ndarray, confidence: np.ndarray) -> np.ndarray:
+    """``(H, W)`` bool: the parts of enlarged ``labels`` that cover at most two cells, of which the input is sure.
+
+    ``confidence`` is ``(h, w)``, the probability of each cell's label.
+    """
+    parts = label(labels, background=int(labels.min()) - 1, connectivity=1).astype(np.int32)
+    is_small = np.bincount(parts.ravel()) <= _SMALL_CELLS * labels.size / confidence.size
+    at_cells = cv2.resize(parts, confidence.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+    return (is_small & (np.bincount(at_cells[confidence >= _SURE], minlength=len(is_small)) > 0))[parts]
 
 
 def _is_exact(winners: np.ndarray, confidence: np.ndarray) -> bool:
