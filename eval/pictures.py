@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+import rough_masks
 from bench import PICTURES
 from skimage import data
 
@@ -40,6 +41,19 @@ masks = (
 )
 tinted = (cf.viz.label_picture(cup, mask, tinted=True) for mask in masks)
 save("segmentation", cf.viz.label_picture(cup, segment(cup, regions=12).labels), *tinted)
+
+rough = rough_masks.displaced(boxed > 0, np.random.default_rng(0))
+outlined = (cf.viz.label_picture(cup, np.uint8(mask), tinted=True) for mask in (rough, *segment.snap(cup, rough[None])))
+save("snapping", *(picture[:330, 130:450] for picture in outlined), height=330)
+save("objects", data.coins(), cf.viz.objects_picture(data.coins(), segment.objects(data.coins())), height=303)
+
+tracker, places = cf.TrackingPipeline(ced), [(200, 310), (330, 210), (420, 190), (590, 350), (640, 90)]
+labels = tracker.masks([left, right], box=(110, 75, 690, 450))
+frames = [cf.viz.label_picture(frame, own, tinted=True) for frame, own in zip((left, right), labels, strict=True)]
+for frame, step in zip(frames, tracker.points([left, right], places), strict=True):
+    for x, y in step.positions.round().astype(int).tolist():
+        cv2.circle(frame, (x, y), 8, (255, 220, 0), -1, cv2.LINE_AA)
+save("tracking", *frames)
 
 small = cv2.resize(left, None, fx=0.7, fy=0.7, interpolation=cv2.INTER_AREA)
 labelled = cf.SegmentationPipeline(cf.load_detector("casenet"))(small)

@@ -38,10 +38,13 @@ def objects_picture(image: Any, found: Instances) -> np.ndarray:
     boxes = {label: box for label, box in enumerate(find_objects(labels), 1) if box}
     text, font = f"{len(boxes)} object{'s' * (len(boxes) != 1)}", cv2.FONT_HERSHEY_SIMPLEX
     for label, (rows, columns) in boxes.items():
-        (width, height), _ = cv2.getTextSize(str(label), font, zoom / 3, zoom)
+        room = min(columns.stop - columns.start, rows.stop - rows.start)
+        scale = zoom / 2 if room >= 36 * zoom else zoom / 3
+        (width, height), _ = cv2.getTextSize(str(label), font, scale, zoom)
         if width < columns.stop - columns.start:
-            place = (columns.start + columns.stop - width) // 2, (rows.start + rows.stop + height) // 2
-            cv2.putText(picture, str(label), place, font, zoom / 3, (255, 0, 90), zoom, cv2.LINE_AA)
+            x, y = (columns.start + columns.stop - width) // 2, (rows.start + rows.stop + height) // 2
+            picture[max(y - height - zoom, 0) : y + 2 * zoom, max(x - zoom, 0) : x + width + zoom] //= 4
+            cv2.putText(picture, str(label), (x, y), font, scale, (255, 255, 255), zoom, cv2.LINE_AA)
     picture[: 20 * zoom, : cv2.getTextSize(text, font, zoom / 2, zoom)[0][0] + 8 * zoom] //= 4
     cv2.putText(picture, text, (4 * zoom, 15 * zoom), font, zoom / 2, (255, 255, 255), zoom, cv2.LINE_AA)
     return picture
