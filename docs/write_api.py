@@ -23,7 +23,9 @@ def default_text(value):
 def signature(name, found):
     words = []
     for each in inspect.signature(found).parameters.values():
-        if each.name == "self" or each.name.startswith("_"):
+        # A recipe's task chooses its class, and its checksums are filled in.
+        is_implied = name.endswith("Recipe") and each.name in ("task", "checksums")
+        if each.name == "self" or each.name.startswith("_") or is_implied:
             continue
         if each.kind is each.KEYWORD_ONLY and not any(word.startswith("*") for word in words):
             words.append("*")

@@ -20,6 +20,7 @@ from crispflow.eval.curves import Curve
 from crispflow.eval.proposal_scores import mask_overlaps, true_objects
 from crispflow.eval.semantic_rules import PRESETS
 from crispflow.eval.semantic_scores import class_counts
+from crispflow.pipelines.segmentation.objects.by_class import object_scores
 
 DATA = data_folder()
 VAL = cf.datasets.voc(DATA / "VOC2007", "val")
@@ -147,10 +148,11 @@ def objects():
         areas, sums, class_sums = (
             np.bincount(parts.ravel(), each, count + 1)[1:] for each in (None, likelihood.ravel(), classes.ravel())
         )
-        found["connected parts"].append(
-            (parts, np.rint(class_sums / areas), sums / (areas + 0.002 * parts.size), truth)
-        )
-        found["connected parts, scored by their mean"].append((parts, np.rint(class_sums / areas), sums / areas, truth))
+        part_kinds, scores = np.rint(class_sums / areas), np.zeros(count)
+        for is_own in (part_kinds == kind for kind in np.unique(part_kinds)):
+            scores[is_own] = object_scores(sums[is_own], areas[is_own], parts.size)
+        found["connected parts"].append((parts, part_kinds, scores, truth))
+        found["connected parts, scored by their mean"].append((parts, part_kinds, sums / areas, truth))
     return ({"method": name, "AP at .5": average_precision(own)} for name, own in found.items())
 
 

@@ -12,6 +12,7 @@ from crispflow.comparison.detectors import CONTROLS
 from crispflow.comparison.plots import as_data_uri
 from crispflow.comparison.sensitivity_plots import plot_sensitivity
 from crispflow.comparison.statistics import BETTER, UNDECIDED, WORSE
+from crispflow.comparison.tasks.diagnosis import Diagnosis
 from crispflow.eval.scores import table
 from crispflow.io.files import PathLike, write_text
 from crispflow.io.outputs import claiming
@@ -94,7 +95,8 @@ class Report:
             key, title = next(iter(self.metrics(section))), self.protocol["tasks"][section["task"]]["title"]
             figures = {row["detector"]: row["figures"][key] for row in section["rows"]}
             entry = {"title": title, "metric": self.metrics(section)[key], "figures": figures}
-            first.setdefault(section["task"], entry | {"sentence": _sentence(verdicts)})
+            sentence = _faults_sentence(section) if section["task"] == Diagnosis.name else _sentence(verdicts)
+            first.setdefault(section["task"], entry | {"sentence": sentence})
         return list(first.values())
 
     def to_dict(self) -> dict[str, Any]:
@@ -146,3 +148,18 @@ def _sentence(verdicts: dict[str, Any]) -> str:
         if (names := verdicts[verdict])
     ]
     return f"By {verdicts['metric']}, {'; '.join(clauses)}." if clauses else "There is nothing to compare."
+
+
+def _faults_sentence(section: dict[str, Any]) -> str:
+    """No one fault stands for the diagnosis, so it names each in which a detector differs from the baseline."""
+    clauses = []
+    for row in (row for row in section["rows"] if row["detector"] not in CONTROLS):
+        differences = [
+            f"{word} {fault}"
+            for verdict, word in ((WORSE, "more"), (BETTER, "less"))
+            for fault, figure in row["figures"].items()
+            if figure.get("verdict") == verdict
+        ]
+        if differences:
+            clauses.append(f"{row['detector']} has {', '.join(differences).replace('less gaps', 'fewer gaps')}")
+    return f"Beside {section['baseline']}, {'; '.join(clauses) or 'no detector can be shown to differ in any fault'}."

@@ -106,5 +106,5 @@ def _sentence(faults: Mapping[str, Sequence[dict[str, Any]]]) -> str:
     }
     harms = [f"{fault} ({level})" for fault, level in first_harm.items() if level]
     others = [fault for fault, level in first_harm.items() if not level]
-    sentences = [f"It is harmed by {', '.join(harms)}."] if harms else []
-    return " ".join([*sentences, *([f"These items show no harm from {', '.join(others)}."] if others else [])])
+    harmed = f"It is harmed by {', '.join(harms)}. " if harms else ""
+    return (harmed + (f"For {', '.join(others)}, no harm is significant on these items." if others else "")).strip()

@@ -286,7 +286,7 @@ def _set_detail(network: EdgeNetwork, detail: float, name: str) -> float:
     if not (isinstance(detail, Real) and 0 <= detail <= 1):
         raise InputError(f"expected a detail from 0 to 1, got {detail!r}")
     if not isinstance(network, CED) or network.detail_branch is None:
-        raise InputError(f"the detector {name!r} has no detail dial; the bundled ced and ced-tiny have one")
+        raise InputError(f'the detector {name!r} has no detail dial; a recipe with task = "detail" adds one to a CED')
     network.detail = float(detail)
     return network.detail
 

@@ -24,7 +24,7 @@ from crispflow.runs.options import RunOptions
 from crispflow.types import InputError
 from crispflow.types.instances import Cutout, DrawnMasks
 
-CHANGE_COLUMNS = ("image", "object", "class", "iou", "area_before", "area_after", "was_box")
+CHANGE_COLUMNS = ("image", "object", "class", "iou", "area_before", "area_after", "was_box", "x", "y")
 
 
 def holds_objects(path: PathLike, images: Inputs) -> bool:
@@ -129,6 +129,7 @@ def _revise(editor: Editor, image: Path, shape: tuple[int, int], found: dict[int
             objects[number] = editor.revised(image, shape, old, old.name, cutout)
         name = old.record.get("id", number + 1) if isinstance(old.record, dict) else number + 1
         row = os.path.relpath(image), name, old.name, round(shared / (sum(areas) - shared), 4), *areas, old.is_box
-        rows.append(dict(zip(CHANGE_COLUMNS, row, strict=True)))
+        middle = cutout.x + cutout.mask.shape[1] // 2, cutout.y + cutout.mask.shape[0] // 2
+        rows.append(dict(zip(CHANGE_COLUMNS, (*row, *map(int, middle)), strict=True)))
     editor.set_objects(image, shape, objects)
     return rows

@@ -30,23 +30,33 @@ def label_picture(image: Any, labels: Any, *, tinted: bool = False) -> np.ndarra
 
 
 def objects_picture(image: Any, found: Instances) -> np.ndarray:
-    """Each object's outline on the photograph, its label where that fits, and their count in its corner."""
+    """Each object's outline on the image, its label where there is room, and their count in the freest corner."""
     picture, labels = np.array(as_image(image)), found.labels
     require_same_size("the objects' masks", labels.shape, "the image", picture.shape)
     zoom = max(1, max(labels.shape) // 1000)
     picture[cv2.dilate(label_boundaries(labels).view(np.uint8), np.ones((zoom, zoom), np.uint8)) > 0] = (255, 220, 0)
     boxes = {label: box for label, box in enumerate(find_objects(labels), 1) if box}
     text, font = f"{len(boxes)} object{'s' * (len(boxes) != 1)}", cv2.FONT_HERSHEY_SIMPLEX
+    is_taken = labels > 0
     for label, (rows, columns) in boxes.items():
         room = min(columns.stop - columns.start, rows.stop - rows.start)
         scale = zoom / 2 if room >= 36 * zoom else zoom / 3
         (width, height), _ = cv2.getTextSize(str(label), font, scale, zoom)
-        if width < columns.stop - columns.start:
-            x, y = (columns.start + columns.stop - width) // 2, (rows.start + rows.stop + height) // 2
-            picture[max(y - height - zoom, 0) : y + 2 * zoom, max(x - zoom, 0) : x + width + zoom] //= 4
-            cv2.putText(picture, str(label), (x, y), font, scale, (255, 255, 255), zoom, cv2.LINE_AA)
-    picture[: 20 * zoom, : cv2.getTextSize(text, font, zoom / 2, zoom)[0][0] + 8 * zoom] //= 4
-    cv2.putText(picture, text, (4 * zoom, 15 * zoom), font, zoom / 2, (255, 255, 255), zoom, cv2.LINE_AA)
+        x, y = (columns.start + columns.stop - width) // 2, (rows.start + rows.stop + height) // 2
+        # It would hide a small object, and so goes on the ground to its right or left.
+        starts = [x] if 2 * width < room else [columns.stop + 2 * zoom, columns.start - width - 2 * zoom]
+        for x in (start for start in starts if 0 <= start <= labels.shape[1] - width):
+            plate = np.s_[max(y - height - zoom, 0) : y + 2 * zoom, max(x - zoom, 0) : x + width + zoom]
+            if len(starts) == 1 or not is_taken[plate].any():
+                picture[plate] //= 4
+                is_taken[plate] = True
+                cv2.putText(picture, str(label), (x, y), font, scale, (255, 255, 255), zoom, cv2.LINE_AA)
+                break
+    tall, wide = 20 * zoom, cv2.getTextSize(text, font, zoom / 2, zoom)[0][0] + 8 * zoom
+    corners = [(y, x) for y in (0, max(len(labels) - tall, 0)) for x in (0, max(labels.shape[1] - wide, 0))]
+    y, x = min(corners, key=lambda corner: is_taken[corner[0] :, corner[1] :][:tall, :wide].sum())
+    picture[y : y + tall, x : x + wide] //= 4
+    cv2.putText(picture, text, (x + 4 * zoom, y + 15 * zoom), font, zoom / 2, (255, 255, 255), zoom, cv2.LINE_AA)
     return picture
 
 

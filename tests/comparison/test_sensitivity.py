@@ -52,7 +52,7 @@ def test_empty_and_tiny_maps_keep_their_shape_and_stay_empty(shape):
 class MassNearTheObject(Task):
     """Blind to shifts, to the lines' width and to far clutter, so that only gaps can harm it."""
 
-    name, needs, metrics = "<mass>", ("regions",), {"mass": Metric("mass")}  # noqa: RUF012
+    name, needs, metrics = "<mass>", ("regions",), {"mass": Metric("mass")}
 
     def run(self, item, edges):
         return {"mass": min(edges.strength[:84, :84].sum() / outline(item.image).sum(), 0.99)}
@@ -67,9 +67,10 @@ def test_a_study_names_the_fault_that_a_task_minds_and_changes_no_other_figure(t
     report = cf.compare(**options, sensitivity=True, output=tmp_path)
     (curve,) = report.sensitivity
     assert curve["sentence"].startswith("It is harmed by gaps (")
-    assert curve["sentence"].endswith("These items show no harm from offset, width, clutter.")
+    assert curve["sentence"].endswith("For offset, width, clutter, no harm is significant on these items.")
     assert [level["value"] for level in curve["faults"]["gaps"]] == pytest.approx([0.99, 0.9, 0.75, 0.5], abs=0.1)
     assert [level["measured"] for level in curve["faults"]["offset"]] == pytest.approx([0, 1.41, 2.83, 5.66], abs=0.2)
+    assert report.overview[0]["sentence"].startswith("Beside true, sobel has more width")
     assert report.sections == cf.compare(**options).sections
     assert json.loads((tmp_path / "report.json").read_text())["sensitivity"] == report.sensitivity
     page = (tmp_path / "report.html").read_text()

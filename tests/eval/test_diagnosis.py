@@ -53,3 +53,10 @@ def test_a_report_says_that_maps_are_shifted(tmp_path):
     (caution,) = (each for each in report.cautions if "shifted" in each)
     assert "of off are shifted: they lie 2.0 px left of the true outlines and 1.0 px below" in caution
     assert cf.eval.diagnose(tmp_path / "boundaries", tmp_path / "boundaries").gaps == 0
+
+
+def test_a_report_tells_half_a_pixel_from_a_wrong_resize(tmp_path):
+    cf.write_image(tmp_path / "images/a.png", np.uint8(200 * (RIM < 0)))
+    cf.write_edges(tmp_path / "boundaries/a.png", np.float32(TRUTH))
+    report = cf.compare({"centred": lambda _: ring(0.65, 0.65)}, own=tmp_path, tasks=["diagnosis"])
+    assert [each for each in report.cautions if "shifted" in each and "centred on pixels" in each]

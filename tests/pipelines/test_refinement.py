@@ -287,3 +287,9 @@ def test_the_refiner_gets_the_ranks_that_it_learned_from(street, ced):
     strength = ced(image).strength
     usual, cubed = (LearnedRefiner()(image, edges)(shares(truth, 8)) for edges in (strength, strength**3))
     assert np.abs(usual - cubed).max() < 0.1
+
+
+def test_specks_are_judged_by_the_ranks_of_edges_too(photo, ced, rng):
+    logits, strength = rng.normal(0, 2, (3, 16, 16)), ced(photo).strength
+    usual, raised = (cf.SegmentationPipeline(None)(photo, coarse=logits, edges=strength**power) for power in (1, 0.5))
+    assert (usual.labels == raised.labels).mean() > 0.995

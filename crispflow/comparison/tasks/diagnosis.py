@@ -12,7 +12,11 @@ from crispflow.eval.diagnosis_scores import Record, correlation_peaks, diagnosis
 from crispflow.types import EdgeMap
 
 # Annotators' lines are themselves a fraction of a pixel off.
-_NOTABLE_OFFSET = 0.75
+_NOTABLE_OFFSET, _CENTRED_SPREAD = 0.75, 0.3
+_CENTRED = (
+    "A filter that is centred on pixels does that, since a map's value belongs to its pixel's lower right corner. "
+    "Average each 2x2 block into its upper left pixel."
+)
 
 
 def _offset_length(totals: np.ndarray) -> np.ndarray:
@@ -50,8 +54,9 @@ def shift_cautions(sections: Sequence[dict[str, Any]]) -> Iterator[str]:
     for row in next((each["rows"] for each in sections if each["task"] == Diagnosis.name), ()):
         if (row["figures"]["offset"]["value"] or 0) >= _NOTABLE_OFFSET:
             dx, dy = row["offset"]
+            # A filter that is centred on pixels lies half a pixel from their corners.
+            is_centred = max(abs(dx - 0.5), abs(dy - 0.5)) < _CENTRED_SPREAD
             yield (
                 f"The maps of {row['detector']} are shifted: they lie {abs(dx):.1f} px {'right' if dx > 0 else 'left'} "
-                f"of the true outlines and {abs(dy):.1f} px {'below' if dy > 0 else 'above'} them. A wrong resize or "
-                "crop does that, and it costs accuracy in every task."
-            )
+                f"of the true outlines and {abs(dy):.1f} px {'below' if dy > 0 else 'above'} them. "
+            ) + (_CENTRED if is_centred else "A wrong resize or crop does that, and it costs accuracy in every task.")

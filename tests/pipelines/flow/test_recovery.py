@@ -36,6 +36,16 @@ def test_a_swinging_arm_gets_its_own_motion(ced, preset, zoom):
     assert np.mean(np.linalg.norm(flows[1][far], axis=1) > 3) < 0.01
 
 
+def test_six_swinging_arms_behave_as_one(ced):
+    (first, outer, _), (second, _, later) = (
+        [np.vstack([np.hstack(row) for row in (tiles[:3], tiles[3:])]) for tiles in zip(*scenes, strict=True)]
+        for scenes in ([waving(start + turn) for start in range(-60, 0, 10)] for turn in (0, 45))
+    )
+    flows = [cf.FlowPipeline(ced, **changes)(first, second).flow for changes in ({"recover": None}, {})]
+    without, found = (cf.eval.flow(flow, masks=(outer > 127, later > 127)).stray for flow in flows)
+    assert without > 0.6 and found < 0.4
+
+
 def test_a_frame_that_is_looked_at_shrunken_gets_full_size_motion(ced, monkeypatch):
     monkeypatch.setattr(recovery, "_MOST_PIXELS", 320 * 240)
     test_a_swinging_arm_gets_its_own_motion(ced, "fast", 2)

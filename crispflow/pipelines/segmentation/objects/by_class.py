@@ -18,6 +18,8 @@ _LEVEL, _SMALL = 0.55, 0.1
 _RIDGE_BLUR = 1.0
 # An object of this share of the image has half the score that its class's probability would give it.
 _DOUBTFUL_SHARE, _LEAST_AREA = 0.002, 20
+# A part far smaller than its class's largest is often a piece of it. Its score falls by this power of their ratio.
+_PIECE_POWER = 0.15
 
 
 def class_objects(classes: np.ndarray, edges: EdgeMap) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -33,8 +35,13 @@ def class_objects(classes: np.ndarray, edges: EdgeMap) -> tuple[np.ndarray, np.n
         objects[window] += (is_kept * (len(kinds) - 1 + np.cumsum(is_kept))).astype(np.int32)[parts]
         sums = np.bincount(parts.ravel(), edges.class_scores[kind + 1][window].ravel())[is_kept]
         kinds += [kind] * len(sums)
-        scores += (sums / (areas[is_kept] + _DOUBTFUL_SHARE * classes.size)).tolist()
+        scores += object_scores(sums, areas[is_kept], classes.size).tolist()
     return objects, np.array(kinds), np.array(scores)
+
+
+def object_scores(probability_sums: np.ndarray, areas: np.ndarray, image_area: int) -> np.ndarray:
+    """For the objects of one class: its mean probability in each, lowered for tiny ones and likely pieces."""
+    return probability_sums / (areas + _DOUBTFUL_SHARE * image_area) * (areas / areas.max(initial=1)) ** _PIECE_POWER
 
 
 def _parted(mask: np.ndarray, strength: np.ndarray) -> np.ndarray:

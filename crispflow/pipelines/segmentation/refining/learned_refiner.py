@@ -107,8 +107,7 @@ class LearnedRefiner(OnDevice):
 
         Where the ``(H, W)`` mask ``kept`` is true, they are only enlarged.
         """
-        # This network learns from edges by their rank, and the snapper by their height.
-        strength = StrengthNormaliser.of(EdgeMap(strength))(strength)
+        strength = _ranks(strength)
         has_edges, patches, tiles = strength.min() < strength.max(), [], []
         for given in planes:
             plane = np.asarray(given, np.float32)
@@ -191,7 +190,8 @@ class _LearnedFilter:
 
         def to_labels(own: ClassScores) -> np.ndarray:
             labels = own.labels()
-            return np.where(kept, labels, without_specks(labels, own.margins(), strength, winners, confidence))
+            cleaned = without_specks(labels, own.margins(), _ranks(strength), winners, confidence)
+            return np.where(kept, labels, cleaned)
 
         return Refinement(scores, to_labels)
 
@@ -213,6 +213,11 @@ class _Tile:
         scores = self.patch.scores[relative(shared, self.patch.window)]
         weight = self.weight if kept is None else np.where(kept[shared], 0, np.float32(self.weight))
         scores += weight * (refined[relative(shared, self.window)] - scores)
+
+
+def _ranks(strength: np.ndarray) -> np.ndarray:
+    """The refiner's network and the cost of a speck were fitted to edges by their rank; only the snapper by height."""
+    return StrengthNormaliser.of(EdgeMap(strength))(strength)
 
 
 def _as_unsure(plane: np.ndarray) -> np.ndarray:
