@@ -21,7 +21,8 @@ class SemanticArchitecture:
         pretrained: the backbone's ImageNet weights, as a hub name or a file.
         start: a detector's name or a weights file, whose layers are taken where they fit.
         lines: the ``ced-tiny`` that a ``guided-casenet`` keeps, frozen, for its sides.
-        token_stride: as in `GuidedCASENet`, as are ``max_size`` and ``least_area``. A ``max_size`` of 0 is none.
+        token_stride: as in `GuidedCASENet`, as are ``max_size``, ``least_area`` and ``region_layers``. A ``max_size``
+            of 0 is none.
     """
 
     kind: str = "guided-casenet"
@@ -33,6 +34,7 @@ class SemanticArchitecture:
     token_stride: int | None = None
     max_size: int | None = None
     least_area: float | None = None
+    region_layers: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,12 +46,16 @@ class SemanticRecipe(NetworkRecipe):
         validation: if given, mean MF is measured as the run goes, and the best weights are the result.
         region_steps: a ``guided-casenet`` first learns the classes' areas alone for so many steps, with rare classes
             drawn more often. They then stay as they are.
+        region_balance: in those steps a class is drawn in proportion to this power of its tokens, from 0 to 1.
+        region_decay: their weight decay. Many classes with few examples need more.
     """
 
     data: SemanticData
     classes: tuple[str, ...] = ()
     validation: SemanticData | None = None
     region_steps: int = 0
+    region_balance: float = 0.5
+    region_decay: float = 0.3
     network: SemanticArchitecture = SemanticArchitecture()
     labels: Labelling = Labelling()
     augmentation: Augmentation = Augmentation(zoom=1.3, rotation=0)
@@ -63,6 +69,8 @@ class SemanticRecipe(NetworkRecipe):
             raise InputError(f"expected the key 'classes' with 1 to {VOID - 1} names, for the labels 1, 2, ...")
         if self.region_steps < 0 or (self.region_steps and self.network.kind != "guided-casenet"):
             raise InputError("region_steps must not be negative, and are for the kind 'guided-casenet'")
+        if not (0 <= self.region_balance <= 1 and self.region_decay >= 0):
+            raise InputError("region_balance must lie in [0, 1], and region_decay must not be negative")
         table = self.data.table_classes
         if self.classes and self.classes != table and set(self.classes) == set(table):
             raise InputError(f"expected the key 'classes' in the order of labelmap.txt: {', '.join(table)}")
@@ -75,7 +83,8 @@ class SemanticRecipe(NetworkRecipe):
     @property
     def architecture(self) -> dict[str, Any]:
         """What a weights file needs in order to rebuild the network."""
-        given = {key: getattr(self.network, key) for key in ("head", "token_stride", "max_size", "least_area")}
+        keys = ("head", "token_stride", "max_size", "least_area", "region_layers")
+        given = {key: getattr(self.network, key) for key in keys}
         options = {key: value for key, value in given.items() if value}
         options |= {"background": False} if not self.data.background and self.network.kind == "guided-casenet" else {}
         return {"kind": self.network.kind, "backbone": self.network.backbone, "classes": self.class_names, **options}

@@ -89,9 +89,7 @@ def train_semantic_edges(recipe: SemanticRecipe, folder: Path, world: World, rep
                 load_every_layer(network.lines, recipe.network.lines)
         initialise(network, recipe.network.start, recipe.network.pretrained)
         if isinstance(network, GuidedCASENet) and recipe.region_steps:
-            fit_regions(
-                network.regions.requires_grad_(), labelled_tokens, len(items), recipe.region_steps, recipe.seed, report
-            )
+            fit_regions(network.regions.requires_grad_(), labelled_tokens, len(items), recipe, report)
             network.regions.requires_grad_(False)
 
     def labelled_tokens(number: int) -> tuple[np.ndarray, np.ndarray]:

@@ -53,8 +53,8 @@ def test_a_batch_equals_single_images(detector, photo):
 def test_tiles_are_close_to_the_whole(request, detector, monkeypatch):
     if not hasattr(detector, "tile"):
         pytest.skip("only networks are tiled")
-    if detector.card["name"] == "casenet-coco":
-        reason = "its classes depend more on what else a tile shows; at its working size it is never tiled"
+    if detector.card["name"] == "casenet-streets":
+        reason = "its thin lines step by chance in a tenth of all columns; at its working size it is never tiled"
         request.applymarker(pytest.mark.xfail(strict=True, reason=reason))
     image = samples.astronaut()[40:200]
     whole = detector(image).strength

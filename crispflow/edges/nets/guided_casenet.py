@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from crispflow.backbones.base import Backbone, conv_norm_relu
 from crispflow.backbones.catalogue import BACKBONES
-from crispflow.backbones.dinov2 import LAYER_CHANNELS, TOKEN_CHANNELS
+from crispflow.backbones.dinov2 import LAYER_CHANNELS, LAYERS, TOKEN_CHANNELS
 from crispflow.backbones.guided import token_reduction
 from crispflow.edges.nets.base import enlarge
 from crispflow.edges.nets.casenet import EDGE_PRIOR_LOGIT, Activations, GroupedFusion, SemanticNetwork
@@ -22,6 +22,8 @@ _TINY_WIDTHS = (40, 32, 24, 16, 12)
 _WIDTH, _CLASS_WIDTH = 64, 16
 # The logit of what cannot be. Minus infinity would become NaN when it is enlarged.
 _IMPOSSIBLE = -200.0
+# Each class takes two planes at full size. So beyond this many in an image, a class must somewhere be likely.
+_MOST_CLASSES, _LIKELY = 14, 0.25
 # Chosen by cross-validation on VOC2007 train, where these means add 2.5 points of Jaccard.
 _TEMPERATURES = (0.05, 0.12)
 
@@ -29,13 +31,14 @@ _TEMPERATURES = (0.05, 0.12)
 class RegionHead(nn.Module):
     """Tokens to ``(N, 1 + K, h, w)`` logits. It is linear, since a few examples a class support no more.
 
-    Each token is joined by attention-weighted means of similar tokens, which give it the context of its object.
+    It sees a token's last ``layers``, and attention-weighted means of similar tokens, which give it the context of
+    its object.
     """
 
-    def __init__(self, classes: int) -> None:
+    def __init__(self, classes: int, layers: int = 2) -> None:
         super().__init__()
-        self.drop = nn.Dropout2d(0.3)
-        self.classify = nn.Conv2d((2 + len(_TEMPERATURES)) * LAYER_CHANNELS, 1 + classes, 1)
+        self.layers, self.drop = layers, nn.Dropout2d(0.3)
+        self.classify = nn.Conv2d((layers + len(_TEMPERATURES)) * LAYER_CHANNELS, 1 + classes, 1)
         nn.init.zeros_(self.classify.weight)
 
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:
@@ -47,7 +50,7 @@ class RegionHead(nn.Module):
         keys = functional.avg_pool2d(last, 3, padding=1, ceil_mode=True, count_include_pad=False).flatten(2)
         similarity = functional.normalize(keys).mT @ functional.normalize(last.flatten(2))
         means = [(keys @ (similarity / each).softmax(dim=1)).view(last.shape) for each in _TEMPERATURES]
-        return torch.cat([tokens[:, -2 * LAYER_CHANNELS :], *means], dim=1)
+        return torch.cat([tokens[:, -self.layers * LAYER_CHANNELS :], *means], dim=1)
 
 
 class ClassOutlines(nn.Module):
@@ -83,7 +86,10 @@ class GuidedCASENet(SemanticNetwork):
         background: whether a pixel may be of no class.
         token_stride: the pixels that a token covers. The time falls faster than its square.
         max_size: as in `EdgeNetwork`.
-        least_area: a class that is nowhere this likely is absent, and has neither area nor edges.
+        least_area: a class that is nowhere this likely is absent, and has neither area nor edges. So are the least
+            likely of very many.
+        region_layers: how many of DINOv2's four layers the areas come from. The early ones place thin things
+            better, but need many examples a class.
     """
 
     has_regions = True
@@ -96,16 +102,19 @@ class GuidedCASENet(SemanticNetwork):
         token_stride: int = 8,
         max_size: int | None = None,
         least_area: float = 0.0,
+        region_layers: int = 2,
     ) -> None:
         super().__init__(backbone, classes)
         if not (4 <= token_stride <= 32 and 0 <= least_area < 1):
             raise InputError("expected a token_stride from 4 to 32, and a least_area from 0 to below 1")
+        if not 1 <= region_layers <= len(LAYERS):
+            raise InputError(f"expected region_layers from 1 to {len(LAYERS)}, got {region_layers}")
         self.has_background, self.least_area, backbone.token_stride = background, least_area, token_stride
         self.max_size = None if max_size is None else require_max_size(max_size)
         if backbone.channels != (TOKEN_CHANNELS,):
             raise InputError("a network of the kind 'guided-casenet' needs the backbone 'dinov2'")
         self.lines = CED(BACKBONES["tiny"](), _TINY_WIDTHS).requires_grad_(False)
-        self.regions, self.outlines = RegionHead(len(classes)), ClassOutlines()
+        self.regions, self.outlines = RegionHead(len(classes), region_layers), ClassOutlines()
         self.reduce, self.mix = token_reduction(_WIDTH), conv_norm_relu(_WIDTH, _WIDTH, 3)
         half, quarter = self.lines.backbone.channels[:2]
         self.path = nn.ModuleList([Refinement(quarter, _WIDTH, 24, SubPixel), Refinement(half, 24, 12, SubPixel)])
@@ -125,7 +134,7 @@ class GuidedCASENet(SemanticNetwork):
         regions, features = self.regions(grid), self.mix(self.reduce(grid))
         if not self.has_background:
             regions = torch.cat([torch.full_like(regions[:, :1], _IMPOSSIBLE), regions[:, 1:]], dim=1)
-        is_present = regions.softmax(dim=1).amax(dim=(2, 3), keepdim=True) >= self.least_area
+        is_present = self._present(regions.softmax(dim=1).amax(dim=(2, 3), keepdim=True))
         is_pruned = self.least_area > 0 and not self.training
         if is_pruned:
             regions = torch.cat([regions[:, :1], torch.where(is_present, regions, _IMPOSSIBLE)[:, 1:]], dim=1)
@@ -142,3 +151,10 @@ class GuidedCASENet(SemanticNetwork):
         fused = self.fuse([own], shared, chosen)
         fused = torch.where(is_present[:, 1:][:, chosen], fused, _IMPOSSIBLE) if is_pruned else fused
         return Activations(fused, [own], shared, regions, classes)
+
+    def _present(self, peaks: torch.Tensor) -> torch.Tensor:
+        """From each class's highest probability, ``(N, 1 + K, 1, 1)``, whether it has an area and edges."""
+        if not self.least_area:
+            return peaks >= 0
+        ranks = peaks.argsort(dim=1, descending=True).argsort(dim=1)
+        return (peaks >= self.least_area) & ((ranks <= _MOST_CLASSES) | (peaks >= _LIKELY))
