@@ -1,6 +1,7 @@
 """Our detectors compared, what each task needs from edges, the CED paper's claims, and what a comparison costs."""
 
 import json
+import shutil
 import tempfile
 from functools import cache
 from pathlib import Path
@@ -82,6 +83,21 @@ def sensitivity():
             yield {"maps": level["level"], "measured": level["measured"], **figures}
 
 
+def picture():
+    """The top of the study's report, into docs/pictures. It needs Playwright and Chromium"""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1200, "height": 900})
+        page.goto((RUNS / "study/main/report.html").as_uri())
+        below = sum(page.locator("ul").first.bounding_box()[key] for key in ("y", "height")) + 8
+        page.screenshot(
+            path=PICTURES / "report.png", clip={"x": 0, "y": 0, "width": 1200, "height": below}, full_page=True
+        )
+    yield {"written": "report.png"}
+
+
 def large():
     """The detectors on DINOv2, on the still images alone"""
     detectors = {name: with_cached_tokens(cf.load_detector(name)) for name in ("ced", "ced-large", "casenet")}
@@ -93,8 +109,8 @@ def large():
 def claims():
     """CED against HED: one encoder, BSDS500 only, one loss, plain sigmoid outputs (edges/ablation)"""
     detectors = {name: RUNS / f"{name}/{name}.safetensors" for name in ("plain-hed", "plain-ced")}
-    report = cf.compare(detectors, output=RUNS / "claims", **SETS)
-    for metric in (*HEADLINES[:-1], "aee_boundary", "ji"):
+    report = report_of(detectors, **SETS, tasks=["boundaries", "crispness", "flow", "proposals"])
+    for metric in ("ods", "ods_quarter", "aee_geometric", "aee_boundary", "ji_100"):
         yield {"metric": metric, **report.figure("plain-ced", metric)}
 
 
@@ -111,4 +127,4 @@ def cost():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, study, sensitivity, large, claims, cost)
+    run_parts(__doc__, study, sensitivity, picture, large, claims, cost)

@@ -22,6 +22,7 @@ from opencv_flow import PEERS, deep_flow, dis
 import crispflow as cf
 from crispflow.cli import main
 from crispflow.eval.flow_scores import motion_boundaries
+from crispflow.ops.outlines import nearest_known
 from crispflow.pipelines.flow.reliability import collision_occlusion, residual
 from crispflow.viz import plots
 
@@ -143,15 +144,17 @@ def confidence():
 
 
 def sharpening():
-    """Sintel's true flow at stride 8, enlarged bilinearly as a network's would be, and given as the start"""
-    pipeline, errors = cf.FlowPipeline(cf.load_detector("ced"), cache=CACHE), defaultdict(list)
-    for item in SINTEL:
-        truth = item.flow()
-        coarse = cv2.resize(np.nan_to_num(truth), (128, 54), interpolation=cv2.INTER_AREA)
-        start = cv2.resize(coarse, truth.shape[1::-1])
-        for name, flow in (("the start", start), ("sharpened", pipeline(*item.frames(), start=start).flow)):
-            errors[name].append(cf.eval.flow(flow, truth).aee)
-    return ({"flow": name, "AEE": geometric_mean(each)} for name, each in errors.items())
+    """The true flow at stride 8, enlarged bilinearly as a network's would be, and given as the start: AEE"""
+    pipeline = cf.FlowPipeline(cf.load_detector("ced"), cache=CACHE)
+    for pairs, items in (("Sintel", SINTEL), ("half of the 30", TUNING[::2])):
+        errors = defaultdict(list)
+        for item in items:
+            truth = item.flow()
+            filled, size = truth[nearest_known(~np.isfinite(truth).all(axis=2))], truth.shape[1::-1]
+            start = cv2.resize(cv2.resize(filled, [side // 8 for side in size], interpolation=cv2.INTER_AREA), size)
+            for name, flow in (("the start", start), ("sharpened", pipeline(*item.frames(), start=start).flow)):
+                errors[name].append(cf.eval.flow(flow, truth).aee)
+        yield {"pairs": pairs, **{name: geometric_mean(each) for name, each in errors.items()}}
 
 
 def causes():

@@ -42,18 +42,18 @@ masks = (
 tinted = (cf.viz.label_picture(cup, mask, tinted=True) for mask in masks)
 save("segmentation", cf.viz.label_picture(cup, segment(cup, regions=12).labels), *tinted)
 
-rough = rough_masks.displaced(boxed > 0, np.random.default_rng(0))
-outlined = (cf.viz.label_picture(cup, np.uint8(mask), tinted=True) for mask in (rough, *segment.snap(cup, rough[None])))
-save("snapping", *(picture[:330, 130:450] for picture in outlined), height=330)
+tray = cv2.resize(data.coins()[158:232, 75:305], None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC)
+coins = segment.objects(tray).labels
+rough = [rough_masks.displaced(coins == number, np.random.default_rng(number)) for number in range(1, coins.max() + 1)]
+save(
+    "snapping",
+    *(
+        cf.viz.label_picture(tray, np.uint8(np.any(list(own), axis=0)), tinted=True)
+        for own in (rough, segment.snap(tray, rough))
+    ),
+    height=148,
+)
 save("objects", data.coins(), cf.viz.objects_picture(data.coins(), segment.objects(data.coins())), height=303)
-
-tracker, places = cf.TrackingPipeline(ced), [(200, 310), (330, 210), (420, 190), (590, 350), (640, 90)]
-labels = tracker.masks([left, right], box=(110, 75, 690, 450))
-frames = [cf.viz.label_picture(frame, own, tinted=True) for frame, own in zip((left, right), labels, strict=True)]
-for frame, step in zip(frames, tracker.points([left, right], places), strict=True):
-    for x, y in step.positions.round().astype(int).tolist():
-        cv2.circle(frame, (x, y), 8, (255, 220, 0), -1, cv2.LINE_AA)
-save("tracking", *frames)
 
 small = cv2.resize(left, None, fx=0.7, fy=0.7, interpolation=cv2.INTER_AREA)
 labelled = cf.SegmentationPipeline(cf.load_detector("casenet"))(small)
@@ -64,3 +64,12 @@ save(
     cf.viz.label_picture(small, labelled.labels, tinted=True),
     height=350,
 )
+
+pair = [small, cv2.resize(right, small.shape[1::-1], interpolation=cv2.INTER_AREA)]
+tracker, places = cf.TrackingPipeline(ced), [(140, 217), (231, 147), (294, 133), (413, 245), (448, 63)]
+masks = tracker.masks(pair, np.uint8(labelled.labels == labelled.labels[200, 260]))
+frames = [cf.viz.label_picture(frame, own, tinted=True) for frame, own in zip(pair, masks, strict=True)]
+for frame, step in zip(frames, tracker.points(pair, places), strict=True):
+    for x, y in step.positions.round().astype(int).tolist():
+        cv2.circle(frame, (x, y), 6, (255, 220, 0), -1, cv2.LINE_AA)
+save("tracking", *frames, height=350)

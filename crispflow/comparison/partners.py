@@ -45,7 +45,7 @@ class Partners:
 
     def cautions(self, is_limited: bool) -> list[str]:
         """Sentences about what is left over on either side. Under a limit, spare files are to be expected."""
-        found = [f"{self.folder} has no files for the data set {name}." for name in self.absent]
+        found = [f"{self.folder} has no files for {', '.join(self.absent)}."] if self.absent else []
         return found + ([f"No item is named as {first_of(self.spare)}."] if self.spare and not is_limited else [])
 
 

@@ -43,11 +43,12 @@ def objects_picture(image: Any, found: Instances) -> np.ndarray:
         scale = zoom / 2 if room >= 36 * zoom else zoom / 3
         (width, height), _ = cv2.getTextSize(str(label), font, scale, zoom)
         x, y = (columns.start + columns.stop - width) // 2, (rows.start + rows.stop + height) // 2
-        # It would hide a small object, and so goes on the ground to its right or left.
-        starts = [x] if 2 * width < room else [columns.stop + 2 * zoom, columns.start - width - 2 * zoom]
-        for x in (start for start in starts if 0 <= start <= labels.shape[1] - width):
+        # It would hide a small object, and so goes on the ground to its right or left if that is free.
+        beside = [] if 2 * width < room else [columns.stop + 2 * zoom, columns.start - width - 2 * zoom]
+        inside = [x] if width < room else []
+        for x in (start for start in beside + inside if 0 <= start <= labels.shape[1] - width):
             plate = np.s_[max(y - height - zoom, 0) : y + 2 * zoom, max(x - zoom, 0) : x + width + zoom]
-            if len(starts) == 1 or not is_taken[plate].any():
+            if x in inside or not is_taken[plate].any():
                 picture[plate] //= 4
                 is_taken[plate] = True
                 cv2.putText(picture, str(label), (x, y), font, scale, (255, 255, 255), zoom, cv2.LINE_AA)

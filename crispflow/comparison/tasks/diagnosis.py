@@ -11,11 +11,11 @@ from crispflow.comparison.task import Metric, Sums, Task
 from crispflow.eval.diagnosis_scores import Record, correlation_peaks, diagnosis_record
 from crispflow.types import EdgeMap
 
-# Annotators' lines are themselves a fraction of a pixel off.
-_NOTABLE_OFFSET, _CENTRED_SPREAD = 0.75, 0.3
+# Annotators' lines are themselves a fraction of a pixel off: BSDS500's by a third on each axis.
+_NOTABLE_OFFSET, _CENTRED_SPREAD = 0.9, 0.3
 _CENTRED = (
     "A filter that is centred on pixels does that, since a map's value belongs to its pixel's lower right corner. "
-    "Average each 2x2 block into its upper left pixel."
+    "If yours is one, average each 2x2 block into its upper left pixel."
 )
 
 
