@@ -52,6 +52,12 @@ def vector_kernel(function: F) -> F:
     return _compiled(function, fastmath=_REORDERING)
 
 
+def vector_helper(function: F) -> F:
+    """A `vector_kernel` that only kernels call. It compiles sooner, with no entry from Python and no cache entry."""
+    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(error_model="numpy", fastmath=_REORDERING, **wrappers)(function)
+
+
 def inline_kernel(function: F) -> F:
     """Compile a helper that is inlined into the kernels that call it, which avoids reference counting on its arrays."""
     return numba.njit(inline="always", error_model="numpy")(function)

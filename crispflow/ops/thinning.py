@@ -105,7 +105,7 @@ def _offsets(width: int) -> tuple[int, ...]:
 @kernel
 def _thin_until_stable(
     queue: np.ndarray,
-    queued: int,
+    queued: int | np.int64,
     to_delete: np.ndarray,
     state: np.ndarray,
     codes: np.ndarray,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crispflow.ops.kernels import filled, vector_kernel
+from crispflow.ops.kernels import filled, vector_helper, vector_kernel
 from crispflow.types import InputError
 
 # Standardised features are clipped to this, so that an odd picture cannot drive a network far from what it saw.
@@ -40,7 +40,7 @@ class Perceptron:
         return _forward(np.ascontiguousarray(features), *self.parameters)
 
 
-@vector_kernel
+@vector_helper
 def _layer(inputs: np.ndarray, weight: np.ndarray, bias: np.ndarray, floor: np.float32, outputs: np.ndarray) -> None:
     """One linear layer, clipped below at ``floor``. Samples run along rows; adding four inputs at once saves stores."""
     count = weight.shape[1]

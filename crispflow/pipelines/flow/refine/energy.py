@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from crispflow.ops.kernels import inline_kernel, parallel_range, vector_kernel
+from crispflow.ops.kernels import inline_kernel, parallel_range, vector_helper, vector_kernel
 
 # The robust penalty is sqrt(s**2 + _EPSILON); each residual is divided by its squared gradient + _FLOOR.
 _EPSILON = np.float32(1e-6)
@@ -76,7 +76,7 @@ def _five_point(far_back: float, back: float, ahead: float, far_ahead: float) ->
     return (far_back - far_ahead + np.float32(8) * (ahead - back)) * np.float32(1 / 12)
 
 
-@vector_kernel
+@vector_helper
 def _derive_row(plane: np.ndarray, y: int, along_x: np.ndarray, along_y: np.ndarray) -> None:
     height, width = plane.shape
     a, b = plane[max(y - 2, 0)], plane[max(y - 1, 0)]
@@ -164,7 +164,7 @@ def _warp(
                 pair[c, y, x], pair[3 + c, y, x] = np.float32(0.5) * (warped + own), warped - own
 
 
-@vector_kernel
+@vector_helper
 def _accumulate(dx: np.ndarray, dy: np.ndarray, dt: np.ndarray, floor: float, sums: np.ndarray) -> None:
     """Add a row of normalised constraints ``dx * du + dy * dv + dt = 0``; ``sums[5]`` is their residual."""
     for x in range(len(dx)):
@@ -175,7 +175,7 @@ def _accumulate(dx: np.ndarray, dy: np.ndarray, dt: np.ndarray, floor: float, su
             total[x] += norm[x] * left[x] * right[x]
 
 
-@vector_kernel
+@vector_helper
 def _add_robust_term(sums: np.ndarray, weight: float, inside: np.ndarray, data: np.ndarray, y: int) -> None:
     robust = sums[5]
     for x in range(len(inside)):

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from crispflow.ops.kernels import inline_kernel, vector_kernel
+from crispflow.ops.kernels import inline_kernel, vector_helper, vector_kernel
 from crispflow.pipelines.flow.select.selection_features import (
     COLOUR,
     FLOW,
@@ -111,7 +111,7 @@ def _clear(groups: np.ndarray, group: int, u: float, v: float) -> None:
     groups[group, _CROSSED], groups[group, _COLOUR_GAP], groups[group, _U], groups[group, _V] = 50, 500, u, v
 
 
-@vector_kernel
+@vector_helper
 def _describe(
     x: int,
     y: int,
@@ -124,7 +124,7 @@ def _describe(
     group: int,
     totals: np.ndarray,
     out: np.ndarray,
-    row: int,
+    row: int | np.int64,
     start: int,
 ) -> None:
     """One motion's features, into ``out[row]`` from ``start`` on: matching cost, occlusion, and its group's votes."""
