@@ -15,17 +15,18 @@ def filled(scene: Scene, sets: np.ndarray) -> np.ndarray:
     on_frame = np.zeros((1, len(scene.neighbours)), bool)
     for side in (scene.superpixels[[0, -1]], scene.superpixels[:, [0, -1]]):
         on_frame[0, side] = True
-    outside = _flood_fill(sets, pack(on_frame) & ~sets, np.zeros_like(sets), scene.neighbours)
+    free_frame = pack(on_frame) & ~sets
+    outside = _flood_fill(sets, free_frame.copy(), np.zeros_like(sets), scene.neighbours)
     result = ~outside & pack(np.ones_like(on_frame))
     # A set that covers the whole border would be filled to the whole image, so it stays as it is.
-    return np.where((pack(on_frame) & ~sets).any(axis=1, keepdims=True), result, sets)
+    return np.where(free_frame.any(axis=1, keepdims=True), result, sets)
 
 
 def edited(scene: Scene, sets: np.ndarray, each: int) -> np.ndarray:
     """Add or remove one region: up to ``each`` edits per set and tree, by its coarsest regions that are no larger."""
     table = area_table(scene.graph.areas)
-    areas = set_areas(table, sets)
-    edits = [_edits(sets, ~sets, areas, *tree, set_areas(table, tree[0]), table, each) for tree in scene.regions]
+    areas, outside = set_areas(table, sets), ~sets
+    edits = [_edits(sets, outside, areas, *tree, set_areas(table, tree[0]), table, each) for tree in scene.regions]
     return np.vstack(edits)
 
 
