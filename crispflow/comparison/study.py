@@ -135,6 +135,8 @@ def compare(
     choose(identities, baseline := baseline or sources[0].name, "baseline")
     if sensitivity and baseline in CONTROLS:
         raise InputError(f"a sensitivity study spoils the baseline's maps, so expected a detector, got {baseline!r}")
+    if sensitivity and all(task.needs_classes or task.name == "diagnosis" for task in used_tasks):
+        raise InputError("a sensitivity study needs a task besides diagnosis and those on edges by category")
     maps = find_maps(sources, item_tasks)
     item_sources = {item: sources_of(item, sources, maps) for item in item_tasks}
     if cache.folder:

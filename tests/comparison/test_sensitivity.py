@@ -84,3 +84,5 @@ def test_a_study_runs_without_a_diagnosis_but_not_on_a_control():
     assert "What each task needs" in report.to_html()
     with pytest.raises(cf.InputError, match="expected a detector"):
         cf.compare({"true": outline}, baseline="no edges", **options)
+    with pytest.raises(cf.InputError, match="needs a task besides diagnosis"):
+        cf.compare({"true": outline}, **options | {"tasks": ["diagnosis"]})
