@@ -9,6 +9,8 @@ from crispflow.types import Matches
 _STEP, _WINDOW = 4, 5
 # A flow that ranges over this many pixels within the window has half the score.
 _BLURRED_JUMP = 2.0
+# Where the flow ranges over so many pixels in this wider window, motion blur has usually smeared the edges.
+_LARGE_JUMP, _WIDE_WINDOW = 40.0, 15
 
 
 def sampled_matches(flow: np.ndarray) -> Matches:
@@ -23,5 +25,13 @@ def sampled_matches(flow: np.ndarray) -> Matches:
 
 def near_jumps(flow: np.ndarray) -> np.ndarray:
     """``(H, W, 1)`` bool: the pixels near the motion boundaries of an ``(H, W, 2)`` float32 flow."""
-    ranges = flow_range(flow, _WINDOW).sum(axis=2)
-    return cv2.dilate((ranges > _BLURRED_JUMP).view(np.uint8), np.ones((9, 9), np.uint8))[..., None] > 0
+    return _near(flow_range(flow, _WINDOW).sum(axis=2) > _BLURRED_JUMP)
+
+
+def near_large_jumps(flow: np.ndarray) -> np.ndarray:
+    """The same for the boundaries that are too fast for the frames to place better than the flow does."""
+    return _near(flow_range(flow, _WIDE_WINDOW).sum(axis=2) >= _LARGE_JUMP)
+
+
+def _near(mask: np.ndarray) -> np.ndarray:
+    return cv2.dilate(mask.view(np.uint8), np.ones((9, 9), np.uint8))[..., None] > 0

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from crispflow.pipelines.flow.cost import automatic_edge_scale, edge_cost
-from crispflow.pipelines.flow.dense_start import near_jumps
+from crispflow.pipelines.flow.dense_start import near_jumps, near_large_jumps
 from crispflow.pipelines.flow.outputs import as_dense_flow, as_found_matches, as_frame_cost, joined
 from crispflow.pipelines.flow.result import FlowResult
 from crispflow.pipelines.runner import StageRunner
@@ -49,6 +49,7 @@ class Estimator:
         kept, dense = self.pruned(matches), self.selected(start, matches)
         # Elsewhere, refinement is as likely to spoil another method's flow as to mend it.
         flow = np.where(near_jumps(start), self._flow_of("refine", *self.frames, dense, self.cost), dense)
+        flow = np.where(near_large_jumps(start), start, flow)
         return FlowResult(flow, self.edges, matches, kept, dense, self.scale, self.run.timings, self.frames)
 
     def pruned(self, matches: Matches) -> Matches:

@@ -81,6 +81,15 @@ def test_selection_moves_a_boundary_back_and_leaves_a_plane_alone(sliding):
     assert np.array_equal(MotionSelector()(first, second, steep, FLAT, unmatched), steep)
 
 
+def test_a_start_stays_at_a_very_large_jump(sliding):
+    first, second, truth = sliding
+    fast = cv2.GaussianBlur(truth * np.float32(100 / np.ptp(truth[..., 0])), (0, 0), 2)
+    at_jump = np.abs(np.gradient(fast[..., 0], axis=1)) > 10
+    assert at_jump.any() and np.array_equal(
+        cf.FlowPipeline(SOBEL)(first, second, start=fast).flow[at_jump], fast[at_jump]
+    )
+
+
 def test_a_blurred_start_is_sharpened(sliding):
     first, second, truth = sliding
     blurred = cv2.GaussianBlur(truth, (0, 0), 4)
